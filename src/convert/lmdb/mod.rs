@@ -1,0 +1,1 @@
+//! LMDB's own files.

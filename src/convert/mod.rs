@@ -1,0 +1,3 @@
+//! Moving data between stores and other formats.
+
+pub mod lmdb;

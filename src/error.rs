@@ -1,0 +1,185 @@
+//! The one error type. A message names the file, the cause and, where there is one, the remedy.
+
+use std::fmt;
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// The result of a call that can fail with an [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, for programs that react to some failures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The operating system failed a call, for a reason that has no kind of its own.
+    Io,
+    /// The file, table, array or group does not exist.
+    NotFound,
+    /// The file, table, array or group exists already.
+    AlreadyExists,
+    /// The operating system refused access to a file.
+    PermissionDenied,
+    /// The disk or the quota is full. The last commit stands.
+    DiskFull,
+    /// Memory or address space ran out.
+    OutOfMemory,
+    /// The path holds something other than a store.
+    NotAStore,
+    /// The file or request needs a feature that this version or build lacks.
+    Unsupported,
+    /// The file is damaged or cut short.
+    Corruption,
+    /// An argument makes no sense.
+    InvalidInput,
+    /// A key, name or shape is beyond a stated limit.
+    TooLarge,
+    /// An index or range lies outside an array or value.
+    OutOfBounds,
+    /// The element type differs from the array's.
+    TypeMismatch,
+    /// The handle was opened for reading only.
+    ReadOnly,
+    /// Someone else holds what the call needs, and the call would not wait any longer.
+    Busy,
+    /// The file system has no locks, so writing needs an explicit option.
+    NoLocks,
+    /// An earlier failure ended this transaction, or this handle's right to write.
+    Poisoned,
+    /// A commit failed so late that it may or may not have taken effect.
+    OutcomeUnknown,
+    /// Nobody holds the snapshot any more, so its space may have been reused.
+    Expired,
+    /// A forked child used its parent's write transaction.
+    Forked,
+    /// The caller's own callback asked to stop.
+    Interrupted,
+}
+
+/// A failure, which displays as a sentence.
+pub struct Error(Box<Details>);
+
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    path: Option<PathBuf>,
+    source: Option<io::Error>,
+}
+
+impl Error {
+    /// Makes an error, as a callback that wants to stop its caller may need to.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Details { kind, message: message.into(), path: None, source: None }))
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The file that the failure concerns, if it concerns one.
+    pub fn path(&self) -> Option<&Path> {
+        self.0.path.as_deref()
+    }
+
+    /// The operating system's error code, if it gave one.
+    pub fn raw_os_error(&self) -> Option<i32> {
+        self.0.source.as_ref().and_then(io::Error::raw_os_error)
+    }
+
+    /// A failed system call. `action` completes "cannot ...".
+    #[cold]
+    pub(crate) fn io(action: impl fmt::Display, source: io::Error) -> Self {
+        use io::ErrorKind as Io;
+        let (kind, remedy) = match source.kind() {
+            Io::NotFound => (ErrorKind::NotFound, ""),
+            Io::AlreadyExists => (ErrorKind::AlreadyExists, ""),
+            Io::PermissionDenied | Io::ReadOnlyFilesystem => (ErrorKind::PermissionDenied, ""),
+            Io::StorageFull | Io::QuotaExceeded => {
+                (ErrorKind::DiskFull, "; make room on the disk and try again")
+            }
+            Io::OutOfMemory => (ErrorKind::OutOfMemory, ""),
+            _ => (ErrorKind::Io, ""),
+        };
+        let mut error = Self::new(kind, format!("cannot {action}: {source}{remedy}"));
+        error.0.source = Some(source);
+        error
+    }
+
+    /// Bytes in a file that cannot be right.
+    #[cold]
+    pub(crate) fn corrupt(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Corruption, message)
+    }
+
+    /// Names the file, unless the error names one already.
+    #[cold]
+    pub(crate) fn in_file(mut self, path: &Path) -> Self {
+        self.0.path.get_or_insert_with(|| path.to_owned());
+        self
+    }
+
+    /// Puts `context` before the message.
+    #[cold]
+    pub(crate) fn context(mut self, context: impl fmt::Display) -> Self {
+        self.0.message = format!("{context}: {}", self.0.message);
+        self
+    }
+
+    /// Changes the kind and adds what follows from the failure.
+    #[cold]
+    pub(crate) fn leading_to(mut self, kind: ErrorKind, consequence: &str) -> Self {
+        self.0.kind = kind;
+        self.0.message = format!("{}; {consequence}", self.0.message);
+        self
+    }
+
+    /// The message without the file's name.
+    pub(crate) fn message(&self) -> &str {
+        &self.0.message
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(path) = self.path() {
+            write!(f, "{}: ", Printable(path.as_os_str().as_encoded_bytes()))?;
+        }
+        f.write_str(&self.0.message)
+    }
+}
+
+/// Shows the sentence too, because `main` and `unwrap` print errors this way.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self} ({:?})", self.kind())
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.0.source.as_ref().map(|source| source as _)
+    }
+}
+
+/// Displays a user's bytes as text, with escapes for whatever a terminal would act on.
+pub(crate) struct Printable<'a>(pub(crate) &'a [u8]);
+
+impl fmt::Display for Printable<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for chunk in self.0.utf8_chunks() {
+            for c in chunk.valid().chars() {
+                let reorders_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+                if c.is_control() || reorders_text {
+                    write!(f, "{}", c.escape_default())?;
+                } else {
+                    write!(f, "{c}")?;
+                }
+            }
+            for byte in chunk.invalid() {
+                write!(f, "\\x{byte:02x}")?;
+            }
+        }
+        Ok(())
+    }
+}

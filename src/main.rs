@@ -1,0 +1,3 @@
+//! The `chunkwell` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Shuffled, sharded and prefetched reading for training loops.
