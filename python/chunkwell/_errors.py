@@ -1,0 +1,87 @@
+"""The exceptions. Each derives from `Error` and from the built-in one that a caller would catch."""
+
+import io
+
+
+class Error(Exception):
+    """The base of every exception that Chunkwell raises."""
+
+
+class StorageError(Error, OSError):
+    """The operating system failed a call. `errno` says how, where it is known."""
+
+
+class PathNotFoundError(StorageError, FileNotFoundError):
+    """There is no file at the path."""
+
+
+class PathExistsError(StorageError, FileExistsError):
+    """There is a file at the path already."""
+
+
+class AccessError(StorageError, PermissionError):
+    """The operating system refused access to a file."""
+
+
+class DiskFullError(StorageError):
+    """The disk or the quota is full. The last commit stands."""
+
+
+class OutcomeUnknownError(StorageError):
+    """A commit failed so late that it may or may not have taken effect."""
+
+
+class CorruptionError(Error, OSError):
+    """The file is damaged or cut short."""
+
+
+class NotAStoreError(Error, OSError, ValueError):
+    """The path holds something other than a store."""
+
+
+class ReadOnlyError(Error, PermissionError, io.UnsupportedOperation):
+    """The store was opened for reading only, or the object is a snapshot."""
+
+
+class BusyError(Error, TimeoutError):
+    """Another writer held the store for longer than the timeout."""
+
+
+class NotFoundError(Error, KeyError):
+    """The key, table, array or attribute does not exist."""
+
+
+class ExistsError(Error, ValueError):
+    """The array or group exists already."""
+
+
+class InvalidError(Error, ValueError):
+    """An argument makes no sense, or is beyond a stated limit."""
+
+
+class WrongTypeError(Error, TypeError):
+    """An argument has the wrong type."""
+
+
+class IndexingError(Error, IndexError):
+    """An index lies outside an array or table, or has a form that cannot index it."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """Memory or address space ran out."""
+
+
+class UnsupportedError(Error, NotImplementedError):
+    """The file or request needs a feature that this version, or this file system, lacks."""
+
+
+class ClosedError(Error, ValueError):
+    """The store is closed, or the snapshot or transaction has ended."""
+
+
+class TransactionError(Error, RuntimeError):
+    """A write cannot go on: it would wait for itself, it failed earlier, or it crossed a fork."""
+
+
+class ExpiredError(Error, RuntimeError):
+    """Nobody holds the pickled snapshot any more, so its space may have been reused."""

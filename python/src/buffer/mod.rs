@@ -1,0 +1,12 @@
+//! Bytes that cross between Python and Rust. This module holds all of the binding's `unsafe`.
+//!
+//! Memory lent to Python is read-only and outlives every view of it. Memory that another Python
+//! thread can change is only ever copied, never borrowed.
+
+#![expect(unsafe_code, reason = "the buffer protocol and NumPy's C API deal in raw pointers")]
+
+mod input;
+mod output;
+
+pub(crate) use input::{Input, Key};
+pub(crate) use output::{lend, new_bytes};

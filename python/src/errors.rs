@@ -1,0 +1,88 @@
+//! Turns the crate's errors into the exceptions of `chunkwell._errors`.
+
+use chunkwell::{Error, ErrorKind};
+use pyo3::import_exception;
+use pyo3::prelude::*;
+
+import_exception!(chunkwell._errors, AccessError);
+import_exception!(chunkwell._errors, BusyError);
+import_exception!(chunkwell._errors, ClosedError);
+import_exception!(chunkwell._errors, CorruptionError);
+import_exception!(chunkwell._errors, DiskFullError);
+import_exception!(chunkwell._errors, ExistsError);
+import_exception!(chunkwell._errors, ExpiredError);
+import_exception!(chunkwell._errors, IndexingError);
+import_exception!(chunkwell._errors, InvalidError);
+import_exception!(chunkwell._errors, NotAStoreError);
+import_exception!(chunkwell._errors, NotFoundError);
+import_exception!(chunkwell._errors, OutOfMemoryError);
+import_exception!(chunkwell._errors, OutcomeUnknownError);
+import_exception!(chunkwell._errors, PathExistsError);
+import_exception!(chunkwell._errors, PathNotFoundError);
+import_exception!(chunkwell._errors, ReadOnlyError);
+import_exception!(chunkwell._errors, StorageError);
+import_exception!(chunkwell._errors, TransactionError);
+import_exception!(chunkwell._errors, UnsupportedError);
+import_exception!(chunkwell._errors, WrongTypeError);
+
+/// Lets `?` raise the crate's errors.
+pub(crate) trait OrRaise<T> {
+    /// Converts the error with [`to_exception`].
+    fn or_raise(self) -> PyResult<T>;
+
+    /// The same for a call that opens or makes a file, where "not found" and "exists" are about
+    /// the path.
+    fn or_raise_for_path(self) -> PyResult<T>;
+}
+
+impl<T> OrRaise<T> for chunkwell::Result<T> {
+    #[inline]
+    fn or_raise(self) -> PyResult<T> {
+        self.map_err(|error| to_exception(&error))
+    }
+
+    fn or_raise_for_path(self) -> PyResult<T> {
+        self.map_err(|error| convert(&error, true))
+    }
+}
+
+/// The exception for `error`. It may be made without the GIL.
+#[cold]
+pub(crate) fn to_exception(error: &Error) -> PyErr {
+    convert(error, error.raw_os_error().is_some())
+}
+
+fn convert(error: &Error, about_path: bool) -> PyErr {
+    let message = error.to_string();
+    // `OSError` takes `errno` from its arguments. Windows codes are not `errno` values.
+    let errno = error.raw_os_error().filter(|_| cfg!(unix));
+    macro_rules! os_error {
+        ($class:ident) => {
+            match errno {
+                Some(errno) => $class::new_err((errno, message)),
+                None => $class::new_err(message),
+            }
+        };
+    }
+    match error.kind() {
+        ErrorKind::NotFound if about_path => os_error!(PathNotFoundError),
+        ErrorKind::AlreadyExists if about_path => os_error!(PathExistsError),
+        ErrorKind::PermissionDenied => os_error!(AccessError),
+        ErrorKind::DiskFull => os_error!(DiskFullError),
+        ErrorKind::OutcomeUnknown => os_error!(OutcomeUnknownError),
+        ErrorKind::NotFound => NotFoundError::new_err(message),
+        ErrorKind::AlreadyExists => ExistsError::new_err(message),
+        ErrorKind::OutOfMemory => OutOfMemoryError::new_err(message),
+        ErrorKind::NotAStore => NotAStoreError::new_err(message),
+        ErrorKind::Unsupported | ErrorKind::NoLocks => UnsupportedError::new_err(message),
+        ErrorKind::Corruption => CorruptionError::new_err(message),
+        ErrorKind::InvalidInput | ErrorKind::TooLarge => InvalidError::new_err(message),
+        ErrorKind::OutOfBounds => IndexingError::new_err(message),
+        ErrorKind::TypeMismatch => WrongTypeError::new_err(message),
+        ErrorKind::ReadOnly => ReadOnlyError::new_err(message),
+        ErrorKind::Busy => BusyError::new_err(message),
+        ErrorKind::Poisoned | ErrorKind::Forked => TransactionError::new_err(message),
+        ErrorKind::Expired => ExpiredError::new_err(message),
+        _ => os_error!(StorageError),
+    }
+}
