@@ -12,6 +12,8 @@ pub mod cli;
 #[cfg(feature = "convert")]
 pub mod convert;
 mod error;
+pub mod limits;
+mod os;
 pub mod sample;
 
 pub use error::{Error, ErrorKind, Result};

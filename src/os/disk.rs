@@ -1,0 +1,79 @@
+//! The seam between a store and its disk.
+//!
+//! Every call that changes the file, or can fail, goes through [`Disk`]. A simulated disk lets the
+//! real file play the page cache, so maps and locks stay real, and keeps its own record of what
+//! has reached the platter.
+#![cfg_attr(not(feature = "testing"), allow(unreachable_pub))]
+
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom};
+use std::path::Path;
+
+use super::sys;
+
+/// A call that a [`Disk`] may fail but does not carry out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    /// Mapping the file.
+    Map,
+    /// Opening the file again, for a lock.
+    Reopen,
+    /// Taking or looking for a lock.
+    Lock,
+}
+
+/// The system calls under a store. Each method defaults to the real call.
+pub trait Disk: Send + Sync {
+    /// Reads some bytes at `offset`.
+    fn read_at(&self, file: &File, bytes: &mut [u8], offset: u64) -> io::Result<usize> {
+        sys::read_at(file, bytes, offset)
+    }
+
+    /// Writes some bytes at `offset`.
+    fn write_at(&self, file: &File, bytes: &[u8], offset: u64) -> io::Result<usize> {
+        sys::write_at(file, bytes, offset)
+    }
+
+    /// The file's length.
+    fn file_len(&self, mut file: &File) -> io::Result<u64> {
+        // Not `fstat`: on Linux it makes the next write journal a fine-grained timestamp.
+        file.seek(SeekFrom::End(0))
+    }
+
+    /// Lengthens the file from `from` to `to` bytes, reserving the blocks where it can.
+    fn extend(&self, file: &File, from: u64, to: u64) -> io::Result<()> {
+        sys::extend(file, from, to)
+    }
+
+    /// Shortens the file.
+    fn truncate(&self, file: &File, len: u64) -> io::Result<()> {
+        file.set_len(len)
+    }
+
+    /// Returns once the file's bytes and length are on the disk.
+    fn sync(&self, file: &File) -> io::Result<()> {
+        // `fdatasync` on Linux, `F_FULLFSYNC` on macOS, `FlushFileBuffers` on Windows.
+        file.sync_data()
+    }
+
+    /// Moves a finished file to `to`, unless that name is taken. `from` may remain as a second name.
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        sys::link(from, to)
+    }
+
+    /// Returns once the directory's entries are on the disk.
+    fn sync_dir(&self, dir: &Path) -> io::Result<()> {
+        sys::sync_dir(dir)
+    }
+
+    /// Decides whether `call` goes ahead.
+    fn permit(&self, _call: Call) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The operating system itself.
+#[derive(Debug)]
+pub struct RealDisk;
+
+impl Disk for RealDisk {}

@@ -1,0 +1,169 @@
+//! An open data file: whole reads and writes at a position, maps, and hints about what comes next.
+//!
+//! This description never carries a lock, because a map would keep that lock alive.
+
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::disk::Call;
+use super::warmth::Warmth;
+use super::{Disk, Map, sys};
+
+/// The kernel silently caps a single request for read-ahead, so longer ones are sliced.
+const ADVICE_SLICE: u64 = 128 << 10;
+
+pub(crate) struct DataFile {
+    file: File,
+    path: PathBuf,
+    disk: Arc<dyn Disk>,
+    warmth: Warmth,
+}
+
+impl DataFile {
+    pub(crate) fn open(path: &Path, writable: bool, disk: Arc<dyn Disk>) -> io::Result<Self> {
+        // Opening a named pipe would wait for ever.
+        if !path.metadata()?.is_file() {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
+        }
+        let file = OpenOptions::new().read(true).write(writable).open(path)?;
+        sys::turn_off_read_ahead(&file);
+        Ok(Self { file, path: std::path::absolute(path)?, disk, warmth: Warmth::default() })
+    }
+
+    #[cfg(feature = "convert")]
+    pub(crate) fn open_read_only(path: &Path) -> io::Result<Self> {
+        Self::open(path, false, Arc::new(super::RealDisk))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn len(&self) -> io::Result<u64> {
+        retry(|| self.disk.file_len(&self.file))
+    }
+
+    /// Maps the first `len` bytes. On Unix, `len` may lie beyond the file's end.
+    pub(crate) fn map(&self, len: u64) -> io::Result<Map> {
+        self.disk.permit(Call::Map)?;
+        Map::new(&self.file, len)
+    }
+
+    pub(crate) fn read_exact_at(&self, mut bytes: &mut [u8], mut offset: u64) -> io::Result<()> {
+        while !bytes.is_empty() {
+            let done = retry(|| self.disk.read_at(&self.file, bytes, offset))?;
+            if done == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            bytes = &mut bytes[done..];
+            offset += done as u64;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        write_all_at(&*self.disk, &self.file, bytes, offset)
+    }
+
+    pub(crate) fn extend(&self, from: u64, to: u64) -> io::Result<()> {
+        retry(|| self.disk.extend(&self.file, from, to))
+    }
+
+    pub(crate) fn truncate(&self, len: u64) -> io::Result<()> {
+        retry(|| self.disk.truncate(&self.file, len))
+    }
+
+    /// A failure is final: the kernel may have dropped the pages, and a second call would succeed.
+    pub(crate) fn sync(&self) -> io::Result<()> {
+        self.disk.sync(&self.file)
+    }
+
+    /// Makes the file's name durable, in the directory where it really lies.
+    pub(crate) fn sync_name(&self) -> io::Result<()> {
+        match self.path.canonicalize() {
+            Ok(real) => real.parent().map_or(Ok(()), |dir| self.disk.sync_dir(dir)),
+            // The file was moved or removed, so this name no longer matters.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Starts writing a range to the disk, so that the coming sync has less to wait for.
+    pub(crate) fn start_write_back(&self, offset: u64, len: u64) {
+        sys::start_write_back(&self.file, offset, len);
+    }
+
+    /// Starts reading exactly this range into the page cache.
+    pub(crate) fn advise(&self, offset: u64, len: u64) {
+        let end = offset.saturating_add(len);
+        let mut start = offset;
+        while start < end {
+            // Later slices start on a page, so that no page is split between two requests.
+            let stop = end.min((start & !4095).saturating_add(ADVICE_SLICE));
+            sys::will_need(&self.file, start, stop - start);
+            start = stop;
+        }
+    }
+
+    /// Whether the range seems to be out of memory. `first_touch` says that it was not read before.
+    #[inline]
+    pub(crate) fn seems_cold(&self, offset: u64, len: u64, first_touch: bool) -> bool {
+        // The first and last pages are shared with neighbours, so the middle is the one to ask about.
+        self.warmth.seems_cold(first_touch, || sys::is_resident(&self.file, offset + len / 2))
+    }
+
+    /// Starts reading the range unless it seems to be in memory. Says whether it did.
+    #[inline]
+    pub(crate) fn fetch_if_cold(&self, offset: u64, len: u64, first_touch: bool) -> bool {
+        let cold = self.seems_cold(offset, len, first_touch);
+        if cold {
+            self.advise(offset, len);
+        }
+        cold
+    }
+
+    /// Whether recent reads have had to wait for the disk.
+    #[inline]
+    pub(crate) fn is_cold(&self) -> bool {
+        self.warmth.is_cold()
+    }
+
+    /// A new description of the same file, whose locks are its own.
+    pub(super) fn reopen(&self, writable: bool) -> io::Result<File> {
+        self.disk.permit(Call::Reopen)?;
+        sys::reopen(&self.file, &self.path, writable)
+    }
+
+    pub(super) fn permit_lock(&self) -> io::Result<()> {
+        retry(|| self.disk.permit(Call::Lock))
+    }
+}
+
+pub(super) fn write_all_at(
+    disk: &dyn Disk,
+    file: &File,
+    mut bytes: &[u8],
+    mut offset: u64,
+) -> io::Result<()> {
+    while !bytes.is_empty() {
+        let done = retry(|| disk.write_at(file, bytes, offset))?;
+        if done == 0 {
+            return Err(io::ErrorKind::WriteZero.into());
+        }
+        bytes = &bytes[done..];
+        offset += done as u64;
+    }
+    Ok(())
+}
+
+/// Repeats a call for as long as signals interrupt it.
+pub(super) fn retry<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    loop {
+        match call() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            result => return result,
+        }
+    }
+}

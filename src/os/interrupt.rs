@@ -1,0 +1,19 @@
+//! Ctrl-C as a flag, for a command that must clean up before it ends.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// From now on, Ctrl-C and a request to terminate set the returned flag instead of ending the process.
+pub(crate) fn on_interrupt() -> &'static AtomicBool {
+    extern "C" fn raise_flag(_signal: libc::c_int) {
+        INTERRUPTED.store(true, Ordering::Relaxed);
+    }
+    for signal in [libc::SIGINT, libc::SIGTERM] {
+        // SAFETY: the handler only stores to an atomic, which is safe in a signal handler.
+        unsafe {
+            libc::signal(signal, raise_flag as extern "C" fn(libc::c_int) as libc::sighandler_t)
+        };
+    }
+    &INTERRUPTED
+}

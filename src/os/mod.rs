@@ -1,0 +1,46 @@
+//! Everything that talks to the operating system, and all of the crate's `unsafe` code.
+//!
+//! `unix` and `windows` offer the same functions under the name `sys`; the other modules are portable.
+#![allow(unsafe_code)]
+
+mod create;
+mod disk;
+mod file;
+mod fork;
+#[cfg(feature = "cli")]
+mod interrupt;
+mod lock;
+mod map;
+pub(crate) mod sync;
+mod warmth;
+
+#[cfg(unix)]
+#[path = "unix/mod.rs"]
+mod sys;
+#[cfg(windows)]
+#[path = "windows.rs"]
+mod sys;
+
+pub(crate) use create::{create_whole, link_into_place, random, sibling};
+#[cfg(feature = "testing")]
+pub use disk::{Call, Disk, RealDisk};
+#[cfg(not(feature = "testing"))]
+pub(crate) use disk::{Disk, RealDisk};
+pub(crate) use file::DataFile;
+pub(crate) use fork::{PerProcess, Process};
+#[cfg(feature = "cli")]
+pub(crate) use interrupt::on_interrupt;
+pub(crate) use lock::{ExclusiveLock, SharedLocks, Wait, means_no_locks};
+pub(crate) use map::{Map, cpu_prefetch};
+pub(crate) use sys::map_ahead;
+
+/// The bytes that this user can still write on the file system that holds `dir`.
+pub(crate) fn free_space(dir: &std::path::Path) -> std::io::Result<u64> {
+    fs2::available_space(dir)
+}
+
+/// Drops a file's unmapped pages from the page cache, so that the next read is cold.
+#[cfg(feature = "cli")]
+pub(crate) fn drop_from_cache(path: &std::path::Path) -> std::io::Result<()> {
+    sys::drop_from_cache(&std::fs::File::open(path)?)
+}

@@ -1,0 +1,139 @@
+//! Hints to the page cache, and questions about it. A hint that fails changes only the speed.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+
+use crate::os::warmth::Residency;
+
+pub(in crate::os) use platform::*;
+
+/// For file systems that cannot say what is cached: has there been disk traffic since the last look?
+fn guess_from_disk_traffic(whose: libc::c_int) -> Residency {
+    thread_local! {
+        static TRAFFIC: Cell<Option<libc::c_long>> = const { Cell::new(None) };
+    }
+    // SAFETY: `rusage` is plain numbers.
+    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+    // SAFETY: the call writes one `rusage`.
+    unsafe { libc::getrusage(whose, &raw mut usage) };
+    let now = usage.ru_majflt + usage.ru_inblock;
+    match TRAFFIC.replace(Some(now)) {
+        Some(before) if before != now => Residency::OnDisk,
+        _ => Residency::Unknown,
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod platform {
+    use super::{AsRawFd, File, Residency, guess_from_disk_traffic, io};
+
+    fn advise(file: &File, offset: u64, len: u64, advice: libc::c_int) -> libc::c_int {
+        // SAFETY: the call takes an open descriptor and numbers.
+        unsafe {
+            libc::posix_fadvise(file.as_raw_fd(), offset.cast_signed(), len.cast_signed(), advice)
+        }
+    }
+
+    pub(in crate::os) fn turn_off_read_ahead(file: &File) {
+        advise(file, 0, 0, libc::POSIX_FADV_RANDOM);
+    }
+
+    pub(in crate::os) fn will_need(file: &File, offset: u64, len: u64) {
+        advise(file, offset, len, libc::POSIX_FADV_WILLNEED);
+    }
+
+    #[cfg(feature = "cli")]
+    pub(in crate::os) fn drop_from_cache(file: &File) -> io::Result<()> {
+        file.sync_data()?;
+        match advise(file, 0, 0, libc::POSIX_FADV_DONTNEED) {
+            0 => Ok(()),
+            code => Err(io::Error::from_raw_os_error(code)),
+        }
+    }
+
+    pub(in crate::os) fn start_write_back(file: &File, offset: u64, len: u64) {
+        // This flag does not wait, so it does not swallow an error that the sync must report.
+        let flags = libc::SYNC_FILE_RANGE_WRITE;
+        // SAFETY: the call takes an open descriptor and numbers.
+        unsafe {
+            libc::sync_file_range(file.as_raw_fd(), offset.cast_signed(), len.cast_signed(), flags)
+        };
+    }
+
+    /// Tries to read one byte without waiting. `mincore` and `cachestat` are of no use here: they
+    /// mislead or refuse a user who cannot write the file.
+    pub(in crate::os) fn is_resident(file: &File, offset: u64) -> Residency {
+        let mut byte = 0_u8;
+        let target = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
+        // SAFETY: `target` describes one writable byte that outlives the call.
+        let read = unsafe {
+            libc::preadv2(
+                file.as_raw_fd(),
+                &raw const target,
+                1,
+                offset.cast_signed(),
+                libc::RWF_NOWAIT,
+            )
+        };
+        match read {
+            1 => Residency::InMemory,
+            -1 if io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock => {
+                Residency::OnDisk
+            }
+            _ => guess_from_disk_traffic(libc::RUSAGE_THREAD),
+        }
+    }
+
+    pub(in crate::os) fn populate(
+        map: &memmap2::MmapRaw,
+        offset: usize,
+        len: usize,
+    ) -> io::Result<()> {
+        match map.advise_range(memmap2::Advice::PopulateRead, offset, len) {
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EFAULT | libc::EHWPOISON)) => {
+                Err(io::Error::from_raw_os_error(libc::EIO))
+            }
+            // Before Linux 5.14 the advice is unknown, and the pages are faulted in as they are touched.
+            _ => Ok(()),
+        }
+    }
+}
+
+#[cfg(target_os = "macos")]
+mod platform {
+    use super::{AsRawFd, File, Residency, guess_from_disk_traffic, io};
+
+    pub(in crate::os) fn turn_off_read_ahead(file: &File) {
+        // SAFETY: the call takes an open descriptor and numbers.
+        unsafe { libc::fcntl(file.as_raw_fd(), libc::F_RDAHEAD, 0) };
+    }
+
+    pub(in crate::os) fn will_need(file: &File, offset: u64, len: u64) {
+        let range =
+            libc::radvisory { ra_offset: offset.cast_signed(), ra_count: len as libc::c_int };
+        // SAFETY: the call reads one `radvisory`.
+        unsafe { libc::fcntl(file.as_raw_fd(), libc::F_RDADVISE, &raw const range) };
+    }
+
+    #[cfg(feature = "cli")]
+    pub(in crate::os) fn drop_from_cache(_file: &File) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub(in crate::os) fn start_write_back(_file: &File, _offset: u64, _len: u64) {}
+
+    pub(in crate::os) fn is_resident(_file: &File, _offset: u64) -> Residency {
+        guess_from_disk_traffic(libc::RUSAGE_SELF)
+    }
+
+    #[expect(clippy::unnecessary_wraps, reason = "it can fail on Linux")]
+    pub(in crate::os) fn populate(
+        _map: &memmap2::MmapRaw,
+        _offset: usize,
+        _len: usize,
+    ) -> io::Result<()> {
+        Ok(())
+    }
+}

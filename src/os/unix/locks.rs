@@ -1,0 +1,82 @@
+//! Open file description locks.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+
+use super::check;
+use crate::os::lock::Mode;
+
+fn request(
+    file: &File,
+    command: libc::c_int,
+    kind: impl Into<i32>,
+    range: &Range<u64>,
+) -> io::Result<libc::flock> {
+    // SAFETY: `flock` is plain numbers, and these locks require that its process id is zero.
+    let mut lock: libc::flock = unsafe { std::mem::zeroed() };
+    lock.l_type = kind.into() as libc::c_short;
+    lock.l_whence = libc::SEEK_SET as libc::c_short;
+    lock.l_start = range.start.cast_signed();
+    lock.l_len = (range.end - range.start).cast_signed();
+    // SAFETY: each of the lock commands reads, and at most writes, one `flock`.
+    check(unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut lock) })?;
+    Ok(lock)
+}
+
+/// Returns false if `block` is off and someone else holds the range.
+pub(in crate::os) fn lock(
+    file: &File,
+    range: Range<u64>,
+    mode: Mode,
+    block: bool,
+) -> io::Result<bool> {
+    let command = if block { libc::F_OFD_SETLKW } else { libc::F_OFD_SETLK };
+    let kind = if mode == Mode::Shared { libc::F_RDLCK } else { libc::F_WRLCK };
+    match request(file, command, kind, &range) {
+        Ok(_) => Ok(true),
+        Err(error)
+            if !block && matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) =>
+        {
+            Ok(false)
+        }
+        Err(error) => Err(error),
+    }
+}
+
+pub(in crate::os) fn unlock(file: &File, range: Range<u64>) -> io::Result<()> {
+    request(file, libc::F_OFD_SETLK, libc::F_UNLCK, &range).map(drop)
+}
+
+/// The bytes in `range` that other descriptions have locked, in order. Only Windows needs `_turn`.
+pub(in crate::os) fn locked_bytes(
+    file: &File,
+    range: Range<u64>,
+    _turn: u64,
+) -> io::Result<Vec<u64>> {
+    let mut found = Vec::new();
+    let mut unsearched = vec![range];
+    while let Some(range) = unsearched.pop() {
+        if range.is_empty() {
+            continue;
+        }
+        let conflict = request(file, libc::F_OFD_GETLK, libc::F_WRLCK, &range)?;
+        if conflict.l_type == libc::F_UNLCK as libc::c_short {
+            continue;
+        }
+        let byte = conflict.l_start.cast_unsigned();
+        if conflict.l_len != 1 || !range.contains(&byte) {
+            return Err(io::Error::other("another program has locked a wide range of the file"));
+        }
+        // The kernel names any one conflict, so more may lie on either side.
+        found.push(byte);
+        unsearched.extend([range.start..byte, byte + 1..range.end]);
+    }
+    found.sort_unstable();
+    Ok(found)
+}
+
+pub(in crate::os) fn means_no_locks(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::ENOLCK | libc::ENOTSUP | libc::ENOSYS | libc::EINVAL))
+}

@@ -1,0 +1,131 @@
+//! The system calls of Linux and macOS.
+
+mod hints;
+mod locks;
+mod uninherited;
+
+use std::ffi::CString;
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+
+#[cfg(feature = "cli")]
+pub(super) use hints::drop_from_cache;
+pub(super) use hints::{is_resident, populate, start_write_back, turn_off_read_ahead, will_need};
+pub(super) use locks::{lock, locked_bytes, means_no_locks, unlock};
+pub(super) use uninherited::{Uninherited, watch_forks};
+
+fn check(result: libc::c_int) -> io::Result<()> {
+    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+pub(super) fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<usize> {
+    file.read_at(bytes, offset)
+}
+
+pub(super) fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<usize> {
+    file.write_at(bytes, offset)
+}
+
+#[cfg(target_os = "linux")]
+pub(super) fn extend(file: &File, from: u64, to: u64) -> io::Result<()> {
+    use std::os::fd::AsRawFd;
+    // Not `posix_fallocate`, which writes zeros where the file system cannot reserve blocks.
+    // SAFETY: the call takes an open descriptor and numbers.
+    match check(unsafe {
+        libc::fallocate(file.as_raw_fd(), 0, from.cast_signed(), (to - from).cast_signed())
+    }) {
+        Err(error) if matches!(error.raw_os_error(), Some(libc::EOPNOTSUPP | libc::ENOSYS)) => {
+            file.set_len(to)
+        }
+        result => result,
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn extend(file: &File, _from: u64, to: u64) -> io::Result<()> {
+    file.set_len(to)
+}
+
+/// How much to map so that `needed` bytes are covered and the next growth is some way off.
+pub(crate) fn map_ahead(needed: u64) -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: the call writes one `rlimit`, which `limit` is.
+    unsafe { libc::getrlimit(libc::RLIMIT_AS, &raw mut limit) };
+    // Under `ulimit -v`, address space that the map does not need is the program's to use.
+    let ahead = if limit.rlim_cur == libc::RLIM_INFINITY { needed } else { needed / 16 };
+    needed.saturating_add(ahead.clamp(256 << 10, 64 << 30))
+}
+
+pub(super) fn link(from: &Path, to: &Path) -> io::Result<()> {
+    match fs::hard_link(from, to) {
+        // FAT and some network file systems have no hard links.
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+            match rename_unless_taken(from, to) {
+                Err(second) if second.kind() != io::ErrorKind::AlreadyExists => Err(error),
+                result => result,
+            }
+        }
+        result => result,
+    }
+}
+
+fn rename_unless_taken(from: &Path, to: &Path) -> io::Result<()> {
+    let (from, to) =
+        (CString::new(from.as_os_str().as_bytes())?, CString::new(to.as_os_str().as_bytes())?);
+    #[cfg(target_os = "linux")]
+    // SAFETY: both strings end in a zero and outlive the call.
+    let result = unsafe {
+        let here = libc::AT_FDCWD;
+        libc::syscall(
+            libc::SYS_renameat2,
+            here,
+            from.as_ptr(),
+            here,
+            to.as_ptr(),
+            libc::RENAME_NOREPLACE,
+        ) as libc::c_int
+    };
+    #[cfg(target_os = "macos")]
+    // SAFETY: both strings end in a zero and outlive the call.
+    let result = unsafe { libc::renamex_np(from.as_ptr(), to.as_ptr(), libc::RENAME_EXCL) };
+    check(result)
+}
+
+pub(super) fn sync_dir(dir: &Path) -> io::Result<()> {
+    match File::open(dir).and_then(|dir| dir.sync_all()) {
+        // Some file systems cannot sync a directory, and nobody can sync one that they may not list.
+        Err(error)
+            if matches!(
+                error.raw_os_error(),
+                Some(libc::EINVAL | libc::ENOTSUP | libc::EACCES)
+            ) =>
+        {
+            Ok(())
+        }
+        result => result,
+    }
+}
+
+pub(super) fn reopen(file: &File, path: &Path, writable: bool) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    options.read(true).write(writable);
+    // This finds the file even after a rename. The same name on macOS would only duplicate the descriptor.
+    #[cfg(target_os = "linux")]
+    match options.open(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file))) {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied
+            ) => {}
+        result => return result,
+    }
+    let again = options.open(path)?;
+    let (old, new) = (file.metadata()?, again.metadata()?);
+    if (old.dev(), old.ino()) != (new.dev(), new.ino()) {
+        return Err(io::Error::other("another file has taken the store's place; open it again"));
+    }
+    Ok(again)
+}

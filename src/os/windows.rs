@@ -1,0 +1,177 @@
+//! The system calls of Windows.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::windows::ffi::OsStrExt;
+use std::os::windows::fs::FileExt;
+use std::os::windows::io::{AsRawHandle, FromRawHandle};
+use std::path::Path;
+
+use windows_sys::Win32::Foundation::{
+    ERROR_INVALID_FUNCTION, ERROR_LOCK_VIOLATION, ERROR_NOT_SUPPORTED, GENERIC_READ, GENERIC_WRITE,
+    INVALID_HANDLE_VALUE,
+};
+use windows_sys::Win32::Storage::FileSystem::{
+    FILE_SHARE_DELETE, FILE_SHARE_READ, FILE_SHARE_WRITE, LOCKFILE_EXCLUSIVE_LOCK,
+    LOCKFILE_FAIL_IMMEDIATELY, LockFileEx, MOVEFILE_WRITE_THROUGH, MoveFileExW, ReOpenFile,
+    UnlockFileEx,
+};
+use windows_sys::Win32::System::IO::OVERLAPPED;
+use windows_sys::Win32::System::Memory::{PrefetchVirtualMemory, WIN32_MEMORY_RANGE_ENTRY};
+use windows_sys::Win32::System::Threading::GetCurrentProcess;
+
+use super::lock::Mode;
+use super::warmth::Residency;
+
+fn check(succeeded: i32) -> io::Result<()> {
+    if succeeded == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+fn has_code(error: &io::Error, code: u32) -> bool {
+    error.raw_os_error() == Some(code.cast_signed())
+}
+
+pub(super) fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<usize> {
+    file.seek_read(bytes, offset)
+}
+
+pub(super) fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<usize> {
+    file.seek_write(bytes, offset)
+}
+
+pub(super) fn extend(file: &File, _from: u64, to: u64) -> io::Result<()> {
+    fs2::FileExt::allocate(file, to)
+}
+
+/// Windows cannot map beyond the end of a file.
+pub(crate) fn map_ahead(needed: u64) -> u64 {
+    needed
+}
+
+pub(super) fn link(from: &Path, to: &Path) -> io::Result<()> {
+    let wide = |path: &Path| path.as_os_str().encode_wide().chain([0]).collect::<Vec<u16>>();
+    // Without the flag that allows it, a move never replaces a file.
+    // SAFETY: both strings end in a zero and outlive the call.
+    check(unsafe { MoveFileExW(wide(from).as_ptr(), wide(to).as_ptr(), MOVEFILE_WRITE_THROUGH) })
+}
+
+/// The move in `link` is written through, and Windows offers nothing more.
+#[expect(clippy::unnecessary_wraps, reason = "it can fail on Unix")]
+pub(super) fn sync_dir(_dir: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+pub(super) fn reopen(file: &File, _path: &Path, writable: bool) -> io::Result<File> {
+    let access = if writable { GENERIC_READ | GENERIC_WRITE } else { GENERIC_READ };
+    let sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
+    // SAFETY: the handle is open.
+    let handle = unsafe { ReOpenFile(file.as_raw_handle(), access, sharing, 0) };
+    if handle == INVALID_HANDLE_VALUE {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the handle is new, and nothing else owns it.
+    Ok(unsafe { File::from_raw_handle(handle) })
+}
+
+/// A range as the lock calls take it: its start, and the low and high halves of its length.
+fn lock_range(range: &Range<u64>) -> (OVERLAPPED, u32, u32) {
+    let mut start = OVERLAPPED::default();
+    start.Anonymous.Anonymous.Offset = range.start as u32;
+    start.Anonymous.Anonymous.OffsetHigh = (range.start >> 32) as u32;
+    let len = range.end - range.start;
+    (start, len as u32, (len >> 32) as u32)
+}
+
+/// Returns false if `block` is off and someone else holds the range.
+pub(super) fn lock(file: &File, range: Range<u64>, mode: Mode, block: bool) -> io::Result<bool> {
+    let exclusive = if mode == Mode::Exclusive { LOCKFILE_EXCLUSIVE_LOCK } else { 0 };
+    let flags = if block { exclusive } else { exclusive | LOCKFILE_FAIL_IMMEDIATELY };
+    let (mut start, low, high) = lock_range(&range);
+    // SAFETY: the handle is synchronous, so the call is done with `start` when it returns.
+    match check(unsafe { LockFileEx(file.as_raw_handle(), flags, 0, low, high, &raw mut start) }) {
+        Ok(()) => Ok(true),
+        Err(error) if !block && has_code(&error, ERROR_LOCK_VIOLATION) => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+pub(super) fn unlock(file: &File, range: Range<u64>) -> io::Result<()> {
+    let (mut start, low, high) = lock_range(&range);
+    // SAFETY: the handle is synchronous, so the call is done with `start` when it returns.
+    check(unsafe { UnlockFileEx(file.as_raw_handle(), 0, low, high, &raw mut start) })
+}
+
+/// The bytes in `range` that other handles have locked, in order.
+///
+/// Windows cannot be asked, so this bisects with attempts to lock. Searchers take turns by locking
+/// the byte `turn`, or one would mistake another's attempt for a real lock.
+pub(super) fn locked_bytes(file: &File, range: Range<u64>, turn: u64) -> io::Result<Vec<u64>> {
+    lock(file, turn..turn + 1, Mode::Exclusive, true)?;
+    let mut found = Vec::new();
+    let searched = bisect(file, range, &mut found);
+    unlock(file, turn..turn + 1)?;
+    searched.map(|()| found)
+}
+
+fn bisect(file: &File, range: Range<u64>, found: &mut Vec<u64>) -> io::Result<()> {
+    if range.is_empty() {
+        return Ok(());
+    }
+    if lock(file, range.clone(), Mode::Exclusive, false)? {
+        return unlock(file, range);
+    }
+    if range.end - range.start == 1 {
+        found.push(range.start);
+        return Ok(());
+    }
+    let middle = range.start.midpoint(range.end);
+    bisect(file, range.start..middle, found)?;
+    bisect(file, middle..range.end, found)
+}
+
+pub(super) fn means_no_locks(error: &io::Error) -> bool {
+    has_code(error, ERROR_NOT_SUPPORTED) || has_code(error, ERROR_INVALID_FUNCTION)
+}
+
+/// Windows has no `fork`.
+pub(super) fn watch_forks() {}
+
+/// A file that no child process gets, which on Windows is any that the standard library opens.
+pub(super) struct Uninherited(File);
+
+impl Uninherited {
+    pub(super) fn open(open: impl FnOnce() -> io::Result<File>) -> io::Result<Self> {
+        open().map(Self)
+    }
+
+    #[expect(clippy::unnecessary_wraps, reason = "it can fail on Unix")]
+    pub(super) fn get(&self) -> io::Result<&File> {
+        Ok(&self.0)
+    }
+}
+
+// Windows takes no hints about a range of a file. `populate` fetches a value in one request instead.
+pub(super) fn turn_off_read_ahead(_file: &File) {}
+pub(super) fn will_need(_file: &File, _offset: u64, _len: u64) {}
+pub(super) fn start_write_back(_file: &File, _offset: u64, _len: u64) {}
+
+pub(super) fn is_resident(_file: &File, _offset: u64) -> Residency {
+    Residency::Unknown
+}
+
+#[cfg(feature = "cli")]
+pub(super) fn drop_from_cache(_file: &File) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+#[expect(clippy::unnecessary_wraps, reason = "it can fail on Linux")]
+pub(super) fn populate(map: &memmap2::MmapRaw, offset: usize, len: usize) -> io::Result<()> {
+    let range = WIN32_MEMORY_RANGE_ENTRY {
+        VirtualAddress: map.as_mut_ptr().wrapping_add(offset).cast(),
+        NumberOfBytes: len,
+    };
+    // SAFETY: the call reads one entry, and only hints at the memory that it names.
+    unsafe { PrefetchVirtualMemory(GetCurrentProcess(), 1, &raw const range, 0) };
+    Ok(())
+}
