@@ -12,8 +12,24 @@ pub mod cli;
 #[cfg(feature = "convert")]
 pub mod convert;
 mod error;
+mod format;
 pub mod limits;
 mod os;
 pub mod sample;
+mod space;
+mod store;
+mod tree;
 
 pub use error::{Error, ErrorKind, Result};
+pub use store::{
+    Cursor, Damage, Durability, Found, Iter, KeyRange, Keys, Options, OwnedTable, Report, Snapshot,
+    Stats, Store, Table, TableMut, Value, Verify, WriteTxn,
+};
+
+/// Seams for this project's own tests and fuzzers. They may change in any release.
+#[cfg(feature = "testing")]
+#[doc(hidden)]
+pub mod testing {
+    pub use crate::os::{Call, Disk, RealDisk};
+    pub use crate::store::Tuning;
+}

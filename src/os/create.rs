@@ -40,3 +40,12 @@ pub(crate) fn random() -> u64 {
     // them, which the clock and the process id make up for.
     RandomState::new().hash_one((SystemTime::now(), std::process::id()))
 }
+
+/// Whether `path` still names this open file.
+pub(crate) fn is_at(file: &File, path: &Path) -> io::Result<bool> {
+    match path.metadata() {
+        Ok(named) => Ok(super::sys::is_same_file(&file.metadata()?, &named)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        Err(error) => Err(error),
+    }
+}

@@ -111,7 +111,7 @@ impl DataFile {
     #[inline]
     pub(crate) fn seems_cold(&self, offset: u64, len: u64, first_touch: bool) -> bool {
         // The first and last pages are shared with neighbours, so the middle is the one to ask about.
-        self.warmth.seems_cold(first_touch, || sys::is_resident(&self.file, offset + len / 2))
+        self.warmth.seems_cold(len, first_touch, || sys::is_resident(&self.file, offset + len / 2))
     }
 
     /// Starts reading the range unless it seems to be in memory. Says whether it did.

@@ -21,7 +21,7 @@ mod sys;
 #[path = "windows.rs"]
 mod sys;
 
-pub(crate) use create::{create_whole, link_into_place, random, sibling};
+pub(crate) use create::{create_whole, is_at, link_into_place, random, sibling};
 #[cfg(feature = "testing")]
 pub use disk::{Call, Disk, RealDisk};
 #[cfg(not(feature = "testing"))]

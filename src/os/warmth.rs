@@ -8,14 +8,16 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// One read in this many is sampled. Primes, so that no regular access pattern dodges them.
-const WARM_PERIOD: u32 = 127;
-const COLD_PERIOD: u32 = 17;
+const WARM_PERIOD: u64 = 127;
+const COLD_PERIOD: u64 = 17;
+/// While reads seem warm, a long one counts once more for each stretch of this many bytes.
+const BYTES_PER_READ: u64 = 32 << 10;
 /// Samples in a row that must hit before reads count as warm again.
 const HITS_TO_RECOVER: u32 = 32;
 
 thread_local! {
     /// Counted per thread, so that warm readers share no cache line that is written.
-    static READS: Cell<u32> = const { Cell::new(0) };
+    static READS_SINCE_SAMPLE: Cell<u64> = const { Cell::new(0) };
 }
 
 /// What the system can say about one byte of a file.
@@ -39,14 +41,21 @@ impl Warmth {
     }
 
     #[inline]
-    pub(super) fn seems_cold(&self, first_touch: bool, probe: impl FnOnce() -> Residency) -> bool {
-        let reads = READS.get().wrapping_add(1);
-        READS.set(reads);
+    pub(super) fn seems_cold(
+        &self,
+        len: u64,
+        first_touch: bool,
+        probe: impl FnOnce() -> Residency,
+    ) -> bool {
         let hits_needed = self.hits_needed.load(Relaxed);
-        let sampled = match hits_needed {
-            0 => first_touch || reads.is_multiple_of(WARM_PERIOD),
-            _ => reads.is_multiple_of(COLD_PERIOD),
+        let mut reads = READS_SINCE_SAMPLE.get() + 1;
+        let sampled = if hits_needed == 0 {
+            reads += len / BYTES_PER_READ;
+            first_touch || reads >= WARM_PERIOD
+        } else {
+            reads >= COLD_PERIOD
         };
+        READS_SINCE_SAMPLE.set(if sampled { 0 } else { reads });
         if sampled { self.learn(probe(), hits_needed, first_touch) } else { hits_needed > 0 }
     }
 
@@ -68,10 +77,10 @@ mod tests {
     use super::*;
 
     /// Reads known data `reads` times. Returns how many were probed and how many seemed cold.
-    fn read(warmth: &Warmth, reads: u32, answer: Residency) -> (u32, u32) {
+    fn read(warmth: &Warmth, reads: u64, answer: Residency) -> (u32, u32) {
         let (mut probes, mut cold) = (0, 0);
         for _ in 0..reads {
-            cold += u32::from(warmth.seems_cold(false, || {
+            cold += u32::from(warmth.seems_cold(4096, false, || {
                 probes += 1;
                 answer
             }));
@@ -89,12 +98,12 @@ mod tests {
         let warmth = Warmth::default();
         read(&warmth, WARM_PERIOD, Residency::OnDisk);
         assert_eq!(read(&warmth, 100, Residency::OnDisk).1, 100);
-        read(&warmth, COLD_PERIOD * HITS_TO_RECOVER, Residency::InMemory);
+        read(&warmth, COLD_PERIOD * u64::from(HITS_TO_RECOVER), Residency::InMemory);
         assert!(!warmth.is_cold());
     }
 
     #[test]
     fn new_data_is_fetched_where_the_system_cannot_tell() {
-        assert!(Warmth::default().seems_cold(true, || Residency::Unknown));
+        assert!(Warmth::default().seems_cold(4096, true, || Residency::Unknown));
     }
 }

@@ -175,3 +175,8 @@ pub(super) fn populate(map: &memmap2::MmapRaw, offset: usize, len: usize) -> io:
     unsafe { PrefetchVirtualMemory(GetCurrentProcess(), 1, &raw const range, 0) };
     Ok(())
 }
+
+/// The standard library does not give a file's id here, so the time of creation stands in for it.
+pub(super) fn is_same_file(a: &std::fs::Metadata, b: &std::fs::Metadata) -> bool {
+    a.created().ok() == b.created().ok()
+}

@@ -123,9 +123,12 @@ pub(super) fn reopen(file: &File, path: &Path, writable: bool) -> io::Result<Fil
         result => return result,
     }
     let again = options.open(path)?;
-    let (old, new) = (file.metadata()?, again.metadata()?);
-    if (old.dev(), old.ino()) != (new.dev(), new.ino()) {
+    if !is_same_file(&file.metadata()?, &again.metadata()?) {
         return Err(io::Error::other("another file has taken the store's place; open it again"));
     }
     Ok(again)
+}
+
+pub(super) fn is_same_file(a: &fs::Metadata, b: &fs::Metadata) -> bool {
+    (a.dev(), a.ino()) == (b.dev(), b.ino())
 }

@@ -1,0 +1,119 @@
+//! The free extents: holes, which never touch each other, and the endless tail after the last used byte.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::freed_twice;
+use crate::format::header::DATA_START;
+use crate::format::{Extent, page_ceil, page_floor};
+use crate::{Error, Result};
+
+pub(super) struct FreeSet {
+    /// Each hole's start and end.
+    holes: BTreeMap<u64, u64>,
+    /// The whole pages of each hole that has any: their length and start.
+    by_size: BTreeSet<(u64, u64)>,
+    bytes: u64,
+    tail: u64,
+}
+
+impl Default for FreeSet {
+    fn default() -> Self {
+        Self { holes: BTreeMap::new(), by_size: BTreeSet::new(), bytes: 0, tail: DATA_START }
+    }
+}
+
+fn whole_pages(start: u64, end: u64) -> Option<(u64, u64)> {
+    let (start, end) = (page_ceil(start), page_floor(end));
+    (start < end).then(|| (end - start, start))
+}
+
+impl FreeSet {
+    pub(super) fn tail(&self) -> u64 {
+        self.tail
+    }
+
+    /// The bytes in holes.
+    pub(super) fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.holes.len()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = Extent> {
+        self.holes.iter().map(|(&start, &end)| Extent::between(start, end))
+    }
+
+    /// The last hole that starts before `offset`.
+    pub(super) fn hole_before(&self, offset: u64) -> Option<Extent> {
+        self.holes.range(..offset).next_back().map(|(&start, &end)| Extent::between(start, end))
+    }
+
+    pub(super) fn contains(&self, extent: Extent) -> bool {
+        self.hole_before(extent.offset + 1).is_some_and(|hole| hole.end() >= extent.end())
+    }
+
+    pub(super) fn overlaps(&self, extent: Extent) -> bool {
+        extent.end() > self.tail
+            || self.hole_before(extent.end()).is_some_and(|hole| hole.end() > extent.offset)
+    }
+
+    /// The smallest hole with `wish` bytes of whole pages, or else the largest, if it has `len`.
+    pub(super) fn find_hole(&self, len: u64, wish: u64) -> Option<u64> {
+        let &(largest, _) = self.by_size.last().filter(|&&(largest, _)| largest >= len)?;
+        self.by_size.range((wish.clamp(len, largest), 0)..).next().map(|&(_, start)| start)
+    }
+
+    pub(super) fn take(&mut self, extent: Extent) -> Result<()> {
+        if extent.offset >= self.tail {
+            self.insert(self.tail, extent.offset);
+            self.tail = extent.end();
+            return Ok(());
+        }
+        let hole = self.hole_before(extent.offset + 1).filter(|hole| hole.end() >= extent.end());
+        let hole = hole.ok_or_else(|| Error::corrupt(format!("{extent} are taken twice")))?;
+        self.remove(hole.offset, hole.end());
+        self.insert(hole.offset, extent.offset);
+        self.insert(extent.end(), hole.end());
+        Ok(())
+    }
+
+    pub(super) fn give(&mut self, extent: Extent) -> Result<()> {
+        let (mut start, mut end) = (extent.offset, extent.end());
+        let before = self.hole_before(end);
+        if end > self.tail || before.is_some_and(|hole| hole.end() > start) {
+            return Err(freed_twice(extent));
+        }
+        if let Some(hole) = before.filter(|hole| hole.end() == start) {
+            self.remove(hole.offset, hole.end());
+            start = hole.offset;
+        }
+        if let Some(&after) = self.holes.get(&end) {
+            self.remove(end, after);
+            end = after;
+        }
+        if end == self.tail {
+            self.tail = start;
+        } else {
+            self.insert(start, end);
+        }
+        Ok(())
+    }
+
+    fn insert(&mut self, start: u64, end: u64) {
+        if start < end {
+            self.holes.insert(start, end);
+            self.by_size.extend(whole_pages(start, end));
+            self.bytes += end - start;
+        }
+    }
+
+    fn remove(&mut self, start: u64, end: u64) {
+        self.holes.remove(&start);
+        if let Some(pages) = whole_pages(start, end) {
+            self.by_size.remove(&pages);
+        }
+        self.bytes -= end - start;
+    }
+}

@@ -1,0 +1,130 @@
+//! Which bytes of the file are free, and which are held back for whom.
+//!
+//! Every byte of the data area is in use, *held* or *free*. An extent born in commit *b* and
+//! dropped in commit *d* is held while some pinned commit *p* has *b* <= *p* < *d*. Only whole free
+//! pages are handed out, so a write never shares a page with committed data.
+
+mod free;
+mod held;
+mod log;
+
+use free::FreeSet;
+use held::HeldSet;
+
+use crate::format::space_log::Change;
+use crate::format::{BlobPtr, Commit, Extent, page_ceil};
+use crate::{Error, Result};
+
+/// The space as of one commit, and what the open transaction has done to it.
+#[derive(Default)]
+pub(crate) struct Space {
+    free: FreeSet,
+    held: HeldSet,
+    /// The log segments that describe that commit, oldest first, and the bytes that they take.
+    log: Vec<BlobPtr>,
+    log_bytes: u64,
+    /// Set when the log on disk is of no use, so that the next commit must start a new one.
+    log_is_lost: bool,
+    /// The transaction's takes and gives, which are already applied, in order.
+    journal: Vec<Change>,
+    /// Committed extents that the transaction has dropped, with their births.
+    dropped: Vec<(Extent, Commit)>,
+}
+
+impl Space {
+    /// The page from which everything is free.
+    pub(crate) fn end(&self) -> u64 {
+        page_ceil(self.free.tail())
+    }
+
+    /// The free bytes before [`Self::end`].
+    pub(crate) fn free_bytes(&self) -> u64 {
+        self.free.bytes() + self.end() - self.free.tail()
+    }
+
+    pub(crate) fn held_bytes(&self) -> u64 {
+        self.held.bytes()
+    }
+
+    /// Every extent that is free or held. The last of the free ones ends at [`Self::end`].
+    pub(crate) fn unused(&self) -> impl Iterator<Item = Extent> {
+        let last = Extent::between(self.free.tail(), self.end());
+        self.free.iter().chain([last]).chain(self.held.iter().map(|held| held.extent))
+    }
+
+    /// Frees what none of the `pinned` commits, which are in order, can see.
+    pub(crate) fn reclaim(&mut self, pinned: &[Commit]) -> Result<()> {
+        self.held.release_unpinned(pinned, |extent| self.free.give(extent))
+    }
+
+    /// Where to put `len` bytes of whole pages, at the start of a run that may grow to `wish` bytes.
+    pub(crate) fn find(&self, len: u64, wish: u64) -> u64 {
+        self.free.find_hole(len, wish).unwrap_or_else(|| self.end())
+    }
+
+    /// Whether a run should go on into `pages`, rather than move to a place with room for `len` bytes.
+    pub(crate) fn can_extend(&self, pages: Extent, len: u64) -> bool {
+        if pages.offset >= self.free.tail() {
+            self.free.find_hole(len, len).is_none()
+        } else {
+            self.free.contains(pages)
+        }
+    }
+
+    pub(crate) fn take(&mut self, pages: Extent) -> Result<()> {
+        self.free.take(pages)?;
+        match self.journal.last_mut() {
+            Some(Change::Take(last)) if last.end() == pages.offset => last.len += pages.len,
+            _ => self.journal.push(Change::Take(pages)),
+        }
+        Ok(())
+    }
+
+    /// Frees at once what this transaction took and does not need.
+    pub(crate) fn give(&mut self, extent: Extent) -> Result<()> {
+        if extent.len > 0 {
+            self.free.give(extent)?;
+            self.journal.push(Change::Give(extent));
+        }
+        Ok(())
+    }
+
+    /// Notes that the coming commit does without an extent that an earlier one wrote.
+    pub(crate) fn drop_committed(&mut self, extent: Extent, birth: Commit) {
+        self.dropped.push((extent, birth));
+    }
+
+    /// Undoes the transaction.
+    pub(crate) fn roll_back(&mut self) -> Result<()> {
+        self.dropped = Vec::new();
+        std::mem::take(&mut self.journal).into_iter().rev().try_for_each(|change| match change {
+            Change::Take(extent) => self.free.give(extent),
+            Change::Give(extent) => self.free.take(extent),
+            Change::Hold { .. } => Ok(()),
+        })
+    }
+
+    fn apply(&mut self, change: Change) -> Result<()> {
+        match change {
+            Change::Take(extent) => {
+                // The writer that took it saw no pin on it, and pins never return to old commits.
+                while let Some(released) = self.held.remove_overlapping(extent) {
+                    self.free.give(released)?;
+                }
+                self.free.take(extent)
+            }
+            Change::Give(extent) if !self.held.overlaps(extent) => self.free.give(extent),
+            Change::Hold { extent, birth, death }
+                if !self.held.overlaps(extent) && !self.free.overlaps(extent) =>
+            {
+                self.held.insert(extent, birth, death);
+                Ok(())
+            }
+            Change::Give(extent) | Change::Hold { extent, .. } => Err(freed_twice(extent)),
+        }
+    }
+}
+
+fn freed_twice(extent: Extent) -> Error {
+    Error::corrupt(format!("{extent} are freed twice"))
+}

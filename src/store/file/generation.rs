@@ -1,0 +1,71 @@
+//! Growth. A map is never resized: a larger one is published beside it, and each *generation*
+//! lives until the last snapshot that uses it ends. So growth waits for no reader and moves no byte.
+
+use std::sync::Arc;
+
+use super::verified::Verified;
+use crate::os::sync::{Mutex, take_inherited};
+use crate::os::{DataFile, Map};
+use crate::{Error, ErrorKind, Result};
+
+pub(crate) struct Generation {
+    pub(crate) map: Map,
+    /// Sized for this map, so a larger generation verifies its data again.
+    pub(crate) verified: Verified,
+}
+
+impl Generation {
+    pub(super) fn new(data: &DataFile, len: u64) -> Result<Self> {
+        let map = data
+            .map(len)
+            .map_err(|error| Error::io(format_args!("map {len} bytes of the file"), error))?;
+        let verified = Verified::new(len)
+            .ok_or_else(|| Error::new(ErrorKind::OutOfMemory, "out of memory"))?;
+        Ok(Self { map, verified })
+    }
+}
+
+pub(super) struct Generations<G = Generation> {
+    /// The resize lock, around the newest generation and its length. It covers a swap, never a read.
+    newest: Mutex<Option<(u64, Arc<G>)>>,
+}
+
+impl<G> Generations<G> {
+    pub(super) fn new() -> Self {
+        Self { newest: Mutex::new(None) }
+    }
+
+    /// A generation of at least `needed` bytes. If `map` must make one, it tries `wished` bytes first.
+    pub(super) fn covering(
+        &self,
+        needed: u64,
+        wished: impl FnOnce() -> u64,
+        map: impl Fn(u64) -> Result<G>,
+    ) -> Result<Arc<G>> {
+        let mut newest = self.newest.lock();
+        if let Some((_, generation)) = newest.as_ref().filter(|(len, _)| *len >= needed) {
+            return Ok(generation.clone());
+        }
+        let attempt = |len| map(len).map(|generation| (len, Arc::new(generation)));
+        let (len, generation) = attempt(wished()).or_else(|_| {
+            // Address space is short, so give up the old map's share of it and ask for no spare.
+            *newest = None;
+            attempt(needed)
+        })?;
+        let old = newest.replace((len, generation.clone()));
+        // Unmapping is slow, and must not hold up others.
+        drop(newest);
+        drop(old);
+        Ok(generation)
+    }
+
+    pub(super) fn release(&self) {
+        let old = self.newest.lock().take();
+        drop(old);
+    }
+
+    /// A forked child keeps the parent's generation, under a lock of its own.
+    pub(super) fn inherit(&self) -> Self {
+        Self { newest: Mutex::new(take_inherited(&self.newest)) }
+    }
+}

@@ -1,0 +1,169 @@
+//! An open store file, shared by a handle, its snapshots and its write transaction.
+
+mod generation;
+mod pin;
+mod verified;
+
+use std::any::Any;
+use std::path::Path;
+use std::sync::{Arc, OnceLock, Weak};
+
+pub(super) use generation::Generation;
+use generation::Generations;
+pub(super) use pin::Pin;
+pub(super) use verified::Mark;
+
+use super::{Options, Verify};
+use crate::format::Commit;
+use crate::format::header::{DATA_START, SYNC_FLAGS};
+use crate::format::root::{CommitId, ROOT_LEN, ROOT_WORDS, Root, Slot, Slots};
+use crate::os::sync::Mutex;
+use crate::os::{self, DataFile, PerProcess};
+use crate::{Error, Result};
+
+pub(crate) struct StoreFile {
+    pub(super) data: DataFile,
+    pub(super) store_id: u128,
+    pub(super) verify: Verify,
+    /// A map of the header alone, which never has to grow.
+    pub(super) header: Arc<Generation>,
+    has_locks: bool,
+    /// Deferred commits that failed verification when the file was opened.
+    rejected: OnceLock<Vec<CommitId>>,
+    local: PerProcess<Local>,
+}
+
+/// The part that a forked child starts afresh.
+struct Local {
+    generations: Generations,
+    /// The commits in use, if the file system cannot keep that list for us.
+    unlocked_pins: Mutex<Vec<Weak<Commit>>>,
+    shared: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
+}
+
+impl Local {
+    fn new(generations: Generations) -> Self {
+        Self { generations, unlocked_pins: Mutex::default(), shared: Mutex::default() }
+    }
+}
+
+impl StoreFile {
+    /// The file is known to be as long as its header.
+    pub(super) fn new(data: DataFile, store_id: u128, options: &Options) -> Result<Self> {
+        Ok(Self {
+            header: Arc::new(Generation::new(&data, DATA_START)?),
+            has_locks: !options.without_locks && pin::locks_work(&data)?,
+            data,
+            store_id,
+            verify: options.verify,
+            rejected: OnceLock::new(),
+            local: PerProcess::new(Local::new(Generations::new())),
+        })
+    }
+
+    fn local(&self) -> &Local {
+        self.local.get(|parent| Local::new(parent.generations.inherit()))
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        self.data.path()
+    }
+
+    /// Makes an error name this file.
+    #[inline]
+    pub(super) fn named<T>(&self, result: Result<T>) -> Result<T> {
+        result.map_err(|error| error.in_file(self.path()))
+    }
+
+    pub(super) fn has_locks(&self) -> bool {
+        self.has_locks
+    }
+
+    pub(super) fn len(&self) -> Result<u64> {
+        self.data.len().map_err(|error| Error::io("measure the file", error))
+    }
+
+    /// A map of at least the first `len` bytes, which the file has.
+    pub(super) fn map_covering(&self, len: u64) -> Result<Arc<Generation>> {
+        let map = |len| Generation::new(&self.data, len);
+        self.local().generations.covering(len, || os::map_ahead(len), map)
+    }
+
+    /// Lets go of the current map, which stays for as long as others hold it.
+    pub(super) fn release_map(&self) {
+        self.local().generations.release();
+    }
+
+    /// A number that changes whenever a slot does, as long as no slot is half written.
+    #[inline]
+    pub(super) fn stamp(&self) -> u64 {
+        stamp_of(Slot::ALL.map(|slot| self.header.map.live_word(slot.offset())))
+    }
+
+    pub(super) fn slots(&self) -> Slots {
+        self.stamped_slots().0
+    }
+
+    /// The slots, and their stamp if it can be relied on.
+    pub(super) fn stamped_slots(&self) -> (Slots, Option<u64>) {
+        let copy = || -> [[u64; ROOT_WORDS]; 4] {
+            Slot::ALL.map(|slot| {
+                std::array::from_fn(|word| {
+                    self.header.map.live_word(slot.offset() + word as u64 * 8)
+                })
+            })
+        };
+        // A writer may be at work. Two passes that agree show the slots as they were at one moment.
+        let mut words = copy();
+        loop {
+            let again = copy();
+            if again == words {
+                break;
+            }
+            words = again;
+        }
+        let decode = |words| Root::decode(&bytemuck::cast::<_, [u8; ROOT_LEN]>(words));
+        let slots =
+            Slots(words.map(|words| decode(words).filter(|root| root.store_id == self.store_id)));
+        // A half-written slot may already begin with the checksum that it will have when it is whole.
+        let whole = slots.0.iter().all(Option::is_some);
+        (slots, whole.then(|| stamp_of(words.map(|words| words[0]))))
+    }
+
+    /// The commit that stands, as far as this handle knows.
+    pub(super) fn newest_in(&self, slots: &Slots) -> Result<Root> {
+        let newest = slots.newest(self.rejected.get().map_or(&[], Vec::as_slice));
+        newest.copied().ok_or_else(|| {
+            Error::corrupt("both copies of the root are damaged; restore the file from a backup")
+        })
+    }
+
+    /// Remembers deferred commits that cannot be trusted. Returns false if it has done so before.
+    pub(super) fn reject(&self, commits: Vec<CommitId>) -> bool {
+        self.rejected.set(commits).is_ok()
+    }
+
+    pub(super) fn rolled_back(&self) -> bool {
+        self.rejected.get().is_some()
+    }
+
+    pub(super) fn sync_flags(&self) -> u64 {
+        self.header.map.live_word(SYNC_FLAGS)
+    }
+
+    /// This handle's one `T` in this process, for the layers above the store.
+    pub(super) fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        let mut shared = self.local().shared.lock();
+        shared.iter().find_map(|any| any.clone().downcast().ok()).unwrap_or_else(|| {
+            let new = Arc::new(T::default());
+            shared.push(new.clone());
+            new
+        })
+    }
+}
+
+/// Never zero, so that zero can stand for no stamp.
+#[inline]
+fn stamp_of([a, b, c, d]: [u64; 4]) -> u64 {
+    (a ^ b.rotate_left(13)).wrapping_add(c.rotate_left(29) ^ d.rotate_left(43)) | 1
+}

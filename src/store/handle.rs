@@ -1,0 +1,76 @@
+//! What the clones of a [`Store`](super::Store) share.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use super::cached::Cached;
+use super::file::StoreFile;
+use super::options::Tuning;
+use super::write::{Gate, WriterState};
+use super::{Durability, Options, Snapshot};
+use crate::os::PerProcess;
+use crate::{ErrorKind, Result};
+
+pub(super) struct Handle {
+    pub(super) file: Arc<StoreFile>,
+    pub(super) durability: Durability,
+    pub(super) tuning: Tuning,
+    /// Why this handle may not write.
+    pub(super) refusal: Option<(ErrorKind, &'static str)>,
+    /// Set for good when a sync fails.
+    pub(super) poisoned: AtomicBool,
+    local: PerProcess<Local>,
+}
+
+/// The part that a forked child starts afresh.
+pub(super) struct Local {
+    snapshot: Cached<Snapshot>,
+    pub(super) writer: Gate<WriterState>,
+    /// Whether a write transaction has begun since the last close, and whether one was left unsynced.
+    pub(super) wrote: AtomicBool,
+    pub(super) deferred: AtomicBool,
+}
+
+impl Local {
+    fn new(snapshot: Cached<Snapshot>) -> Self {
+        Self {
+            snapshot,
+            writer: Gate::new(WriterState::default()),
+            wrote: AtomicBool::new(false),
+            deferred: AtomicBool::new(false),
+        }
+    }
+}
+
+impl Handle {
+    pub(super) fn new(
+        file: Arc<StoreFile>,
+        options: &Options,
+        refusal: Option<(ErrorKind, &'static str)>,
+    ) -> Self {
+        Self {
+            file,
+            durability: options.durability,
+            tuning: options.tuning,
+            refusal,
+            poisoned: AtomicBool::new(false),
+            local: PerProcess::new(Local::new(Cached::new())),
+        }
+    }
+
+    #[inline]
+    pub(super) fn local(&self) -> &Local {
+        self.local.get(|parent| Local::new(parent.snapshot.inherit()))
+    }
+
+    #[inline]
+    pub(super) fn newest(&self) -> Result<Snapshot> {
+        self.local()
+            .snapshot
+            .get(Snapshot::is_newest, || self.file.named(Snapshot::newest(&self.file)))
+    }
+
+    pub(super) fn release(&self) {
+        self.local().snapshot.clear();
+    }
+}

@@ -1,0 +1,133 @@
+//! Creating a store, and deciding whether a file can be opened as one and at which commit.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::file::{Pin, StoreFile};
+use super::handle::Handle;
+use super::upkeep::verify_deferred;
+use super::{Options, Owner, Store};
+use crate::format::header::{self, DATA_START, IDENTITY_LEN, Identity};
+use crate::format::root::{ROOT_LEN, Root, Slot};
+use crate::os::{self, DataFile};
+use crate::{Error, ErrorKind, Result};
+
+/// The file's name in LMDB's directory layout, which programs that came from LMDB keep.
+const NAME_IN_DIRECTORY: &str = "data.mdb";
+
+pub(super) fn open(options: &Options, path: &Path) -> Result<Store> {
+    let inner = path.join(NAME_IN_DIRECTORY);
+    let path = if inner.is_file() { &inner } else { path };
+    open_file(options, path).map_err(|error| error.in_file(path))
+}
+
+fn open_file(options: &Options, path: &Path) -> Result<Store> {
+    let read_only = options.read_only || options.allow_truncated;
+    if read_only && (options.create || options.create_new) {
+        return Err(Error::new(
+            ErrorKind::InvalidInput,
+            "a store cannot be both created and opened read-only",
+        ));
+    }
+    if path.is_dir() {
+        return Err(Error::new(
+            ErrorKind::NotAStore,
+            "not a Chunkwell store: it is a directory, and a store is one file",
+        ));
+    }
+    if options.create_new || (options.create && !path.exists()) {
+        create(options, path)?;
+    }
+
+    let mut refusal = read_only
+        .then_some((ErrorKind::ReadOnly, "the store was opened read-only; open it for writing"));
+    let data = match DataFile::open(path, !read_only, options.disk.clone()) {
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem
+            ) =>
+        {
+            refusal.get_or_insert((
+                ErrorKind::PermissionDenied,
+                "this user may read the file but not write it",
+            ));
+            DataFile::open(path, false, options.disk.clone())
+        }
+        result => result,
+    };
+    let data = data.map_err(|error| Error::io("open the store", error))?;
+    let identity = identify(&data, options.allow_truncated)?;
+    let file = Arc::new(StoreFile::new(data, identity.store_id, options)?);
+    if identity.write_flags != 0 {
+        refusal.get_or_insert((
+            ErrorKind::Unsupported,
+            "writing the store needs a newer version; upgrade Chunkwell",
+        ));
+    }
+    if !file.has_locks() && !options.without_locks {
+        let remedy = "this file system has no locks, which keep a writer from harming others; move the store, \
+                      or open it with the `without_locks` option while nothing else has it open";
+        refusal.get_or_insert((ErrorKind::NoLocks, remedy));
+    }
+    settle(&file, options)?;
+    Ok(Store(Arc::new(Owner(Arc::new(Handle::new(file, options, refusal))))))
+}
+
+fn create(options: &Options, path: &Path) -> Result<()> {
+    let root = Root::first(u128::from(os::random()) << 64 | u128::from(os::random()), os::random());
+    match os::create_whole(&*options.disk, path, &header::new_file(&root)) {
+        // Whoever loses a race to create the store opens the winner's.
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists && !options.create_new => Ok(()),
+        result => result.map_err(|error| Error::io("create the store", error)),
+    }
+}
+
+fn identify(data: &DataFile, allow_damage: bool) -> Result<Identity> {
+    let unreadable = |error| Error::io("read the header", error);
+    let len = data.len().map_err(unreadable)?;
+    let mut header = vec![0; len.min(DATA_START) as usize];
+    data.read_exact_at(&mut header, 0).map_err(unreadable)?;
+    let identity =
+        Identity::decode(&header[..header.len().min(IDENTITY_LEN)]).or_else(|error| {
+            // Every root carries the store's id too.
+            let mut roots = Slot::ALL.iter().filter_map(|slot| {
+                Root::decode(header.get(slot.offset() as usize..)?.get(..ROOT_LEN)?)
+            });
+            let root =
+                roots.next().filter(|_| allow_damage && error.kind() != ErrorKind::Unsupported);
+            root.map(|root| Identity { store_id: root.store_id, write_flags: 0 }).ok_or(error)
+        })?;
+    if len < DATA_START { Err(header::cut_short(len, DATA_START)) } else { Ok(identity) }
+}
+
+/// Decides which commit stands. A deferred one may have met a power cut, so it must prove itself.
+fn settle(file: &Arc<StoreFile>, options: &Options) -> Result<()> {
+    loop {
+        let (root, _claim) = Pin::claim_newest(file)?;
+        let len = file.len()?;
+        let outcome = match () {
+            () if len < root.end && !options.allow_truncated => {
+                Err(header::cut_short(len, root.end))
+            }
+            #[cfg(feature = "testing")]
+            () if options.tuning.trust_deferred_roots => Ok(()),
+            () if root.is_deferred() => verify_deferred(file, &root, |_| Ok(())),
+            () => Ok(()),
+        };
+        match outcome {
+            Err(error) if error.kind() == ErrorKind::Corruption => {
+                let slots = file.slots();
+                if file.newest_in(&slots)?.id != root.id {
+                    // A writer has moved on meanwhile, and may have trimmed the file.
+                } else if !root.is_deferred()
+                    || !file.reject(slots.deferred().map(|root| root.id).collect())
+                {
+                    return Err(error);
+                }
+            }
+            outcome => return outcome,
+        }
+    }
+}

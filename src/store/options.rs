@@ -1,0 +1,181 @@
+//! The choices made when a store is opened.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Store;
+use crate::Result;
+use crate::os::{Disk, RealDisk};
+
+/// When a commit reaches the disk. Either way it is atomic, and visible to all at once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Durability {
+    /// Before the commit returns.
+    #[default]
+    Durable,
+    /// At the next durable commit, [`Store::sync`] or close, or after 128 MiB of such commits.
+    /// Until then it survives a killed process, but a power cut may undo it.
+    Deferred,
+}
+
+/// When data is compared with its checksum.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Verify {
+    /// The first time that this handle reads it.
+    #[default]
+    Once,
+    /// At every read, which also catches damage done while the store is open.
+    Always,
+    /// Never. Damage can then give wrong bytes, though still no crash.
+    Never,
+}
+
+/// How to open a store.
+///
+/// ```no_run
+/// use chunkwell::{Store, Verify};
+/// let store = Store::options().read_only(true).verify(Verify::Always).open("data.cw")?;
+/// # Ok::<(), chunkwell::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+#[expect(clippy::struct_excessive_bools, reason = "each is an independent option")]
+pub struct Options {
+    pub(super) read_only: bool,
+    pub(super) create: bool,
+    pub(super) create_new: bool,
+    pub(super) without_locks: bool,
+    pub(super) allow_truncated: bool,
+    pub(super) verify: Verify,
+    pub(super) durability: Durability,
+    pub(super) disk: Arc<dyn Disk>,
+    pub(super) tuning: Tuning,
+}
+
+impl Options {
+    /// The defaults: an existing store, checksums verified once, durable commits.
+    pub fn new() -> Self {
+        Self {
+            read_only: false,
+            create: false,
+            create_new: false,
+            without_locks: false,
+            allow_truncated: false,
+            verify: Verify::default(),
+            durability: Durability::default(),
+            disk: Arc::new(RealDisk),
+            tuning: Tuning::default(),
+        }
+    }
+
+    /// Refuses every write.
+    pub fn read_only(self, read_only: bool) -> Self {
+        Self { read_only, ..self }
+    }
+
+    /// Creates the store if there is no such file.
+    pub fn create(self, create: bool) -> Self {
+        Self { create, ..self }
+    }
+
+    /// Creates the store, and fails if the file exists.
+    pub fn create_new(self, create_new: bool) -> Self {
+        Self { create_new, ..self }
+    }
+
+    /// When to verify checksums.
+    pub fn verify(self, verify: Verify) -> Self {
+        Self { verify, ..self }
+    }
+
+    /// What [`WriteTxn::commit`](crate::WriteTxn::commit) does.
+    pub fn durability(self, durability: Durability) -> Self {
+        Self { durability, ..self }
+    }
+
+    /// Takes no locks, so that a file system that has none can be written.
+    ///
+    /// While such a handle writes, no other handle may have the file open, in any process. Nothing
+    /// can check that, and breaking it damages the store.
+    pub fn without_locks(self, without_locks: bool) -> Self {
+        Self { without_locks, ..self }
+    }
+
+    /// Opens, for reading only, a file that is cut short or whose first page is damaged, so that
+    /// it can be checked and salvaged.
+    pub fn allow_truncated(self, allow_truncated: bool) -> Self {
+        Self { allow_truncated, ..self }
+    }
+
+    /// Opens the store at `path`. A directory stands for the file `data.mdb` in it, if there is one.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Store> {
+        super::open::open(self, path.as_ref())
+    }
+
+    /// Puts a simulated disk under the store.
+    #[cfg(feature = "testing")]
+    #[doc(hidden)]
+    pub fn disk(self, disk: Arc<dyn Disk>) -> Self {
+        Self { disk, ..self }
+    }
+
+    /// Changes the budgets, so that a small test reaches them.
+    #[cfg(feature = "testing")]
+    #[doc(hidden)]
+    pub fn tuning(self, tuning: Tuning) -> Self {
+        Self { tuning, ..self }
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("read_only", &self.read_only)
+            .field("create", &self.create)
+            .field("create_new", &self.create_new)
+            .field("without_locks", &self.without_locks)
+            .field("allow_truncated", &self.allow_truncated)
+            .field("verify", &self.verify)
+            .field("durability", &self.durability)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The writer's budgets.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(feature = "testing"), allow(unreachable_pub))]
+pub struct Tuning {
+    /// A transaction with more dirty nodes than this writes them out.
+    pub dirty_nodes: usize,
+    /// Small writes are gathered until there are this many bytes.
+    pub write_buffer_bytes: usize,
+    /// A deferred commit that would leave more than this unsynced is made durable.
+    pub unsynced_bytes: u64,
+    /// The file grows by at least this much, and a free end of this size is worth a commit to trim.
+    pub growth_bytes: u64,
+    /// Breaks recovery on purpose, to show that the crash tests notice.
+    #[cfg(feature = "testing")]
+    pub trust_deferred_roots: bool,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            dirty_nodes: 64 << 10,
+            write_buffer_bytes: 512 << 10,
+            unsynced_bytes: 128 << 20,
+            growth_bytes: 64 << 10,
+            #[cfg(feature = "testing")]
+            trust_deferred_roots: false,
+        }
+    }
+}

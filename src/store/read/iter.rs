@@ -1,0 +1,117 @@
+//! Iterators over a range of a table.
+
+use std::fmt;
+use std::iter::FusedIterator;
+use std::ops::Range;
+
+use super::scan::{Direction, Route, Scan};
+use super::{Pair, Table, Value};
+use crate::{Error, Result};
+
+/// The keys and values of a range, in key order from either end. It reads ahead as it goes.
+///
+/// An error is the last item: it never skips what it could not read.
+#[must_use]
+pub struct Iter<'a> {
+    table: Table<'a>,
+    left: Range<u64>,
+    front: Scan<'a>,
+    back: Scan<'a>,
+    /// Met while finding the range.
+    error: Option<Error>,
+}
+
+impl<'a> Iter<'a> {
+    pub(super) fn new(table: Table<'a>, ordinals: Result<Range<u64>>) -> Self {
+        let (left, error) = match ordinals {
+            Ok(ordinals) => (ordinals, None),
+            Err(error) => (0..0, Some(error)),
+        };
+        let scan = |first, direction| {
+            Scan::new(table, Route { first, steps: left.end - left.start, direction })
+        };
+        let (front, back) = (
+            scan(left.start, Direction::Forward),
+            scan(left.end.saturating_sub(1), Direction::Backward),
+        );
+        Self { table, left, front, back, error }
+    }
+
+    /// Only the keys, which leaves the values' pages unread.
+    pub fn keys(self) -> Keys<'a> {
+        Keys(self)
+    }
+
+    /// Each entry as a [`Value`], prefetched but not yet read.
+    pub fn found(self) -> Found<'a> {
+        Found(self)
+    }
+
+    #[inline]
+    fn step<T>(
+        &mut self,
+        direction: Direction,
+        read: impl FnOnce(&mut Scan<'a>) -> Result<T>,
+    ) -> Option<Result<T>> {
+        let (ordinal, scan) = match direction {
+            Direction::Forward => (self.left.next(), &mut self.front),
+            Direction::Backward => (self.left.next_back(), &mut self.back),
+        };
+        if ordinal.is_none() {
+            return self.error.take().map(Err);
+        }
+        Some(read(scan).map_err(|error| {
+            self.left = 0..0;
+            error.in_file(self.table.source.file.path())
+        }))
+    }
+}
+
+/// The keys of a range, from [`Iter::keys`].
+#[derive(Debug)]
+#[must_use]
+pub struct Keys<'a>(Iter<'a>);
+
+/// The entries of a range with their values unread, from [`Iter::found`].
+#[derive(Debug)]
+#[must_use]
+pub struct Found<'a>(Iter<'a>);
+
+macro_rules! iterator {
+    ($name:ident $(.$inner:tt)?, $item:ty, $read:expr) => {
+        impl<'a> Iterator for $name<'a> {
+            type Item = Result<$item>;
+
+            #[inline]
+            fn next(&mut self) -> Option<Self::Item> {
+                self$(.$inner)?.step(Direction::Forward, $read)
+            }
+
+            /// An error may end it early, so the lower bound is at most one.
+            fn size_hint(&self) -> (usize, Option<usize>) {
+                let Iter { left, error, .. } = &self$(.$inner)?;
+                let most = (left.end - left.start) as usize + usize::from(error.is_some());
+                (most.min(1), Some(most))
+            }
+        }
+
+        impl DoubleEndedIterator for $name<'_> {
+            #[inline]
+            fn next_back(&mut self) -> Option<Self::Item> {
+                self$(.$inner)?.step(Direction::Backward, $read)
+            }
+        }
+
+        impl FusedIterator for $name<'_> {}
+    };
+}
+
+iterator!(Iter, Pair<'a>, |scan| scan.next_value()?.fetched_pair());
+iterator!(Keys.0, &'a [u8], |scan| Ok(scan.next_cell()?.key));
+iterator!(Found.0, Value<'a>, Scan::next_value);
+
+impl fmt::Debug for Iter<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Iter").field("left", &self.left).finish_non_exhaustive()
+    }
+}

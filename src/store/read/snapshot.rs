@@ -1,0 +1,208 @@
+//! A snapshot: one commit, pinned, with a map that covers it.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::source::Source;
+use super::{Catalog, Table, forward_reads};
+use crate::format::NodePtr;
+use crate::format::root::Root;
+use crate::os::Process;
+use crate::store::Kind;
+use crate::store::file::{Pin, StoreFile};
+use crate::{Error, ErrorKind, Result};
+
+/// The store as it was at one commit, whatever is written afterwards. Its read calls are those of
+/// the main table.
+///
+/// It is cheap to clone, outlives its [`Store`](crate::Store), and can be used in a forked child.
+/// While it lives, that commit's space is not reused, and one file descriptor stays open.
+#[derive(Clone)]
+pub struct Snapshot(Arc<Pinned>);
+
+struct Pinned {
+    source: Source,
+    root: Root,
+    /// What the root slots looked like when this was last known to be the newest commit.
+    stamp: AtomicU64,
+    process: Process,
+    _pin: Pin,
+}
+
+impl Snapshot {
+    pub(in crate::store) fn newest(file: &Arc<StoreFile>) -> Result<Self> {
+        let (root, pin) = Pin::claim_newest(file)?;
+        Self::confirm(file, root, pin)
+    }
+
+    pub(in crate::store) fn from_token(file: &Arc<StoreFile>, token: &[u8]) -> Result<Self> {
+        let root = Root::decode(token)
+            .ok_or_else(|| Error::new(ErrorKind::InvalidInput, "this is not a snapshot's token"))?;
+        if root.store_id != file.store_id {
+            return Err(Error::new(
+                ErrorKind::Expired,
+                "the snapshot is of another store, which this file may have replaced",
+            ));
+        }
+        let pin = Pin::claim(file, root.id.number)?;
+        if file.newest_in(&file.slots())?.id == root.id
+            || pin.is_confirmed_by_another(file, root.id)?
+        {
+            return Self::confirm(file, root, pin);
+        }
+        let message = format!(
+            "the snapshot of commit {} has expired: the store has changed and nobody holds it; \
+             keep the original alive until its copies are open",
+            root.id.number.0
+        );
+        Err(Error::new(ErrorKind::Expired, message))
+    }
+
+    fn confirm(file: &Arc<StoreFile>, root: Root, mut pin: Pin) -> Result<Self> {
+        pin.confirm(file, root.id)?;
+        let source = Source::new(file, root.id.number, root.end.min(file.len()?))?;
+        Ok(Self(Arc::new(Pinned {
+            source,
+            root,
+            stamp: AtomicU64::new(0),
+            process: Process::current(),
+            _pin: pin,
+        })))
+    }
+
+    pub(in crate::store) fn root(&self) -> &Root {
+        &self.0.root
+    }
+
+    pub(in crate::store) fn source(&self) -> &Source {
+        &self.0.source
+    }
+
+    /// The main table.
+    #[inline]
+    pub fn as_table(&self) -> Table<'_> {
+        Table { source: &self.0.source, root: self.0.root.main }
+    }
+
+    /// A named table. Fails with [`ErrorKind::NotFound`] if there is none.
+    pub fn table(&self, name: &str) -> Result<Table<'_>> {
+        self.catalog().table(name)
+    }
+
+    /// A named table that keeps this snapshot alive instead of borrowing it.
+    pub fn owned_table(&self, name: &str) -> Result<OwnedTable> {
+        Ok(self.own(self.table(name)?))
+    }
+
+    /// The names of the tables, in order.
+    pub fn table_names(&self) -> Result<Vec<String>> {
+        self.catalog().names(Kind::TABLE, "")
+    }
+
+    /// The commit's number. Later commits have higher ones.
+    pub fn commit_number(&self) -> u64 {
+        self.0.root.id.number.0
+    }
+
+    /// Bytes from which [`Store::read_at`](crate::Store::read_at) makes this snapshot again.
+    pub fn token(&self) -> Vec<u8> {
+        self.0.root.encode().to_vec()
+    }
+
+    /// Whether nothing has been committed since. Always false in a child forked since.
+    #[inline]
+    pub fn is_newest(&self) -> bool {
+        self.0.process.is_current()
+            && (self.0.stamp.load(Relaxed) == self.0.source.file.stamp() || self.restamp())
+    }
+
+    fn restamp(&self) -> bool {
+        let file = &self.0.source.file;
+        let (slots, stamp) = file.stamped_slots();
+        let is_newest = file.newest_in(&slots).is_ok_and(|root| root.id == self.0.root.id);
+        if let (true, Some(stamp)) = (is_newest, stamp) {
+            self.0.stamp.store(stamp, Relaxed);
+        }
+        is_newest
+    }
+
+    /// Whether both show the same commit of the same store.
+    #[inline]
+    pub fn same_as(&self, other: &Self) -> bool {
+        (self.0.root.store_id, self.0.root.id) == (other.0.root.store_id, other.0.root.id)
+    }
+
+    /// The path of the store's file.
+    pub fn path(&self) -> &Path {
+        self.0.source.file.path()
+    }
+
+    pub(crate) fn catalog(&self) -> Catalog<'_> {
+        Catalog { tree: Table { source: &self.0.source, root: self.0.root.catalog }, open: None }
+    }
+
+    pub(crate) fn own(&self, table: Table<'_>) -> OwnedTable {
+        debug_assert!(
+            std::ptr::eq(table.source, &raw const self.0.source),
+            "the table is of another snapshot"
+        );
+        OwnedTable { snapshot: self.clone(), root: table.root }
+    }
+
+    /// The handle's one `T` in this process.
+    pub(crate) fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+        self.0.source.file.shared()
+    }
+}
+
+forward_reads!(Snapshot);
+
+impl fmt::Debug for Snapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Snapshot")
+            .field("path", &self.path())
+            .field("commit", &self.commit_number())
+            .finish()
+    }
+}
+
+/// A table together with its snapshot, to keep in a struct or send to a thread.
+#[derive(Clone)]
+pub struct OwnedTable {
+    snapshot: Snapshot,
+    root: NodePtr,
+}
+
+impl OwnedTable {
+    /// The table, borrowed.
+    #[inline]
+    pub fn as_table(&self) -> Table<'_> {
+        Table { source: self.snapshot.source(), root: self.root }
+    }
+
+    /// The snapshot that it belongs to.
+    #[inline]
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+}
+
+/// The snapshot's main table.
+impl From<Snapshot> for OwnedTable {
+    fn from(snapshot: Snapshot) -> Self {
+        Self { root: snapshot.root().main, snapshot }
+    }
+}
+
+forward_reads!(OwnedTable);
+
+impl fmt::Debug for OwnedTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OwnedTable")
+            .field("snapshot", &self.snapshot)
+            .field("len", &self.len())
+            .finish()
+    }
+}

@@ -1,0 +1,300 @@
+//! The read calls, written once for [`Table`] and forwarded by everything else that reads.
+
+use std::fmt;
+use std::ops::{Bound, Range};
+
+use super::range::starting_with;
+use super::source::Source;
+use super::{Cursor, Iter, KeyRange, Keys, Pair, Value, fetching_ahead};
+use crate::format::{NodePtr, Payload};
+use crate::tree::{self, ByKey, ByOrdinal, Probe};
+use crate::{Error, ErrorKind, Result};
+
+/// One table as a snapshot or write transaction sees it: byte strings, sorted by key.
+///
+/// What it lends borrows from the snapshot or transaction, not from the table.
+#[derive(Clone, Copy)]
+pub struct Table<'a> {
+    pub(crate) source: &'a Source,
+    pub(crate) root: NodePtr,
+}
+
+impl<'a> Table<'a> {
+    /// The number of entries.
+    #[inline]
+    pub fn len(&self) -> u64 {
+        self.root.count
+    }
+
+    /// Whether there are no entries.
+    pub fn is_empty(&self) -> bool {
+        self.root.is_empty()
+    }
+
+    /// Lends the value of `key`.
+    #[inline]
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<&'a [u8]>> {
+        self.get_bytes(key.as_ref())
+    }
+
+    fn get_bytes(&self, key: &[u8]) -> Result<Option<&'a [u8]>> {
+        self.find_one(ByKey(key))?.map(|value| value.bytes()).transpose()
+    }
+
+    /// Lends the values of `keys`, in the order asked. Their cache misses and disk reads overlap.
+    pub fn get_many<K: AsRef<[u8]>>(&self, keys: &[K]) -> Result<Vec<Option<&'a [u8]>>> {
+        self.get_all(&keys.iter().map(AsRef::as_ref).collect::<Vec<_>>())
+    }
+
+    fn get_all(&self, keys: &[&[u8]]) -> Result<Vec<Option<&'a [u8]>>> {
+        self.gather(keys.iter().copied().map(ByKey), |(_, value)| value)
+    }
+
+    /// Lends a range of the value of `key`, cut off at the value's end, and reads little else.
+    pub fn get_part(&self, key: impl AsRef<[u8]>, range: Range<u64>) -> Result<Option<&'a [u8]>> {
+        self.find(key)?.map(|value| value.part(range)).transpose()
+    }
+
+    /// Replaces the contents of `out` with the value of `key`. Returns false, and leaves `out`
+    /// empty, if there is none.
+    pub fn get_into(&self, key: impl AsRef<[u8]>, out: &mut Vec<u8>) -> Result<bool> {
+        let copied =
+            self.find(key).and_then(|found| found.map(|value| copy_out(&value, out)).transpose());
+        if !matches!(copied, Ok(Some(()))) {
+            out.clear();
+        }
+        Ok(self.source.named(copied)?.is_some())
+    }
+
+    /// Whether there is an entry for `key`.
+    pub fn contains(&self, key: impl AsRef<[u8]>) -> Result<bool> {
+        Ok(self.find(key)?.is_some())
+    }
+
+    /// The length of the value of `key`, which is not read.
+    pub fn value_len(&self, key: impl AsRef<[u8]>) -> Result<Option<u64>> {
+        Ok(self.find(key)?.map(|value| value.len()))
+    }
+
+    /// Lends the key and value at position `index` in key order.
+    pub fn nth(&self, index: u64) -> Result<Option<Pair<'a>>> {
+        self.find_nth(index)?.map(|value| Ok((value.key(), value.bytes()?))).transpose()
+    }
+
+    /// Lends the entries at these positions, in the order asked, as [`get_many`](Self::get_many) does.
+    pub fn nth_many(&self, indices: &[u64]) -> Result<Vec<Option<Pair<'a>>>> {
+        self.gather(indices.iter().copied().map(ByOrdinal), |pair| pair)
+    }
+
+    /// How many keys are below `key`: its position, if it is there.
+    pub fn rank(&self, key: impl AsRef<[u8]>) -> Result<u64> {
+        Ok(self.locate(key.as_ref())?.start)
+    }
+
+    /// Starts reading the values of `keys` from the disk, and returns without waiting for them.
+    pub fn prefetch<K: AsRef<[u8]>>(&self, keys: &[K]) -> Result<()> {
+        self.find_many(keys)?.iter().flatten().for_each(Value::prefetch);
+        Ok(())
+    }
+
+    /// The entry for `key`, with its value unread.
+    #[inline]
+    pub fn find(&self, key: impl AsRef<[u8]>) -> Result<Option<Value<'a>>> {
+        self.find_key(key.as_ref())
+    }
+
+    fn find_key(&self, key: &[u8]) -> Result<Option<Value<'a>>> {
+        self.find_one(ByKey(key))
+    }
+
+    /// The entries for `keys`, in the order asked, with their values unread.
+    pub fn find_many<K: AsRef<[u8]>>(&self, keys: &[K]) -> Result<Vec<Option<Value<'a>>>> {
+        self.find_keys(&keys.iter().map(AsRef::as_ref).collect::<Vec<_>>())
+    }
+
+    fn find_keys(&self, keys: &[&[u8]]) -> Result<Vec<Option<Value<'a>>>> {
+        self.find_all(keys.iter().copied().map(ByKey))
+    }
+
+    /// The entry at position `index`, with its value unread.
+    pub fn find_nth(&self, index: u64) -> Result<Option<Value<'a>>> {
+        self.find_one(ByOrdinal(index))
+    }
+
+    /// The entries at these positions, in the order asked, with their values unread.
+    pub fn find_nth_many(&self, indices: &[u64]) -> Result<Vec<Option<Value<'a>>>> {
+        self.find_all(indices.iter().copied().map(ByOrdinal))
+    }
+
+    /// Every entry, in key order.
+    pub fn iter(&self) -> Iter<'a> {
+        self.range(..)
+    }
+
+    /// The entries whose keys are in `range`, in key order.
+    pub fn range(&self, range: impl KeyRange) -> Iter<'a> {
+        Iter::new(*self, self.ordinals(range.bounds()))
+    }
+
+    /// The entries whose keys start with `prefix`, in key order.
+    pub fn prefix(&self, prefix: impl AsRef<[u8]>) -> Iter<'a> {
+        self.range(starting_with(prefix.as_ref()))
+    }
+
+    /// Every key, in order.
+    pub fn keys(&self) -> Keys<'a> {
+        self.iter().keys()
+    }
+
+    /// A cursor that has no position yet.
+    pub fn cursor(&self) -> Cursor<'a> {
+        Cursor::new(*self)
+    }
+
+    /// The position of `key` as a range, which is empty if the key is absent.
+    fn locate(&self, key: &[u8]) -> Result<Range<u64>> {
+        let (rank, exists) = self.source.named(tree::rank(self.source, self.root, key))?;
+        Ok(rank..rank + u64::from(exists))
+    }
+
+    /// The positions of the keys within the bounds.
+    pub(crate) fn ordinals(
+        &self,
+        (start, end): (Bound<&[u8]>, Bound<&[u8]>),
+    ) -> Result<Range<u64>> {
+        let (start, end) = match (start, end) {
+            (Bound::Included(start), Bound::Included(end)) if start == end => {
+                return self.locate(start);
+            }
+            (Bound::Included(start), end) => (self.locate(start)?.start, end),
+            (Bound::Excluded(start), end) => (self.locate(start)?.end, end),
+            (Bound::Unbounded, end) => (0, end),
+        };
+        let end = match end {
+            Bound::Included(end) => self.locate(end)?.end,
+            Bound::Excluded(end) => self.locate(end)?.start,
+            Bound::Unbounded => self.len(),
+        };
+        Ok(start..end.max(start))
+    }
+
+    #[inline]
+    fn find_one(&self, probe: impl Probe) -> Result<Option<Value<'a>>> {
+        let cell = self.source.named(tree::find(self.source, self.root, probe))?;
+        self.source.named(cell.map(|cell| Value::new(self.source, cell)).transpose())
+    }
+
+    fn find_all(
+        &self,
+        probes: impl ExactSizeIterator<Item = impl Probe>,
+    ) -> Result<Vec<Option<Value<'a>>>> {
+        let mut values = vec![None; probes.len()];
+        self.source.named(tree::find_many(self.source, self.root, probes, |position, cell| {
+            values[position] = Some(Value::new(self.source, cell)?);
+            Ok(())
+        }))?;
+        Ok(values)
+    }
+
+    fn gather<T: Copy>(
+        &self,
+        probes: impl ExactSizeIterator<Item = impl Probe>,
+        keep: impl Fn(Pair<'a>) -> T,
+    ) -> Result<Vec<Option<T>>> {
+        let mut results = vec![None; probes.len()];
+        let (mut positions, mut blobs) = (Vec::new(), Vec::new());
+        self.source.named(tree::find_many(self.source, self.root, probes, |position, cell| {
+            if let Payload::Inline(bytes) = cell.value()? {
+                results[position] = Some(keep((cell.key, bytes)));
+            } else {
+                positions.push(position);
+                blobs.push(Value::new(self.source, cell)?);
+            }
+            Ok(())
+        }))?;
+        for (position, blob) in positions.into_iter().zip(fetching_ahead(&blobs)) {
+            results[position] = Some(keep(blob.fetched_pair()?));
+        }
+        Ok(results)
+    }
+}
+
+fn copy_out(value: &Value<'_>, out: &mut Vec<u8>) -> Result<()> {
+    let len = value.len() as usize;
+    out.try_reserve_exact(len.saturating_sub(out.len())).map_err(|_| {
+        Error::new(
+            ErrorKind::OutOfMemory,
+            format!("a value of {len} bytes does not fit in memory; read it in parts"),
+        )
+    })?;
+    out.resize(len, 0);
+    value.read_into(0, out)
+}
+
+impl<'a> IntoIterator for &Table<'a> {
+    type Item = Result<Pair<'a>>;
+    type IntoIter = Iter<'a>;
+
+    fn into_iter(self) -> Iter<'a> {
+        self.iter()
+    }
+}
+
+impl fmt::Debug for Table<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Table").field("len", &self.len()).finish_non_exhaustive()
+    }
+}
+
+/// Gives a type that has `as_table` all the read calls of a [`Table`].
+macro_rules! forward_reads {
+    ($type:ty) => {
+        const _: () = {
+            use $crate::{Cursor, Iter, KeyRange, Keys, Result, Value};
+            impl $type {
+                $crate::store::read::forward_reads! {
+                    @calls
+                    len[]() -> u64;
+                    is_empty[]() -> bool;
+                    get[](key: impl AsRef<[u8]>) -> Result<Option<&[u8]>>;
+                    get_many[K](keys: &[K]) -> Result<Vec<Option<&[u8]>>>;
+                    get_part[](key: impl AsRef<[u8]>, range: std::ops::Range<u64>) -> Result<Option<&[u8]>>;
+                    get_into[](key: impl AsRef<[u8]>, out: &mut Vec<u8>) -> Result<bool>;
+                    contains[](key: impl AsRef<[u8]>) -> Result<bool>;
+                    value_len[](key: impl AsRef<[u8]>) -> Result<Option<u64>>;
+                    nth[](index: u64) -> Result<Option<(&[u8], &[u8])>>;
+                    nth_many[](indices: &[u64]) -> Result<Vec<Option<(&[u8], &[u8])>>>;
+                    rank[](key: impl AsRef<[u8]>) -> Result<u64>;
+                    prefetch[K](keys: &[K]) -> Result<()>;
+                    find[](key: impl AsRef<[u8]>) -> Result<Option<Value<'_>>>;
+                    find_many[K](keys: &[K]) -> Result<Vec<Option<Value<'_>>>>;
+                    find_nth[](index: u64) -> Result<Option<Value<'_>>>;
+                    find_nth_many[](indices: &[u64]) -> Result<Vec<Option<Value<'_>>>>;
+                    iter[]() -> Iter<'_>;
+                    range[](range: impl KeyRange) -> Iter<'_>;
+                    prefix[](prefix: impl AsRef<[u8]>) -> Iter<'_>;
+                    keys[]() -> Keys<'_>;
+                    cursor[]() -> Cursor<'_>;
+                }
+            }
+
+            impl<'i> IntoIterator for &'i $type {
+                type Item = Result<(&'i [u8], &'i [u8])>;
+                type IntoIter = Iter<'i>;
+
+                fn into_iter(self) -> Iter<'i> {
+                    self.iter()
+                }
+            }
+        };
+    };
+    (@calls $($name:ident[$($key:ident)?]($($argument:ident: $kind:ty),*) -> $result:ty;)*) => {$(
+        #[doc = concat!("See [`Table::", stringify!($name), "`](crate::Table::", stringify!($name), ").")]
+        #[inline]
+        pub fn $name<$($key: AsRef<[u8]>)?>(&self, $($argument: $kind),*) -> $result {
+            self.as_table().$name($($argument),*)
+        }
+    )*};
+}
+
+pub(crate) use forward_reads;

@@ -1,0 +1,86 @@
+//! A store that is built under a hidden name, and gets its real one only when it is complete.
+//!
+//! The hidden name follows from the real one, and a lock says whether someone is building there.
+//! So what a killed process leaves behind is cleared away by the next attempt.
+
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::os::{self, RealDisk};
+use crate::store::Store;
+use crate::{Error, ErrorKind, Result};
+
+pub(crate) struct Draft {
+    store: Store,
+    site: Site,
+    destination: PathBuf,
+}
+
+/// The hidden files, which go when this does.
+struct Site {
+    store: PathBuf,
+    lock: PathBuf,
+    _locked: File,
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.store);
+        let _ = fs::remove_file(&self.lock);
+    }
+}
+
+impl Draft {
+    pub(crate) fn new(destination: &Path) -> Result<Self> {
+        Self::begin(destination).map_err(|error| error.in_file(destination))
+    }
+
+    fn begin(destination: &Path) -> Result<Self> {
+        if destination.symlink_metadata().is_ok() {
+            return Err(Error::new(
+                ErrorKind::AlreadyExists,
+                "it exists already; remove it or choose another name",
+            ));
+        }
+        let lock = os::sibling(destination, "building");
+        let locked = take_lock(&lock).map_err(|error| Error::io("create the store", error))?;
+        let locked = locked
+            .ok_or_else(|| Error::new(ErrorKind::Busy, "another process is building this store"))?;
+        let site = Site { store: os::sibling(destination, "partial"), lock, _locked: locked };
+        let _ = fs::remove_file(&site.store);
+        // Nobody else knows the file, so it needs no locks, and file systems without them work too.
+        let store = Store::options().create_new(true).without_locks(true).open(&site.store)?;
+        Ok(Self { store, site, destination: destination.to_owned() })
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// Syncs the store and gives it its name, unless that has been taken meanwhile.
+    pub(crate) fn finish(self) -> Result<()> {
+        let Self { store, site, destination } = self;
+        store.close()?;
+        os::link_into_place(&RealDisk, &site.store, &destination)
+            .map_err(|error| Error::io("create the store", error).in_file(&destination))
+    }
+}
+
+/// Nothing, if another process has the lock.
+fn take_lock(path: &Path) -> io::Result<Option<File>> {
+    loop {
+        let file = OpenOptions::new().write(true).create(true).truncate(false).open(path)?;
+        match fs2::FileExt::try_lock_exclusive(&file) {
+            Err(error) if error.raw_os_error() == fs2::lock_contended_error().raw_os_error() => {
+                return Ok(None);
+            }
+            Err(error) if !os::means_no_locks(&error) => return Err(error),
+            _ => {}
+        }
+        // The last holder may have removed the file between our opening and our locking it.
+        if os::is_at(&file, path)? {
+            return Ok(Some(file));
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Syncing deferred commits, and trimming the file when a handle closes.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use super::busy;
+use super::workspace::Workspace;
+use super::writer::Writer;
+use crate::os::Wait;
+use crate::store::Durability;
+use crate::store::handle::Handle;
+use crate::{ErrorKind, Result};
+
+pub(crate) fn sync(handle: &Arc<Handle>, wait: Wait) -> Result<()> {
+    let slots = handle.file.slots();
+    let is_durable = slots.copies_agree() && slots.deferred().next().is_none();
+    if handle.refusal.is_some() || (is_durable && !handle.poisoned.load(Relaxed)) {
+        return Ok(());
+    }
+    Writer::acquire(handle, wait)?.ok_or_else(busy)?.make_durable()
+}
+
+pub(crate) fn close(handle: &Arc<Handle>, wait: Wait) -> Result<()> {
+    handle.release();
+    let local = handle.local();
+    if local.deferred.load(Relaxed) {
+        sync(handle, wait)?;
+    }
+    if !local.wrote.load(Relaxed) || handle.poisoned.load(Relaxed) {
+        return Ok(());
+    }
+    let trimmed = trim(handle);
+    local.wrote.store(false, Relaxed);
+    match trimmed {
+        // Trimming may need a page for its log, and nothing is lost without it.
+        Err(error) if error.kind() == ErrorKind::DiskFull => Ok(()),
+        result => result,
+    }
+}
+
+/// Cuts the file back to the end of its data, unless someone is writing.
+fn trim(handle: &Arc<Handle>) -> Result<()> {
+    // One commit moves the log out of the way, and the next finds the old log free.
+    for commits_left in (0..=2).rev() {
+        let Some(mut work) = Workspace::begin(handle, Wait::Until(Instant::now()))? else { break };
+        let base = work.writer.base;
+        if commits_left > 0
+            && base.end.saturating_sub(work.space.end_without_log()) > handle.tuning.growth_bytes
+        {
+            work.commit(base.main, base.catalog, Durability::Durable, true)?;
+            continue;
+        }
+        if work.source.limit() > base.end {
+            // An older root on the disk could name a greater end.
+            work.writer.make_durable()?;
+            work.writer.sync_both_copies()?;
+            // Windows refuses while any map reaches further, and then the file just stays longer.
+            work.source.unmap();
+            handle.file.release_map();
+            let _ = handle.file.data.truncate(base.end);
+        }
+        break;
+    }
+    Ok(())
+}

@@ -1,0 +1,120 @@
+//! Creating, opening, renaming and removing the catalog's entries in a write transaction.
+
+use super::open_trees::OpenTree;
+use super::{TableMut, TreeId, WriteTxn};
+use crate::format::NodePtr;
+use crate::format::catalog::{self, Described, Kind};
+use crate::limits::check_name;
+use crate::store::{Catalog, Table};
+use crate::{Error, ErrorKind, Result};
+
+impl WriteTxn {
+    pub(crate) fn catalog(&self) -> Catalog<'_> {
+        Catalog { tree: self.tree(TreeId::CATALOG), open: Some(&self.trees) }
+    }
+
+    #[inline]
+    pub(crate) fn tree(&self, id: TreeId) -> Table<'_> {
+        Table { source: &self.work.source, root: self.trees[id].root }
+    }
+
+    #[inline]
+    pub(crate) fn tree_mut(&mut self, id: TreeId) -> TableMut<'_> {
+        TableMut { txn: self, id }
+    }
+
+    pub(crate) fn metadata(&self, id: TreeId) -> &[u8] {
+        &self.trees[id].metadata
+    }
+
+    /// Kept in memory until the commit, so it may be called often.
+    pub(crate) fn set_metadata(&mut self, id: TreeId, metadata: &[u8]) {
+        metadata.clone_into(&mut self.trees[id].metadata);
+        self.trees[id].changed = true;
+    }
+
+    pub(crate) fn open_entry(&mut self, kind: Kind, name: &str) -> Result<Option<TreeId>> {
+        self.open_key(kind.key(name))
+    }
+
+    fn open_key(&mut self, key: Vec<u8>) -> Result<Option<TreeId>> {
+        self.ensure_usable()?;
+        if let Some(&id) = self.trees.ids.get(&key) {
+            return Ok(Some(id));
+        }
+        let Some(value) = self.tree(TreeId::CATALOG).get(&key)? else { return Ok(None) };
+        let (root, metadata) = self.work.source.named(catalog::decode(value))?;
+        let tree = OpenTree { root, metadata: metadata.to_vec(), changed: false };
+        Ok(Some(self.trees.add(key, tree)))
+    }
+
+    pub(crate) fn create_entry(
+        &mut self,
+        kind: Kind,
+        name: &str,
+        metadata: &[u8],
+    ) -> Result<TreeId> {
+        self.work.source.named(check_name(name))?;
+        self.create_key(kind.key(name), metadata)
+    }
+
+    pub(in crate::store) fn create_key(&mut self, key: Vec<u8>, metadata: &[u8]) -> Result<TreeId> {
+        self.claim_key(&key)?;
+        Ok(self.trees.add(
+            key,
+            OpenTree { root: NodePtr::EMPTY, metadata: metadata.to_vec(), changed: true },
+        ))
+    }
+
+    /// Enters a new name, with a value that the commit replaces.
+    fn claim_key(&mut self, key: &[u8]) -> Result<()> {
+        if self.tree(TreeId::CATALOG).contains(key)? {
+            let message = format!("{} exists already", Described(key));
+            return Err(Error::new(ErrorKind::AlreadyExists, message).in_file(self.path()));
+        }
+        self.tree_mut(TreeId::CATALOG).put(key, NodePtr::EMPTY.encode())
+    }
+
+    /// Removes an entry and frees its tree. Returns false if there was none.
+    pub(crate) fn remove_entry(&mut self, kind: Kind, name: &str) -> Result<bool> {
+        self.remove_key(&kind.key(name))
+    }
+
+    fn remove_key(&mut self, key: &[u8]) -> Result<bool> {
+        let Some(id) = self.open_key(key.to_vec())? else { return Ok(false) };
+        self.tree_mut(id).clear()?;
+        self.trees.ids.remove(key);
+        self.tree_mut(TreeId::CATALOG).delete(key).map_err(|error| self.ended_by(error))
+    }
+
+    pub(crate) fn rename_entry(&mut self, kind: Kind, from: &str, to: &str) -> Result<()> {
+        self.work.source.named(check_name(to))?;
+        let (from, to) = (kind.key(from), kind.key(to));
+        let Some(id) = self.open_key(from.clone())? else {
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("there is no {}", Described(&from)),
+            )
+            .in_file(self.path()));
+        };
+        self.claim_key(&to)?;
+        self.trees.ids.remove(&from);
+        self.trees.ids.insert(to, id);
+        self.trees[id].changed = true;
+        self.tree_mut(TreeId::CATALOG).delete(from).map(drop).map_err(|error| self.ended_by(error))
+    }
+
+    /// Removes everything: the main table's entries, and every table, array and group.
+    pub fn clear_all(&mut self) -> Result<()> {
+        let keys = self
+            .tree(TreeId::CATALOG)
+            .keys()
+            .map(|key| key.map(<[u8]>::to_vec))
+            .collect::<Result<Vec<_>>>()?;
+        self.clear()?;
+        self.attachment = None;
+        keys.iter()
+            .try_for_each(|key| self.remove_key(key).map(drop))
+            .map_err(|error| self.ended_by(error))
+    }
+}

@@ -1,0 +1,177 @@
+//! Putting bytes into the file: packed one after another in *runs* of free pages, through a buffer.
+//!
+//! Only whole pages are written, so the kernel never reads a page in order to change part of it.
+
+use super::workspace::Workspace;
+use crate::format::blob::{ALIGN, SEGMENT, Sums, pieces, stored_len};
+use crate::format::{BlobPtr, Extent, PAGE, page_ceil, page_floor};
+use crate::{Error, ErrorKind, Result};
+
+/// The disk is told to start writing whenever a run has gained this much.
+const WRITE_BACK_BYTES: u64 = 1 << 20;
+const MAX_GROWTH_BYTES: u64 = 64 << 20;
+
+impl Workspace {
+    /// Writes a blob of `len` bytes. `append` adds each range of it to the buffer, in order.
+    ///
+    /// The inner error is `append`'s own, after which the transaction is as it was.
+    pub(super) fn write_blob(
+        &mut self,
+        len: u64,
+        append: impl FnMut(&mut Vec<u8>, std::ops::Range<u64>) -> Result<()>,
+    ) -> Result<Result<BlobPtr>> {
+        // A transaction that has written much is likely to write more, and should get room for it.
+        self.reserve(stored_len(len), self.written_bytes)?;
+        self.fill_blob(len, append)
+    }
+
+    /// Writes a segment of the space log, on pages of its own, and takes no other space.
+    pub(super) fn write_log_segment(&mut self, segment: &[u8]) -> Result<BlobPtr> {
+        let len = segment.len() as u64;
+        self.reserve_pages(page_ceil(stored_len(len)), 0)?;
+        self.fill_blob(len, |buffer, range| {
+            buffer.extend_from_slice(&segment[range.start as usize..range.end as usize]);
+            Ok(())
+        })?
+    }
+
+    /// Writes a node, and returns its offset.
+    pub(super) fn write_page(&mut self, page: &[u8]) -> Result<u64> {
+        self.finish_page()?;
+        // One run for the other dirty nodes and the space log too makes the commit one write.
+        self.reserve_pages(PAGE, (self.own().dirty_nodes() as u64 + 2) * PAGE)?;
+        let offset = self.own().position();
+        self.own_mut().buffer.extend_from_slice(page);
+        self.written_bytes += PAGE;
+        self.flush_if_full()?;
+        Ok(offset)
+    }
+
+    fn fill_blob(
+        &mut self,
+        len: u64,
+        mut append: impl FnMut(&mut Vec<u8>, std::ops::Range<u64>) -> Result<()>,
+    ) -> Result<Result<BlobPtr>> {
+        let offset = self.own().position();
+        let mut sums = Sums::default();
+        for range in pieces(0..len, SEGMENT) {
+            if self.own().buffer.len() >= 2 * self.writer.handle.tuning.write_buffer_bytes {
+                self.flush()?;
+            }
+            let buffer = &mut self.own_mut().buffer;
+            let start = buffer.len();
+            if let Err(error) = append(buffer, range) {
+                buffer.truncate(start);
+                self.end_run(offset)?;
+                return Ok(Err(error));
+            }
+            // The copy is hashed, so the checksum holds even if the caller's bytes are changing.
+            sums.add(&buffer[start..]);
+        }
+        let own = self.own_mut();
+        own.buffer.extend_from_slice(sums.trailer());
+        own.buffer.resize((offset + stored_len(len) - own.buffer_start) as usize, 0);
+        debug_assert!(own.position().is_multiple_of(ALIGN));
+        let is_partly_written = offset < own.buffer_start;
+        self.written_bytes += stored_len(len);
+        if is_partly_written { self.flush() } else { self.flush_if_full() }?;
+        Ok(Ok(BlobPtr { offset, birth: self.id.number, checksum: sums.checksum(), len }))
+    }
+
+    fn reserve_pages(&mut self, len: u64, wish: u64) -> Result<()> {
+        debug_assert_eq!(self.own().position(), self.run_end);
+        self.reserve(len, wish)
+    }
+
+    /// Makes room for `len` bytes at the buffer's position, in this run or a new one of about `wish` bytes.
+    fn reserve(&mut self, len: u64, wish: u64) -> Result<()> {
+        let position = self.own().position();
+        if position + len <= self.run_end {
+            return Ok(());
+        }
+        let mut pages = Extent::between(self.run_end, page_ceil(position + len));
+        if self.run_end == 0 || !self.space.can_extend(pages, page_ceil(len)) {
+            self.end_run(position)?;
+            pages = Extent { offset: self.space.find(page_ceil(len), wish), len: page_ceil(len) };
+            (self.own_mut().buffer_start, self.write_back_from) = (pages.offset, pages.offset);
+        }
+        self.space.take(pages)?;
+        self.run_end = pages.end();
+        Ok(())
+    }
+
+    /// Frees the rest of the current page, so that what follows starts on a new one.
+    pub(super) fn finish_page(&mut self) -> Result<()> {
+        let (position, run_end) = (self.own().position(), self.run_end);
+        self.space.give(Extent::between(position, run_end))?;
+        let own = self.own_mut();
+        own.buffer.resize((run_end - own.buffer_start) as usize, 0);
+        Ok(())
+    }
+
+    /// Writes the run out, and frees it from `used_end` on.
+    fn end_run(&mut self, used_end: u64) -> Result<()> {
+        self.flush()?;
+        self.space.give(Extent::between(used_end, self.run_end))?;
+        self.run_end = 0;
+        let own = self.own_mut();
+        own.buffer.clear();
+        own.buffer_start = 0;
+        Ok(())
+    }
+
+    fn flush_if_full(&mut self) -> Result<()> {
+        if self.own().buffer.len() >= self.writer.handle.tuning.write_buffer_bytes {
+            self.flush()
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Writes the buffer. A last page that is not full stays in it too, to be written again.
+    pub(super) fn flush(&mut self) -> Result<()> {
+        let (start, position) = (self.own().buffer_start, self.own().position());
+        if start == position {
+            return Ok(());
+        }
+        self.ensure_len(page_ceil(position))?;
+        self.own_mut().buffer.resize((page_ceil(position) - start) as usize, 0);
+        let data = &self.writer.handle.file.data;
+        data.write_all_at(&self.own().buffer, start)
+            .map_err(|error| Error::io("write to the store", error))?;
+        let settled = page_floor(position);
+        if settled - self.write_back_from >= WRITE_BACK_BYTES {
+            data.start_write_back(self.write_back_from, settled - self.write_back_from);
+            self.write_back_from = settled;
+        }
+        let own = self.own_mut();
+        own.buffer.truncate((position - start) as usize);
+        own.buffer.drain(..(settled - start) as usize);
+        own.buffer_start = settled;
+        Ok(())
+    }
+
+    /// Grows the file, and the map with it, to at least `needed` bytes.
+    pub(super) fn ensure_len(&mut self, needed: u64) -> Result<()> {
+        let len = self.source.limit();
+        if needed <= len {
+            return Ok(());
+        }
+        let handle = &self.writer.handle;
+        let extend = |to| {
+            handle
+                .file
+                .data
+                .extend(len, to)
+                .map(|()| to)
+                .map_err(|error| Error::io("grow the store", error))
+        };
+        let step = (len / 8).min(MAX_GROWTH_BYTES).max(handle.tuning.growth_bytes);
+        let grown = match extend(needed.max(page_floor(len + step))) {
+            // The disk may have room for what is needed though not for the step.
+            Err(error) if error.kind() == ErrorKind::DiskFull => extend(needed),
+            result => result,
+        }?;
+        self.source.grow(grown)
+    }
+}

@@ -1,0 +1,95 @@
+//! The commit protocol: the order of root writes and syncs.
+//!
+//! At every moment one of the root copies A and B is whole on the disk, and so is all that it
+//! leads to. A sync that fails is never repeated, since the kernel may have dropped the pages.
+
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::writer::Writer;
+use crate::format::header::{SYNC_FLAGS, SYNCING_DEFERRED_COMMITS};
+use crate::format::root::{Root, Slot};
+use crate::{Error, ErrorKind, Result};
+
+fn outcome_unknown(error: Error) -> Error {
+    error.leading_to(
+        ErrorKind::OutcomeUnknown,
+        "the commit may or may not have taken effect, so read the store to find out",
+    )
+}
+
+impl Writer {
+    /// Makes `root`, whose data is written, visible to all without a sync.
+    pub(super) fn publish_deferred(&mut self, root: Root) -> Result<()> {
+        self.handle.local().deferred.store(true, Relaxed);
+        self.write_root(self.slots.spare(self.base.id), root).map_err(outcome_unknown)?;
+        self.base = root;
+        Ok(())
+    }
+
+    /// Makes `root`, whose data is written, the durable commit.
+    pub(super) fn publish_durable(&mut self, root: Root) -> Result<()> {
+        if !self.state.name_is_synced {
+            self.file().data.sync_name().map_err(|error| self.poisoned_by(error))?;
+            self.state.name_is_synced = true;
+        }
+        self.sync_both_copies()?;
+        let root = root.made_durable();
+        self.write_root(Slot::A, root).and_then(|()| self.sync()).map_err(outcome_unknown)?;
+        self.base = root;
+        self.handle.local().deferred.store(false, Relaxed);
+        // The commit stands whether or not this works, and the next writer would repair the copy.
+        let _ = self.write_root(Slot::B, root);
+        Ok(())
+    }
+
+    /// Makes the base durable, if it is not.
+    pub(super) fn make_durable(&mut self) -> Result<()> {
+        if self.base.is_deferred() { self.publish_durable(self.base) } else { Ok(()) }
+    }
+
+    /// Syncs all that has been written, and makes sure that copy B is on the disk as well as A.
+    pub(super) fn sync_both_copies(&mut self) -> Result<()> {
+        // B was written without a sync. Someone's failed sync since then may have dropped that write.
+        if let Some(&durable) = self.slots.get(Slot::A) {
+            self.write_root(Slot::B, durable)?;
+        }
+        self.sync()
+    }
+
+    pub(super) fn write_root(&mut self, slot: Slot, root: Root) -> Result<()> {
+        self.slots.0[slot as usize] = None;
+        self.file()
+            .data
+            .write_all_at(&root.encode(), slot.offset())
+            .map_err(|error| Error::io("write the root", error))?;
+        self.slots.0[slot as usize] = Some(root);
+        Ok(())
+    }
+
+    /// Syncs the file. If that fails with deferred commits at stake, the next writer will know.
+    pub(super) fn sync(&self) -> Result<()> {
+        let sync = || self.file().data.sync().map_err(|error| self.poisoned_by(error));
+        if self.slots.deferred().next().is_none() {
+            return sync();
+        }
+        let flags = self.file().sync_flags();
+        self.write_flags(flags | SYNCING_DEFERRED_COMMITS)?;
+        sync()?;
+        self.write_flags(flags)
+    }
+
+    pub(super) fn write_flags(&self, flags: u64) -> Result<()> {
+        self.file()
+            .data
+            .write_all_at(&flags.to_le_bytes(), SYNC_FLAGS)
+            .map_err(|error| Error::io("write the header", error))
+    }
+
+    fn poisoned_by(&self, error: io::Error) -> Error {
+        self.handle.poisoned.store(true, Relaxed);
+        let error = Error::io("sync the store", error);
+        let kind = error.kind();
+        error.leading_to(kind, "this handle writes no more, so open the store again")
+    }
+}

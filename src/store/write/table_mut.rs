@@ -1,0 +1,161 @@
+//! The write calls of a table.
+
+use std::fmt;
+use std::io::{self, Read};
+use std::ops::Range;
+
+use super::{TreeId, WriteTxn};
+use crate::format::{Cell, MAX_FILE_LEN, Payload, fits_inline};
+use crate::limits::check_key;
+use crate::store::read::{BlobReader, forward_reads};
+use crate::store::{KeyRange, Table, Value};
+use crate::{Error, ErrorKind, Result, tree};
+
+/// One table in a write transaction.
+pub struct TableMut<'t> {
+    pub(super) txn: &'t mut WriteTxn,
+    pub(super) id: TreeId,
+}
+
+impl TableMut<'_> {
+    /// The table, for reading.
+    #[inline]
+    pub fn as_table(&self) -> Table<'_> {
+        self.txn.tree(self.id)
+    }
+
+    /// Sets the value of `key`, which is at most [`MAX_KEY_LEN`](crate::limits::MAX_KEY_LEN) bytes long.
+    #[inline]
+    pub fn put(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
+        self.put_bytes(key.as_ref(), value.as_ref())
+    }
+
+    fn put_bytes(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        if !fits_inline(key, value.len() as u64) {
+            return self.put_aligned(key, value);
+        }
+        self.admit(key)?;
+        self.insert(Cell::inline(key, value))
+    }
+
+    /// Stores the value as a blob however short it is, so that it is aligned to 64 bytes.
+    pub(crate) fn put_aligned(
+        &mut self,
+        key: impl AsRef<[u8]>,
+        value: impl AsRef<[u8]>,
+    ) -> Result<()> {
+        let value = value.as_ref();
+        self.put_blob(key.as_ref(), value.len() as u64, &mut |buffer, range| {
+            buffer.extend_from_slice(&value[range.start as usize..range.end as usize]);
+            Ok(())
+        })
+    }
+
+    /// Sets the value of `key` to the next `len` bytes of `reader`, holding little of them in memory.
+    ///
+    /// If the reader fails or ends early, the table is as it was and the transaction goes on.
+    pub fn put_reader(
+        &mut self,
+        key: impl AsRef<[u8]>,
+        len: u64,
+        mut reader: impl Read,
+    ) -> Result<()> {
+        let mut append = |buffer: &mut Vec<u8>, range: Range<u64>| {
+            reader.read_exact(make_room(buffer, &range)).map_err(|error| match error.kind() {
+                io::ErrorKind::UnexpectedEof => Error::new(
+                    ErrorKind::InvalidInput,
+                    format!("the value's source ended before the {len} bytes promised"),
+                ),
+                _ => Error::io("read the value from its source", error),
+            })
+        };
+        let key = key.as_ref();
+        if !fits_inline(key, len) {
+            return self.put_blob(key, len, &mut append);
+        }
+        self.admit(key)?;
+        let mut value = Vec::new();
+        self.txn.work.source.named(append(&mut value, 0..len))?;
+        self.insert(Cell::inline(key, &value))
+    }
+
+    /// Copies a value, of this store or another, and keeps a blob a blob. A damaged one changes nothing.
+    pub(crate) fn put_copy(&mut self, key: &[u8], value: &Value<'_>) -> Result<()> {
+        match value.payload {
+            Payload::Inline(bytes) => self.put_bytes(key, bytes),
+            Payload::Blob(blob) => {
+                let mut reader = value.source.named(BlobReader::new(value.source, blob))?;
+                self.put_blob(key, blob.len, &mut |buffer, range| {
+                    value.source.named(reader.read(make_room(buffer, &range)))
+                })
+            }
+        }
+    }
+
+    fn put_blob(
+        &mut self,
+        key: &[u8],
+        len: u64,
+        append: &mut dyn FnMut(&mut Vec<u8>, Range<u64>) -> Result<()>,
+    ) -> Result<()> {
+        self.admit(key)?;
+        if len > MAX_FILE_LEN / 2 {
+            let message =
+                format!("the value is {len} bytes long and the limit is {}", MAX_FILE_LEN / 2);
+            return Err(Error::new(ErrorKind::TooLarge, message).in_file(self.txn.path()));
+        }
+        let appended =
+            self.txn.work.write_blob(len, append).map_err(|error| self.txn.ended_by(error))?;
+        let pointer = self.txn.work.source.named(appended)?;
+        self.insert(Cell::blob(key, &pointer.encode()))
+    }
+
+    #[inline]
+    fn admit(&self, key: &[u8]) -> Result<()> {
+        self.txn.ensure_usable()?;
+        self.txn.work.source.named(check_key(key))
+    }
+
+    fn insert(&mut self, cell: Cell<'_>) -> Result<()> {
+        self.txn.change(self.id, |work, root| tree::insert(work, root, cell))
+    }
+
+    /// Removes the entry for `key`. Returns false if there was none.
+    pub fn delete(&mut self, key: impl AsRef<[u8]>) -> Result<bool> {
+        Ok(self.delete_range(key.as_ref()..=key.as_ref())? > 0)
+    }
+
+    /// Removes the entries whose keys are in `range`, without reading their values. Returns how many.
+    pub fn delete_range(&mut self, range: impl KeyRange) -> Result<u64> {
+        self.txn.ensure_usable()?;
+        self.remove(self.as_table().ordinals(range.bounds())?)
+    }
+
+    fn remove(&mut self, ordinals: Range<u64>) -> Result<u64> {
+        let count = ordinals.end - ordinals.start;
+        if count > 0 {
+            self.txn.change(self.id, |work, root| tree::remove(work, root, ordinals))?;
+        }
+        Ok(count)
+    }
+
+    /// Removes every entry of this table.
+    pub fn clear(&mut self) -> Result<()> {
+        self.delete_range(..).map(drop)
+    }
+}
+
+/// Lengthens `buffer` by the length of `range`, and returns the new part.
+fn make_room<'b>(buffer: &'b mut Vec<u8>, range: &Range<u64>) -> &'b mut [u8] {
+    let start = buffer.len();
+    buffer.resize(start + (range.end - range.start) as usize, 0);
+    &mut buffer[start..]
+}
+
+forward_reads!(TableMut<'_>);
+
+impl fmt::Debug for TableMut<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TableMut").field("len", &self.len()).finish_non_exhaustive()
+    }
+}

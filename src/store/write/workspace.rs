@@ -1,0 +1,207 @@
+//! The next commit in the making: its dirty nodes, its space, and how they become a root.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Uncommitted;
+use super::writer::Writer;
+use crate::format::header::cut_short;
+use crate::format::root::{CommitId, Root};
+use crate::format::{BlobPtr, Commit, Extent, Node, NodeBuf, NodePtr, checksum};
+use crate::os::Wait;
+use crate::space::Space;
+use crate::store::Durability;
+use crate::store::handle::Handle;
+use crate::store::read::Source;
+use crate::store::upkeep::used_extents;
+use crate::tree::{Pages, PagesMut};
+use crate::{Error, ErrorKind, Result};
+
+pub(super) struct Workspace {
+    /// Its limit is the file's length.
+    pub(super) source: Source,
+    pub(super) space: Space,
+    pub(super) id: CommitId,
+    /// The end of the run of pages that the buffer is filling.
+    pub(super) run_end: u64,
+    /// Where the part of the run starts that the disk has not been told to write.
+    pub(super) write_back_from: u64,
+    pub(super) written_bytes: u64,
+    /// Whether `space` can still be rolled back to the base, or has become that of the new commit.
+    space_is_sound: bool,
+    pub(super) writer: Writer,
+}
+
+impl Workspace {
+    /// Nothing, if the time ran out.
+    pub(super) fn begin(handle: &Arc<Handle>, wait: Wait) -> Result<Option<Self>> {
+        let Some(mut writer) = Writer::acquire(handle, wait)? else { return Ok(None) };
+        let (base, id, file_len) = (writer.base, writer.next_id()?, handle.file.len()?);
+        if file_len < base.end {
+            return Err(cut_short(file_len, base.end));
+        }
+        let mut source = Source::new(&handle.file, base.id.number, file_len)?;
+        let mut space = writer.state.space.take().unwrap_or_default();
+        if space.log_head() != base.space_log || space.log_is_lost() {
+            // A wrong log would lose data, so it is verified whatever the handle's options say.
+            let careful = source.careful();
+            match space.catch_up(base.space_log, base.end, |segment| careful.blob(segment)) {
+                Err(error) if error.kind() == ErrorKind::Corruption => {
+                    space = Space::rebuild(used_extents(&careful, &base)?, base.end, id.number)?;
+                }
+                result => result?,
+            }
+        }
+        space.reclaim(&writer.pinned()?)?;
+        source.own = Some(Box::new(Uncommitted::new(
+            std::mem::take(&mut writer.state.spare_buffer),
+            writer.process,
+        )));
+        handle.local().wrote.store(true, Relaxed);
+        Ok(Some(Self {
+            source,
+            space,
+            id,
+            run_end: 0,
+            write_back_from: 0,
+            written_bytes: 0,
+            space_is_sound: true,
+            writer,
+        }))
+    }
+
+    #[inline]
+    pub(super) fn own(&self) -> &Uncommitted {
+        self.source.own.as_ref().expect("a workspace's source has uncommitted data")
+    }
+
+    #[inline]
+    pub(super) fn own_mut(&mut self) -> &mut Uncommitted {
+        self.source.own.as_mut().expect("a workspace's source has uncommitted data")
+    }
+
+    /// Puts a tree's dirty nodes into the buffer, children first, and points `pointer` at the file.
+    pub(super) fn write_tree(&mut self, pointer: &mut NodePtr) -> Result<()> {
+        let Some(index) = pointer.dirty_index() else { return Ok(()) };
+        if !self.own().node(index)?.is_leaf() {
+            for position in 0..self.own().node(index)?.len() {
+                let mut child = self.own().node(index)?.child(position)?;
+                if child.dirty_index().is_some() {
+                    self.write_tree(&mut child)?;
+                    self.dirty(index).set_child(position, child);
+                }
+            }
+        }
+        let node = self.own_mut().remove(index);
+        let page = node.node().0;
+        *pointer = NodePtr {
+            offset: self.write_page(page)?,
+            birth: self.id.number,
+            checksum: checksum(page),
+            ..*pointer
+        };
+        Ok(())
+    }
+
+    /// Commits trees that are wholly written. `restate` starts the space log afresh.
+    pub(super) fn commit(
+        mut self,
+        main: NodePtr,
+        catalog: NodePtr,
+        durability: Durability,
+        restate: bool,
+    ) -> Result<()> {
+        self.space_is_sound = false;
+        self.finish_page()?;
+        let segment = self.space.seal(self.id.number, restate)?;
+        let space_log = self.write_log_segment(&segment)?;
+        self.space.logged(space_log);
+        self.flush()?;
+        self.ensure_len(self.space.end())?;
+
+        let base = self.writer.base;
+        let root = Root {
+            id: self.id,
+            end: self.space.end(),
+            main,
+            catalog,
+            space_log,
+            unsynced_bytes: base.unsynced_bytes.saturating_add(self.written_bytes),
+            free_bytes: self.space.free_bytes(),
+            held_bytes: self.space.held_bytes(),
+            ..base
+        };
+        if durability == Durability::Deferred
+            && root.unsynced_bytes <= self.writer.handle.tuning.unsynced_bytes
+        {
+            self.writer.publish_deferred(root)?;
+        } else {
+            self.writer.publish_durable(root)?;
+        }
+        self.space_is_sound = true;
+        Ok(())
+    }
+
+    /// Marks the transaction as failed, since an error may have left it half changed.
+    pub(super) fn poison(&mut self, cause: &Error) {
+        self.own_mut().poison(cause);
+    }
+
+    fn free(&mut self, extent: Extent, birth: Commit) -> Result<()> {
+        if !extent.is_plausible() || birth > self.id.number {
+            return Err(Error::corrupt(format!("a pointer to {extent} is malformed")));
+        }
+        if birth == self.id.number {
+            return self.space.give(extent);
+        }
+        self.space.drop_committed(extent, birth);
+        Ok(())
+    }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        if self.writer.process.is_current() {
+            let mut space = std::mem::take(&mut self.space);
+            self.writer.state.space =
+                (self.space_is_sound && space.roll_back().is_ok()).then_some(space);
+            let mut buffer = std::mem::take(&mut self.own_mut().buffer);
+            buffer.clear();
+            self.writer.state.spare_buffer = buffer;
+        }
+    }
+}
+
+impl Pages for Workspace {
+    #[inline]
+    fn node(&self, pointer: NodePtr) -> Result<Node<'_>> {
+        self.source.node(pointer)
+    }
+
+    fn expect(&self, pointer: NodePtr) {
+        self.source.expect(pointer);
+    }
+}
+
+impl PagesMut for Workspace {
+    #[inline]
+    fn dirty(&mut self, index: usize) -> &mut NodeBuf {
+        self.own_mut().node_mut(index)
+    }
+
+    fn add(&mut self, node: NodeBuf) -> usize {
+        self.own_mut().add(node)
+    }
+
+    fn discard(&mut self, pointer: NodePtr) -> Result<()> {
+        match pointer.dirty_index() {
+            Some(index) => drop(self.own_mut().remove(index)),
+            None => self.free(pointer.extent(), pointer.birth)?,
+        }
+        Ok(())
+    }
+
+    fn discard_blob(&mut self, pointer: BlobPtr) -> Result<()> {
+        self.free(pointer.extent(), pointer.birth)
+    }
+}

@@ -1,0 +1,115 @@
+//! Inserting and replacing an entry, and splitting the nodes that overflow.
+
+use super::{Level, PagesMut, below, count, edit};
+use crate::Result;
+use crate::format::{Cell, NodeBuf, NodePtr, Payload, common_prefix_len};
+
+/// The new right half of a node, and a key that is above the left half and not above the right.
+struct Split {
+    separator: Vec<u8>,
+    right: NodePtr,
+}
+
+/// Puts a leaf cell into the tree. After an error the tree is in no fit state to commit.
+pub(crate) fn insert(pages: &mut impl PagesMut, root: &mut NodePtr, cell: Cell<'_>) -> Result<()> {
+    if root.is_empty() {
+        *root = NodePtr::dirty(pages.add(NodeBuf::build(0, &[cell])?), 1);
+    } else if let Some(Split { separator, right }) = insert_below(pages, root, None, cell, true)? {
+        let level = pages.node(*root)?.level() + 1;
+        let top = NodeBuf::build(
+            level,
+            &[Cell::child(&[], &root.encode()), Cell::child(&separator, &right.encode())],
+        )?;
+        *root = NodePtr::dirty(pages.add(top), root.count + right.count);
+    }
+    Ok(())
+}
+
+fn insert_below(
+    pages: &mut impl PagesMut,
+    pointer: &mut NodePtr,
+    level: Level,
+    cell: Cell<'_>,
+    is_rightmost: bool,
+) -> Result<Option<Split>> {
+    let own = edit(pages, pointer, level)?;
+    let node = pages.dirty(own).node();
+    if node.is_leaf() {
+        let (index, exists) = node.search(cell.key)?;
+        if exists {
+            if let Payload::Blob(old) = node.cell(index)?.value()? {
+                pages.discard_blob(old)?;
+            }
+            if pages.dirty(own).try_overwrite(index, cell)? {
+                return Ok(None);
+            }
+            pages.dirty(own).remove(index..index + 1)?;
+        } else {
+            pointer.count += 1;
+        }
+        return place(pages, own, pointer, index, cell, is_rightmost);
+    }
+
+    let index = node.route(cell.key, node.narrow(cell.key)?)?;
+    let (mut child, level, is_last) = (node.child(index)?, below(node), index + 1 == node.len());
+    pointer.count -= child.count;
+    let split = insert_below(pages, &mut child, level, cell, is_rightmost && is_last)?;
+    pages.dirty(own).set_child(index, child);
+    pointer.count += child.count;
+    let Some(Split { separator, right }) = split else { return Ok(None) };
+    pointer.count += right.count;
+    place(pages, own, pointer, index + 1, Cell::child(&separator, &right.encode()), is_rightmost)
+}
+
+/// Adds a cell, which `pointer` already counts, to the dirty node `own`.
+#[inline]
+fn place(
+    pages: &mut impl PagesMut,
+    own: usize,
+    pointer: &mut NodePtr,
+    index: usize,
+    cell: Cell<'_>,
+    is_rightmost: bool,
+) -> Result<Option<Split>> {
+    let full = pages.dirty(own);
+    if full.try_insert(index, cell)? {
+        return Ok(None);
+    }
+    let node = full.node();
+    let ascending = (is_rightmost && index == node.len())
+        || (full.continues_run(index) && index > node.len() / 2);
+    let mut cells = node.cells()?;
+    cells.insert(index, cell);
+    let (left, right) = cells.split_at(split_point(&cells, ascending.then_some(index)));
+
+    // A branch's separator must stay as it is; a leaf's need only tell the halves apart.
+    let first = right[0].key;
+    let needed = common_prefix_len(left[left.len() - 1].key, first) + 1;
+    let separator = if node.is_leaf() { &first[..needed.min(first.len())] } else { first }.to_vec();
+
+    let (left, right) = (NodeBuf::build(node.level(), left)?, NodeBuf::build(node.level(), right)?);
+    let right_count = count(right.node())?;
+    *full = left;
+    pointer.count -= right_count;
+    Ok(Some(Split { separator, right: NodePtr::dirty(pages.add(right), right_count) }))
+}
+
+/// How many cells stay on the left. Both halves fit, and neither is empty.
+///
+/// When keys are ascending, nothing more will come before the new cell, so the split goes there
+/// and leaves a full node behind. Otherwise it goes in the middle.
+fn split_point(cells: &[Cell<'_>], ascending_at: Option<usize>) -> usize {
+    let total: usize = cells.iter().map(Cell::size).sum();
+    let wanted =
+        ascending_at.map_or(total / 2, |index| cells[..=index].iter().map(Cell::size).sum());
+    let mut left = 0;
+    let sizes = cells[..cells.len() - 1].iter().map(|cell| {
+        left += cell.size();
+        left
+    });
+    (1..)
+        .zip(sizes)
+        .filter(|&(_, left)| left.max(total - left) <= NodeBuf::CAPACITY)
+        .min_by_key(|&(_, left)| left.abs_diff(wanted))
+        .map_or(1, |(point, _)| point)
+}

@@ -1,0 +1,190 @@
+//! Finding entries by key or by ordinal, one at a time or as a batch.
+
+use std::ops::Range;
+
+use super::{Level, Pages, below, count_before, load, misfit};
+use crate::Result;
+use crate::format::{Cell, Node, NodePtr};
+use crate::os::cpu_prefetch;
+
+/// Lookups that descend together: enough to keep a disk busy, few enough to stay in the CPU's cache.
+const BATCH: usize = 256;
+
+/// What a descent looks for. Each step has two halves, so that a batch can fetch between them.
+pub(crate) trait Probe {
+    /// The cells of `node` that may be the one.
+    fn narrow(&mut self, node: Node<'_>) -> Result<Range<usize>>;
+
+    /// The child to follow.
+    fn route(&self, branch: Node<'_>, candidates: Range<usize>) -> Result<usize>;
+
+    /// The entry, if the leaf has it.
+    fn pick(&self, leaf: Node<'_>, candidates: Range<usize>) -> Result<Option<usize>>;
+
+    /// Whether a tree of `count` entries could hold the entry.
+    fn may_be_among(&self, count: u64) -> bool;
+}
+
+pub(crate) struct ByKey<'k>(pub(crate) &'k [u8]);
+
+impl Probe for ByKey<'_> {
+    #[inline]
+    fn narrow(&mut self, node: Node<'_>) -> Result<Range<usize>> {
+        // In a leaf only an equal key counts, and `pick` compares whole keys.
+        if node.is_leaf() { node.narrow_by_head(self.0) } else { node.narrow(self.0) }
+    }
+
+    #[inline]
+    fn route(&self, branch: Node<'_>, candidates: Range<usize>) -> Result<usize> {
+        branch.route(self.0, candidates)
+    }
+
+    #[inline]
+    fn pick(&self, leaf: Node<'_>, candidates: Range<usize>) -> Result<Option<usize>> {
+        let (index, equal) = leaf.resolve(self.0, candidates)?;
+        Ok(equal.then_some(index))
+    }
+
+    #[inline]
+    fn may_be_among(&self, count: u64) -> bool {
+        count > 0
+    }
+}
+
+/// Holds the ordinal within the subtree reached so far.
+pub(crate) struct ByOrdinal(pub(crate) u64);
+
+impl Probe for ByOrdinal {
+    #[inline]
+    fn narrow(&mut self, node: Node<'_>) -> Result<Range<usize>> {
+        if node.is_leaf() {
+            return Ok(self.0 as usize..self.0 as usize + 1);
+        }
+        for index in 0..node.len() {
+            match self.0.checked_sub(node.child(index)?.count) {
+                Some(rest) => self.0 = rest,
+                None => return Ok(index..index + 1),
+            }
+        }
+        Err(misfit())
+    }
+
+    #[inline]
+    fn route(&self, _branch: Node<'_>, candidates: Range<usize>) -> Result<usize> {
+        Ok(candidates.start)
+    }
+
+    #[inline]
+    fn pick(&self, _leaf: Node<'_>, candidates: Range<usize>) -> Result<Option<usize>> {
+        Ok(Some(candidates.start))
+    }
+
+    #[inline]
+    fn may_be_among(&self, count: u64) -> bool {
+        self.0 < count
+    }
+}
+
+#[inline]
+pub(crate) fn find(
+    pages: &impl Pages,
+    root: NodePtr,
+    mut probe: impl Probe,
+) -> Result<Option<Cell<'_>>> {
+    if !probe.may_be_among(root.count) {
+        return Ok(None);
+    }
+    let mut node = load(pages, root, None)?;
+    loop {
+        let candidates = probe.narrow(node)?;
+        if node.is_leaf() {
+            return probe.pick(node, candidates)?.map(|index| node.cell(index)).transpose();
+        }
+        node = load(pages, node.child(probe.route(node, candidates)?)?, below(node))?;
+    }
+}
+
+/// One lookup of a batch, on its way down.
+struct Descent<'a, P> {
+    position: usize,
+    probe: P,
+    pointer: NodePtr,
+    node: Node<'a>,
+    candidates: Range<usize>,
+}
+
+/// Calls `found` with the position and cell of each probe that has one.
+///
+/// The lookups take each step together, so that their cache misses and disk reads overlap.
+pub(crate) fn find_many<'a>(
+    pages: &'a impl Pages,
+    root: NodePtr,
+    probes: impl Iterator<Item = impl Probe>,
+    mut found: impl FnMut(usize, Cell<'a>) -> Result<()>,
+) -> Result<()> {
+    let mut probes =
+        probes.enumerate().filter(|(_, probe)| probe.may_be_among(root.count)).peekable();
+    let mut batch = Vec::with_capacity(probes.size_hint().1.map_or(BATCH, |most| most.min(BATCH)));
+    while probes.peek().is_some() {
+        let top = load(pages, root, None)?;
+        let start = |(position, probe)| Descent {
+            position,
+            probe,
+            pointer: root,
+            node: top,
+            candidates: 0..0,
+        };
+        batch.extend(probes.by_ref().take(BATCH).map(start));
+        for level in (0..=top.level()).rev() {
+            for descent in &mut batch {
+                if level < top.level() {
+                    descent.node = load(pages, descent.pointer, Some(level))?;
+                }
+                descent.candidates = descent.probe.narrow(descent.node)?;
+                if let Some(cell) =
+                    descent.node.tail_from_cell(descent.candidates.end.saturating_sub(1))
+                {
+                    cpu_prefetch(&cell[..cell.len().min(if level == 0 { 192 } else { 65 })]);
+                }
+            }
+            if level > 0 {
+                for Descent { probe, pointer, node, candidates, .. } in &mut batch {
+                    *pointer = node.child(probe.route(*node, candidates.clone())?)?;
+                    pages.expect(*pointer);
+                }
+            }
+        }
+        for Descent { position, probe, node, candidates, .. } in batch.drain(..) {
+            if let Some(index) = probe.pick(node, candidates)? {
+                found(position, node.cell(index)?)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// How many keys are below `key`, and whether `key` itself is there.
+pub(crate) fn rank(pages: &impl Pages, root: NodePtr, key: &[u8]) -> Result<(u64, bool)> {
+    if root.is_empty() {
+        return Ok((0, false));
+    }
+    let (mut pointer, mut level, mut before): (_, Level, u64) = (root, None, 0);
+    loop {
+        let node = load(pages, pointer, level)?;
+        if node.is_leaf() {
+            let (index, equal) = node.search(key)?;
+            let rank = before + index as u64;
+            return if rank + u64::from(equal) <= root.count {
+                Ok((rank, equal))
+            } else {
+                Err(misfit())
+            };
+        }
+        let index = node.route(key, node.narrow(key)?)?;
+        before += count_before(node, index)?;
+        if before >= root.count {
+            return Err(misfit());
+        }
+        (pointer, level) = (node.child(index)?, below(node));
+    }
+}
