@@ -1,0 +1,72 @@
+//! JSON attributes of arrays and groups. The text is checked and then kept exactly as given, so
+//! numbers and key order survive. It is stored apart, so opening an array never reads it.
+
+use super::hierarchy::{missing, normalise};
+use super::invalid;
+use super::read::Origin;
+use crate::store::Kind;
+use crate::{Error, Result, WriteTxn};
+
+/// The catalog name of a path's attributes. The root's is one that no other path can have.
+fn entry_name(path: &str) -> &str {
+    if path.is_empty() { "/" } else { path }
+}
+
+impl Origin<'_> {
+    pub(super) fn attributes(self, path: &str) -> Result<String> {
+        self.call(|| {
+            let path = normalise(path)?;
+            self.node_kind(path)?.ok_or_else(|| missing("array or group", path))?;
+            let entry = self.catalog().get(Kind::ATTRIBUTES, entry_name(path))?;
+            let text = str::from_utf8(entry.map_or(b"{}", |entry| entry.metadata));
+            Ok(text.map_err(|_| Error::corrupt("some attributes are not UTF-8"))?.to_owned())
+        })
+    }
+}
+
+impl WriteTxn {
+    /// Replaces the attributes of an array or group with `json`, the text of a JSON object.
+    /// It may hold bare `NaN`, `Infinity` and `-Infinity`, as Python writes them.
+    pub fn set_attributes(&mut self, path: &str, json: &str) -> Result<()> {
+        let origin = Origin::Txn(self);
+        let name = origin.call(|| {
+            let path = normalise(path)?;
+            origin.node_kind(path)?.ok_or_else(|| missing("array or group", path))?;
+            check_object(json).map(|()| entry_name(path))
+        })?;
+        match self.open_entry(Kind::ATTRIBUTES, name)? {
+            Some(entry) => self.set_metadata(entry, json.as_bytes()),
+            None => drop(self.create_entry(Kind::ATTRIBUTES, name, json.as_bytes())?),
+        }
+        Ok(())
+    }
+}
+
+fn check_object(json: &str) -> Result<()> {
+    // A parser that skips a value checks its syntax but sets no limit on numbers or nesting.
+    serde_json::from_slice::<&serde_json::value::RawValue>(&without_bare_words(json))
+        .map_err(|error| invalid(format!("the attributes are not JSON: {error}")))?;
+    if json.trim_start().starts_with('{') {
+        return Ok(());
+    }
+    Err(invalid("the attributes must be a JSON object"))
+}
+
+/// Replaces each bare word outside strings with an empty list of the same length.
+fn without_bare_words(json: &str) -> Vec<u8> {
+    let mut bytes = json.as_bytes().to_vec();
+    let (mut at, mut in_string) = (0, false);
+    while let Some(&byte) = bytes.get(at) {
+        let rest = &mut bytes[at..];
+        at += if in_string && byte == b'\\' { 2 } else { 1 };
+        in_string ^= byte == b'"';
+        let words = ["NaN", "Infinity", "-Infinity"];
+        if !in_string
+            && let Some(word) = words.iter().find(|word| rest.starts_with(word.as_bytes()))
+        {
+            rest[..word.len()].fill(b' ');
+            rest[..2].copy_from_slice(b"[]");
+        }
+    }
+    bytes
+}

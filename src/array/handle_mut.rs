@@ -1,0 +1,176 @@
+//! The public handle for changing an array. It holds no state of its own, so it needs no `Drop`
+//! and can be forgotten or reopened at any time.
+
+use super::layout::{Layout, blame};
+use super::pending::{OpenArray, OpenArrays, with_open_arrays};
+use super::read::{Origin, Reader, Source};
+use super::write::{Input, Writer};
+use super::{Array, Element, Selection};
+use crate::{Result, WriteTxn};
+
+/// An array in a write transaction. It reads its own writes.
+///
+/// A call that is refused, for a wrong type, shape or index or for a damaged block, changes nothing.
+pub struct ArrayMut<'a> {
+    pub(super) txn: &'a mut WriteTxn,
+    pub(super) slot: usize,
+}
+
+impl OpenArray {
+    pub(super) fn reader<'a>(&'a self, txn: &'a WriteTxn) -> Reader<'a> {
+        let (origin, table) = (Origin::Txn(txn), txn.tree(self.tree));
+        let source = Source { origin, table, pending: Some(&self.pending), interrupt: None };
+        Reader { layout: &self.layout, source }
+    }
+}
+
+impl ArrayMut<'_> {
+    fn open_array(&self) -> &OpenArray {
+        let arrays = self.txn.attachment::<OpenArrays>();
+        &arrays.expect("opening an array attaches it to the transaction").slots[self.slot]
+    }
+
+    pub(super) fn reader(&self) -> Reader<'_> {
+        self.open_array().reader(self.txn)
+    }
+
+    pub(super) fn layout(&self) -> &Layout {
+        &self.open_array().layout
+    }
+
+    fn change(&mut self, change: impl FnOnce(&mut Writer<'_>) -> Result<()>) -> Result<()> {
+        with_open_arrays(self.txn, |txn, arrays| {
+            let mut writer = Writer { txn, arrays, slot: self.slot };
+            (writer.layout().codec.ensure_usable().and_then(|()| change(&mut writer)))
+                .map_err(|error| blame(error, &writer.layout().name, writer.txn.path()))
+        })
+    }
+
+    /// The bytes of `items`, if they are of the array's type.
+    fn bytes_of<'i, T: Element>(&self, items: &'i [T]) -> Result<&'i [u8]> {
+        self.reader().call(|reader| reader.layout.expect::<T>())?;
+        Ok(bytemuck::cast_slice(items))
+    }
+
+    /// Sets the selected elements to `items`, which has exactly their number, in C order.
+    pub fn write<'s, T: Element>(
+        &mut self,
+        selection: impl Into<Selection<'s>>,
+        items: &[T],
+    ) -> Result<()> {
+        self.write_raw(selection, self.bytes_of(items)?)
+    }
+
+    /// As [`write`](Self::write), from little-endian bytes, for any dtype of fixed width.
+    pub fn write_raw<'s>(
+        &mut self,
+        selection: impl Into<Selection<'s>>,
+        bytes: &[u8],
+    ) -> Result<()> {
+        self.change(|writer| writer.write(selection.into(), Input::Items(bytes)))
+    }
+
+    /// Sets one row of axis 0 from its bytes. Where blocks hold whole rows, this is the cheapest way.
+    pub fn write_row_raw(&mut self, row: u64, bytes: &[u8]) -> Result<()> {
+        self.change(|writer| writer.write_row(row, bytes))
+    }
+
+    /// As [`write`](Self::write), for a variable-length dtype. Text must be UTF-8.
+    pub fn write_bytes<'s>(
+        &mut self,
+        selection: impl Into<Selection<'s>>,
+        elements: &[impl AsRef<[u8]>],
+    ) -> Result<()> {
+        let elements: Vec<&[u8]> = elements.iter().map(AsRef::as_ref).collect();
+        self.change(|writer| writer.write(selection.into(), Input::Elements(&elements)))
+    }
+
+    /// As [`write`](Self::write), from an `ndarray` of the selection's shape, in any memory order.
+    #[cfg(feature = "ndarray")]
+    pub fn write_ndarray<'s, T: Element, D: ndarray::Dimension>(
+        &mut self,
+        selection: impl Into<Selection<'s>>,
+        items: &ndarray::ArrayRef<T, D>,
+    ) -> Result<()> {
+        let selection = selection.into();
+        let (needed, given) = (self.selection_shape(selection)?, items.shape());
+        if !needed.iter().map(|&len| len as usize).eq(given.iter().copied()) {
+            let message =
+                format!("the selection has shape {needed:?}, but the input has {given:?}");
+            return self.reader().call(|_| Err(super::invalid(message)));
+        }
+        match items.as_slice() {
+            Some(items) => self.write(selection, items),
+            None => self.write(selection, &items.iter().copied().collect::<Vec<T>>()),
+        }
+    }
+
+    /// Sets every selected element to `value`.
+    pub fn fill<'s, T: Element>(
+        &mut self,
+        selection: impl Into<Selection<'s>>,
+        value: T,
+    ) -> Result<()> {
+        self.fill_raw(selection, self.bytes_of(&[value])?)
+    }
+
+    /// As [`fill`](Self::fill), from the bytes of one element of any dtype.
+    pub fn fill_raw<'s>(&mut self, selection: impl Into<Selection<'s>>, item: &[u8]) -> Result<()> {
+        self.change(|writer| writer.write(selection.into(), Input::Repeated(item)))
+    }
+
+    /// Adds whole rows at the end of axis 0.
+    pub fn append<T: Element>(&mut self, rows: &[T]) -> Result<()> {
+        self.append_along(0, rows)
+    }
+
+    /// Lengthens `axis` by `items`, a box in C order that is as long as the array on every other axis.
+    pub fn append_along<T: Element>(&mut self, axis: usize, items: &[T]) -> Result<()> {
+        self.append_raw_along(axis, self.bytes_of(items)?)
+    }
+
+    /// As [`append`](Self::append), from bytes.
+    pub fn append_raw(&mut self, rows: &[u8]) -> Result<()> {
+        self.append_raw_along(0, rows)
+    }
+
+    /// As [`append_along`](Self::append_along), from bytes.
+    pub fn append_raw_along(&mut self, axis: usize, bytes: &[u8]) -> Result<()> {
+        self.change(|writer| writer.append(axis, Input::Items(bytes)))
+    }
+
+    /// As [`append`](Self::append), for a variable-length dtype.
+    pub fn append_bytes(&mut self, elements: &[impl AsRef<[u8]>]) -> Result<()> {
+        self.append_bytes_along(0, elements)
+    }
+
+    /// As [`append_along`](Self::append_along), for a variable-length dtype.
+    pub fn append_bytes_along(&mut self, axis: usize, elements: &[impl AsRef<[u8]>]) -> Result<()> {
+        let elements: Vec<&[u8]> = elements.iter().map(AsRef::as_ref).collect();
+        self.change(|writer| writer.append(axis, Input::Elements(&elements)))
+    }
+
+    /// Adds the rows of `source`, which may be in any store, at the end of axis 0.
+    ///
+    /// The dtype and the other axes must be equal. Blocks are copied without decoding if the codec,
+    /// fill value and block shape are equal too, and this array ends where a block ends.
+    pub fn append_array(&mut self, source: &Array) -> Result<()> {
+        self.append_array_with(source, &mut |_| Ok(()))
+    }
+
+    /// As [`append_array`](Self::append_array), telling `progress` the bytes copied since its last
+    /// call. If it returns an error, the rows copied so far are taken away again.
+    pub fn append_array_with(
+        &mut self,
+        source: &Array,
+        progress: &mut dyn FnMut(u64) -> Result<()>,
+    ) -> Result<()> {
+        self.change(|writer| writer.append_array(source, progress))
+    }
+
+    /// Changes the length of any of the axes. Elements keep their indices; new ones have the fill
+    /// value, also where an earlier resize cut data away.
+    pub fn resize(&mut self, shape: &[u64]) -> Result<()> {
+        self.change(|writer| writer.resize(shape))
+    }
+}

@@ -1,0 +1,171 @@
+//! A write transaction's open arrays and their changed blocks. A changed block stays decoded here,
+//! standing in for the stored one, until the commit or until the budget is spent.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
+
+use super::codec::Coder;
+use super::layout::{Layout, blame};
+use super::{Codec, workers};
+use crate::store::{Attachment, TreeId};
+use crate::{Result, TableMut, WriteTxn};
+
+/// The most that one transaction's pending blocks may take, in all its arrays together.
+const BUDGET_BYTES: usize = 128 << 20;
+/// What a pending block costs beside its bytes and its key.
+const ENTRY_BYTES: usize = 96;
+/// About how much a worker encodes at a time.
+pub(super) const JOB_BYTES: usize = 256 << 10;
+
+/// Decoded blocks by key.
+pub(super) type Blocks = BTreeMap<Vec<u8>, Vec<u8>>;
+
+pub(super) struct OpenArray {
+    pub(super) tree: TreeId,
+    pub(super) layout: Layout,
+    pub(super) pending: Blocks,
+}
+
+#[derive(Default)]
+pub(super) struct OpenArrays {
+    /// A dropped array keeps its slot, empty and nameless, so that slots never move.
+    pub(super) slots: Vec<OpenArray>,
+    by_name: HashMap<String, usize>,
+    bytes: usize,
+}
+
+fn cost(layout: &Layout) -> usize {
+    layout.block_bytes + layout.key_len() + ENTRY_BYTES
+}
+
+impl OpenArrays {
+    pub(super) fn slot(&self, name: &str) -> Option<usize> {
+        self.by_name.get(name).copied()
+    }
+
+    pub(super) fn add(&mut self, tree: TreeId, layout: Layout) -> usize {
+        self.by_name.insert(layout.name.clone(), self.slots.len());
+        self.slots.push(OpenArray { tree, layout, pending: Blocks::new() });
+        self.slots.len() - 1
+    }
+
+    pub(super) fn forget(&mut self, name: &str) {
+        if let Some(slot) = self.by_name.remove(name) {
+            let array = &mut self.slots[slot];
+            self.bytes -= std::mem::take(&mut array.pending).len() * cost(&array.layout);
+        }
+    }
+
+    pub(super) fn rename(&mut self, from: &str, to: &str) {
+        if let Some(slot) = self.by_name.remove(from) {
+            to.clone_into(&mut self.slots[slot].layout.name);
+            self.by_name.insert(to.to_owned(), slot);
+        }
+    }
+
+    pub(super) fn has_room(&self, slot: usize) -> bool {
+        self.bytes + cost(&self.slots[slot].layout) <= BUDGET_BYTES
+    }
+
+    /// Adds a block that is not pending yet.
+    pub(super) fn keep(&mut self, slot: usize, key: &[u8], block: Vec<u8>) -> &mut [u8] {
+        let array = &mut self.slots[slot];
+        self.bytes += cost(&array.layout);
+        array.pending.entry(key.to_vec()).or_insert(block)
+    }
+
+    pub(super) fn discard(&mut self, slot: usize, key: &[u8]) {
+        let array = &mut self.slots[slot];
+        if array.pending.remove(key).is_some() {
+            self.bytes -= cost(&array.layout);
+        }
+    }
+
+    /// Encodes and stores every pending block. A failure poisons the transaction.
+    pub(super) fn flush(&mut self, txn: &mut WriteTxn) -> Result<()> {
+        self.bytes = 0;
+        let mut coder = Coder::default();
+        for array in self.slots.iter_mut().filter(|array| !array.pending.is_empty()) {
+            if let Err(error) = array.flush(txn, &mut coder) {
+                let error = blame(error, &array.layout.name, txn.path());
+                txn.poison(&error);
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl OpenArray {
+    fn flush(&mut self, txn: &mut WriteTxn, coder: &mut Coder) -> Result<()> {
+        let (layout, pending) = (&self.layout, std::mem::take(&mut self.pending));
+        let mut table = txn.tree_mut(self.tree);
+        let threads = encoding_threads(layout, pending.len() * layout.block_bytes);
+        if threads == 1 {
+            return pending.into_iter().try_for_each(|(key, block)| {
+                store(&mut table, layout, &key, coder.encode(layout, block.into())?.as_deref())
+            });
+        }
+        let blocks: Vec<_> = pending.iter().collect();
+        let jobs: Vec<_> = blocks.chunks(JOB_BYTES.div_ceil(layout.block_bytes)).collect();
+        let encode = |coder: &mut Coder, job: usize| {
+            (jobs[job].iter())
+                .map(|&(key, block)| Ok((key, coder.encode(layout, Cow::Borrowed(block))?)))
+                .collect::<Result<Vec<_>>>()
+        };
+        workers::run_in_order(threads, jobs.len(), encode, |encoded| {
+            encoded
+                .iter()
+                .try_for_each(|(key, value)| store(&mut table, layout, key, value.as_deref()))
+        })
+    }
+}
+
+impl Attachment for OpenArrays {
+    fn before_commit(mut self: Box<Self>, txn: &mut WriteTxn) -> Result<()> {
+        self.flush(txn)
+    }
+}
+
+/// Without a codec there is nothing to do but write, which one thread does.
+pub(super) fn encoding_threads(layout: &Layout, bytes: usize) -> usize {
+    if layout.codec == Codec::None { 1 } else { workers::thread_count(layout.codec, bytes) }
+}
+
+/// Stores an encoded block, or removes one that has become all fill.
+pub(super) fn store(
+    table: &mut TableMut<'_>,
+    layout: &Layout,
+    key: &[u8],
+    value: Option<&[u8]>,
+) -> Result<()> {
+    match value {
+        None => table.delete(key).map(drop),
+        Some(value) if layout.codec == Codec::None && !layout.is_variable() => {
+            table.put_aligned(key, value)
+        }
+        Some(value) => table.put(key, value),
+    }
+}
+
+/// Lends a transaction's open arrays beside the transaction itself. They go back even on a panic,
+/// since a commit without them would lose writes.
+pub(super) fn with_open_arrays<T>(
+    txn: &mut WriteTxn,
+    call: impl FnOnce(&mut WriteTxn, &mut OpenArrays) -> Result<T>,
+) -> Result<T> {
+    struct Loan<'a>(&'a mut WriteTxn, Option<Box<OpenArrays>>);
+
+    impl Drop for Loan<'_> {
+        fn drop(&mut self) {
+            if let Some(arrays) = self.1.take() {
+                self.0.attach(arrays);
+            }
+        }
+    }
+
+    txn.ensure_usable()?;
+    let arrays = txn.take_attachment();
+    let mut loan = Loan(txn, None);
+    call(loan.0, loan.1.insert(arrays))
+}

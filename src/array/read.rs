@@ -1,0 +1,337 @@
+//! Reads fixed-width elements: the one implementation behind snapshots and write transactions.
+//! A block is a transaction's pending copy if there is one, else the stored value, else fill.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::cache::{CACHE_BYTES, Cache};
+use super::codec::Coder;
+use super::element::zeroed;
+use super::layout::{Layout, blame, in_block};
+use super::output::{Output, Sink, Stripes};
+use super::pending::Blocks;
+use super::plan::{Batch, Cover, Piece, Plan};
+use super::{Codec, Element, Select, Selection, workers};
+use crate::store::Catalog;
+use crate::{Error, ErrorKind, Result, Snapshot, Table, Value, WriteTxn};
+
+/// A batch is looked up and prefetched together. It has at most this many blocks and bytes.
+pub(super) const BATCH_BLOCKS: usize = 256;
+const BATCH_BYTES: usize = 1 << 20;
+
+pub(super) type Interrupt<'a> = &'a (dyn Fn() -> Result<()> + Sync);
+
+/// The state of the store that is being read.
+#[derive(Clone, Copy)]
+pub(super) enum Origin<'a> {
+    Snapshot(&'a Snapshot),
+    Txn(&'a WriteTxn),
+}
+
+impl<'a> Origin<'a> {
+    pub(super) fn catalog(self) -> Catalog<'a> {
+        match self {
+            Self::Snapshot(snapshot) => snapshot.catalog(),
+            Self::Txn(txn) => txn.catalog(),
+        }
+    }
+
+    pub(super) fn file(self) -> &'a Path {
+        match self {
+            Self::Snapshot(snapshot) => snapshot.path(),
+            Self::Txn(txn) => txn.path(),
+        }
+    }
+
+    /// Asked for anew by each call, so that a forked child never meets its parent's lock.
+    fn cache(self) -> Arc<Cache> {
+        match self {
+            Self::Snapshot(snapshot) => snapshot.shared(),
+            Self::Txn(txn) => txn.shared(),
+        }
+    }
+}
+
+/// Where an array's blocks are.
+#[derive(Clone, Copy)]
+pub(super) struct Source<'a> {
+    pub(super) origin: Origin<'a>,
+    pub(super) table: Table<'a>,
+    pub(super) pending: Option<&'a Blocks>,
+    pub(super) interrupt: Option<Interrupt<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Reader<'a> {
+    pub(super) layout: &'a Layout,
+    pub(super) source: Source<'a>,
+}
+
+/// A block that was looked up.
+#[derive(Clone, Copy)]
+enum Found<'a> {
+    Decoded(&'a [u8]),
+    Raw(Value<'a>),
+    Encoded(Value<'a>),
+}
+
+/// One thread's space for decoding.
+#[derive(Default)]
+struct Scratch {
+    coder: Coder,
+    block: Vec<u8>,
+}
+
+fn wide(range: &Range<usize>) -> Range<u64> {
+    range.start as u64..range.end as u64
+}
+
+impl<'a> Reader<'a> {
+    /// Runs a public call, and names the array and the file in its error.
+    #[inline]
+    pub(super) fn call<T>(self, call: impl FnOnce(Self) -> Result<T>) -> Result<T> {
+        call(self).map_err(|error| blame(error, &self.layout.name, self.source.origin.file()))
+    }
+
+    pub(super) fn check_interrupt(self) -> Result<()> {
+        self.source.interrupt.map_or(Ok(()), |interrupt| interrupt())
+    }
+
+    #[inline]
+    fn classify(self, key: &[u8], value: Option<Value<'a>>) -> Result<Found<'a>> {
+        if let Some(block) = self.source.pending.and_then(|pending| pending.get(key)) {
+            return Ok(Found::Decoded(block));
+        }
+        Ok(match value {
+            None => Found::Decoded(self.layout.fill_block()?),
+            Some(value) if value.len() == self.layout.block_bytes as u64 => Found::Raw(value),
+            Some(value) => Found::Encoded(value),
+        })
+    }
+
+    #[inline]
+    fn find(self, key: &[u8]) -> Result<Found<'a>> {
+        self.classify(key, self.source.table.find(key)?)
+    }
+
+    /// The cache, for a read of `blocks` blocks that would not simply flush it.
+    fn cache(self, blocks: usize) -> Option<Arc<Cache>> {
+        let fits = blocks.saturating_mul(self.layout.block_bytes) <= CACHE_BYTES;
+        (self.layout.codec != Codec::None && fits).then(|| self.source.origin.cache())
+    }
+
+    pub(super) fn read_vec<T: Element>(self, selection: Selection<'_>) -> Result<Vec<T>> {
+        self.layout.expect_fixed()?;
+        let plan = Plan::new(self.layout, selection)?;
+        let mut items = zeroed(plan.bytes / size_of::<T>())?;
+        self.read_plan(&plan, T::output(&mut items))?;
+        Ok(items)
+    }
+
+    pub(super) fn read(self, selection: Selection<'_>, output: Output<'_>) -> Result<()> {
+        self.layout.expect_fixed()?;
+        let plan = Plan::new(self.layout, selection)?;
+        self.layout.expect_len(output.len(), plan.bytes)?;
+        self.read_plan(&plan, output)
+    }
+
+    fn read_plan(self, plan: &Plan<'_>, mut output: Output<'_>) -> Result<()> {
+        if plan.blocks == 0 {
+            return Ok(());
+        }
+        let Layout { codec, block_bytes, .. } = *self.layout;
+        let decoded =
+            if codec == Codec::None { 0 } else { plan.blocks.saturating_mul(block_bytes) };
+        let work = plan.bytes.max(decoded);
+        let threads = workers::thread_count(codec, work).min(plan.blocks);
+        let mut size = (BATCH_BYTES / (work / plan.blocks)).clamp(1, BATCH_BLOCKS);
+        let cache = self.cache(plan.blocks);
+        let cache = cache.as_deref();
+        if threads == 1 {
+            let mut scratch = Scratch::default();
+            return (0..plan.batch_count(size)).try_for_each(|number| {
+                if number > 0 {
+                    self.check_interrupt()?;
+                }
+                self.read_batch(&plan.batch(number, size), cache, &mut scratch, &mut output)
+            });
+        }
+        // Several batches for each thread, so that they finish together.
+        size = size.min(plan.blocks.div_ceil(threads * 8));
+        let stripes = Stripes::new(output);
+        let read = |scratch: &mut Scratch, number| {
+            self.read_batch(&plan.batch(number, size), cache, scratch, &mut stripes.sink())
+        };
+        workers::run_all(threads, plan.batch_count(size), read, || self.check_interrupt())
+    }
+
+    fn read_batch(
+        self,
+        batch: &Batch<'_>,
+        cache: Option<&Cache>,
+        scratch: &mut Scratch,
+        sink: &mut impl Sink,
+    ) -> Result<()> {
+        let pieces: Vec<Piece<'_>> = batch.pieces().collect();
+        let keys: Vec<&[u8]> = pieces.iter().map(|piece| piece.key).collect();
+        let values = self.source.table.find_many(&keys)?;
+        if pieces.len() > 1 {
+            for (piece, &value) in pieces.iter().zip(&values) {
+                match self.classify(piece.key, value)? {
+                    Found::Decoded(_) => {}
+                    Found::Raw(value) => value.prefetch_part(wide(&piece.extent())),
+                    Found::Encoded(value) => value.prefetch(),
+                }
+            }
+        }
+        for (piece, value) in pieces.iter().zip(values) {
+            let found = self.classify(piece.key, value)?;
+            self.read_piece(piece, found, cache, scratch, sink)
+                .map_err(|error| in_block(error, piece.key))?;
+            sink.release();
+        }
+        Ok(())
+    }
+
+    fn read_piece(
+        self,
+        piece: &Piece<'_>,
+        found: Found<'a>,
+        cache: Option<&Cache>,
+        scratch: &mut Scratch,
+        sink: &mut impl Sink,
+    ) -> Result<()> {
+        let extent = piece.extent();
+        if let Some(run) = piece.single_run() {
+            if let Found::Raw(value) = found
+                && let Some(target) = sink.lend(run.clone())
+            {
+                return value.read_into(extent.start as u64, target);
+            }
+            if let (Found::Encoded(value), Cover::All, None) = (found, piece.cover, cache)
+                && let Some(target) = sink.lend(run)
+            {
+                return scratch.coder.decode(self.layout, value.bytes()?, target);
+            }
+        }
+        let start = extent.start;
+        self.with_bytes(found, extent, cache, scratch, |bytes| {
+            piece
+                .for_each_run(|inner, outer, len| sink.copy(outer, &bytes[inner - start..][..len]));
+        })
+    }
+
+    /// Shows `visit` a range of a block's decoded bytes.
+    fn with_bytes(
+        self,
+        found: Found<'a>,
+        range: Range<usize>,
+        cache: Option<&Cache>,
+        scratch: &mut Scratch,
+        visit: impl FnOnce(&[u8]),
+    ) -> Result<()> {
+        let value = match found {
+            Found::Encoded(value) => value,
+            plain => return self.lend(plain, range).map(visit),
+        };
+        let block_bytes = self.layout.block_bytes;
+        let slot = cache.zip(value.identity());
+        if let Some(block) = slot.and_then(|(cache, id)| cache.get(id))
+            && block.len() == block_bytes
+        {
+            visit(&block[range]);
+            return Ok(());
+        }
+        if scratch.block.len() != block_bytes {
+            scratch.block = zeroed(block_bytes)?;
+        }
+        scratch.coder.decode(self.layout, value.bytes()?, &mut scratch.block)?;
+        visit(&scratch.block[range]);
+        if let Some((cache, id)) = slot {
+            scratch.block = cache.insert(id, std::mem::take(&mut scratch.block));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn lend(self, found: Found<'a>, range: Range<usize>) -> Result<&'a [u8]> {
+        match found {
+            Found::Decoded(block) => Ok(&block[range]),
+            Found::Raw(value) => value.part(wide(&range)),
+            Found::Encoded(value) => {
+                let (len, expected) = (value.len(), self.layout.block_bytes);
+                Err(Error::corrupt(format!("it has {len} bytes instead of {expected}")))
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn read_row(self, row: u64, out: &mut [u8]) -> Result<()> {
+        let Some(place) = self.layout.place_row(row).filter(|place| place.bytes.len() == out.len())
+        else {
+            return self.read(Selection::axes(&[Select::Index(row)]), Output::Bytes(out));
+        };
+        match self.find(place.key())? {
+            Found::Raw(value) => value.read_into(place.bytes.start as u64, out),
+            found => {
+                let (cache, range) = (self.cache(1), place.bytes.clone());
+                let copy = |bytes: &[u8]| out.copy_from_slice(bytes);
+                self.with_bytes(found, range, cache.as_deref(), &mut Scratch::default(), copy)
+            }
+        }
+        .map_err(|error| in_block(error, place.key()))
+    }
+
+    pub(super) fn row_is_warm(self, row: u64) -> bool {
+        match self.layout.place_row(row).map(|place| self.find(place.key())) {
+            Some(Ok(Found::Decoded(_))) => true,
+            Some(Ok(Found::Raw(value))) => value.is_warm(),
+            _ => false,
+        }
+    }
+
+    #[inline]
+    pub(super) fn view_row(self, row: u64) -> Result<&'a [u8]> {
+        match self.layout.place_row(row) {
+            Some(place) if self.layout.codec == Codec::None => self
+                .lend(self.find(place.key())?, place.bytes.clone())
+                .map_err(|error| in_block(error, place.key())),
+            _ => self.view(Selection::axes(&[Select::Index(row)])),
+        }
+    }
+
+    pub(super) fn view(self, selection: Selection<'_>) -> Result<&'a [u8]> {
+        self.layout.expect_fixed()?;
+        let plan = Plan::new(self.layout, selection)?;
+        if self.layout.codec != Codec::None {
+            return Err(no_view(format_args!("it is compressed with {}", self.layout.codec)));
+        }
+        if plan.blocks == 0 {
+            return Ok(&self.layout.fill_block()?[..0]);
+        }
+        let batch = plan.batch(0, 1);
+        match batch.pieces().find(|piece| piece.single_run() == Some(0..plan.bytes)) {
+            Some(piece) => self
+                .lend(self.find(piece.key)?, piece.extent())
+                .map_err(|error| in_block(error, piece.key)),
+            None => Err(no_view(format_args!(
+                "the selection is not one run of bytes within one block of shape {:?}",
+                self.layout.blocks
+            ))),
+        }
+    }
+
+    pub(super) fn view_as<T: Element>(self, selection: Selection<'_>) -> Result<&'a [T]> {
+        self.layout.expect::<T>()?;
+        bytemuck::checked::try_cast_slice(self.view(selection)?).map_err(|_| {
+            no_view(format_args!("the bytes are not aligned, or not valid, as {}", T::DTYPE))
+        })
+    }
+}
+
+#[cold]
+fn no_view(reason: std::fmt::Arguments<'_>) -> Error {
+    let message = format!("cannot lend a view, because {reason}; read a copy instead");
+    Error::new(ErrorKind::Unsupported, message)
+}
