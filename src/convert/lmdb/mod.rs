@@ -1,1 +1,25 @@
-//! LMDB's own files.
+//! LMDB's own files: a checked reader, import into a store, and the text that `mdb_load` reads.
+//!
+//! The reader takes no lock and writes nothing, so no LMDB writer may run meanwhile. What is public
+//! here serves the Python package and the fuzzer, and is not part of the stable API.
+#![doc(hidden)]
+
+mod database;
+mod dump;
+mod file;
+mod header;
+mod import;
+mod names;
+mod page;
+mod record;
+mod scan;
+mod shape;
+
+pub use database::Database;
+pub(crate) use dump::write_dump;
+pub use file::{LmdbFile, is_lmdb};
+pub(crate) use import::{import_into, payload_bytes};
+pub use names::{database_name, table_name};
+pub use record::Record;
+pub use scan::Scan;
+pub use shape::Shape;
