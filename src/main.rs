@@ -1,3 +1,7 @@
 //! The `chunkwell` command.
 
-fn main() {}
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    chunkwell::cli::run(std::env::args_os()).into()
+}

@@ -1,3 +1,44 @@
-//! Moving data between stores and other formats.
+//! Moving data between stores and other formats: folders, LMDB, Zarr and NumPy's files.
+//!
+//! Every call streams in bounded memory and takes a `progress` callback, which runs on the calling
+//! thread and stops the work by returning an error.
+//!
+//! ```
+//! use chunkwell::Store;
+//! use chunkwell::convert::{PackOptions, pack};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("sources.cw");
+//! let summary = pack("src", &path, &PackOptions::default(), |_| Ok(()))?;
+//! let snapshot = Store::open(&path)?.read()?;
+//! assert_eq!(snapshot.len(), summary.entries);
+//! assert!(snapshot.contains("convert/mod.rs")?);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod attributes;
+mod dense;
+pub(crate) mod destination;
+mod export;
+mod folder;
+#[cfg(feature = "testing")]
+#[doc(hidden)]
+pub mod fuzz;
+mod grid;
+mod import;
+mod job;
+mod json;
 pub mod lmdb;
+mod merge;
+mod npy;
+mod paths;
+mod pipeline;
+pub(crate) mod values;
+mod zarr;
+
+pub use export::{ExportOptions, Format, export};
+pub use folder::{PackOptions, UnpackOptions, pack, unpack};
+pub use import::{ImportOptions, import};
+pub use job::{OnConflict, Progress, Skipped, Summary};
+pub use merge::{MergeOptions, merge};
+pub use zarr::ZarrView;

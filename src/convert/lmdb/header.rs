@@ -210,8 +210,8 @@ impl Meta {
         let trees = page.get(page_header + 8 + 2 * word..)?;
         let tail = trees.get(2 * layout.tree_record_len()..)?;
         let sound = layout.page_flags(page)? & META_PAGE != 0
-            && number(page, page_header, 4)? == MAGIC.into()
-            && number(page, page_header + 4, 4)? == layout.format.into()
+            && number(page, page_header, 4)? == u64::from(MAGIC)
+            && number(page, page_header + 4, 4)? == u64::from(layout.format)
             && number(trees, 0, 4)? == layout.page_size as u64;
         sound.then_some(Self {
             map_size: layout.word_at(page, page_header + 8 + word)?,

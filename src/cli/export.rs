@@ -1,0 +1,43 @@
+//! `chunkwell export`.
+
+use std::path::PathBuf;
+
+use super::output::Output;
+use super::{Status, open_to_read, progress};
+use crate::convert::{ExportOptions, Format, export, lmdb};
+use crate::{Error, ErrorKind, Result};
+
+/// Write arrays as Zarr v3 or .npy, or tables as text for mdb_load
+#[derive(clap::Args)]
+#[expect(clippy::doc_markdown, reason = "these lines are the help text")]
+pub(super) struct Arguments {
+    /// The store to read
+    store: PathBuf,
+    /// The file or folder to create; "-" sends an mdb-dump to standard output
+    dest: PathBuf,
+    /// zarr, npy or mdb-dump [default: as the extension of DEST says, else zarr]
+    #[arg(long, short)]
+    format: Option<Format>,
+    /// The one array to write or, for Zarr, the one group
+    #[arg(long, short)]
+    name: Option<String>,
+}
+
+pub(super) fn run(
+    Arguments { store, dest, format, name }: Arguments,
+    out: &mut Output,
+) -> Result<Status> {
+    let snapshot = open_to_read(&store)?.read()?;
+    if dest.as_os_str() != "-" {
+        let options = ExportOptions { format, name };
+        progress::convert(("exporting", "exported", "key"), |report| {
+            export(&snapshot, dest, &options, report)
+        })?;
+    } else if format == Some(Format::MdbDump) && name.is_none() {
+        lmdb::write_dump(&snapshot, out, &mut |_| Ok(()))?;
+    } else {
+        let message = "only --format mdb-dump, without --name, can go to standard output";
+        return Err(Error::new(ErrorKind::InvalidInput, message));
+    }
+    Ok(Status::Done)
+}

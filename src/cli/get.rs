@@ -1,0 +1,29 @@
+//! `chunkwell get`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use super::keys::Keys;
+use super::output::Output;
+use super::{Status, open_to_read};
+use crate::Result;
+use crate::convert::values::{table_of, write_value};
+
+/// Write a value's bytes, and nothing else, to standard output
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The store to read
+    store: PathBuf,
+    /// The key to look up
+    key: OsString,
+    #[command(flatten)]
+    keys: Keys,
+}
+
+pub(super) fn run(Arguments { store, key, keys }: &Arguments, out: &mut Output) -> Result<Status> {
+    let key = keys.parse(key)?;
+    let snapshot = open_to_read(store)?.read()?;
+    let value = table_of(&snapshot, keys.table.as_deref())?.find(&key)?;
+    write_value(value.ok_or_else(|| keys.not_found(&key).in_file(store))?, out, &mut |_| Ok(()))?;
+    Ok(Status::Done)
+}

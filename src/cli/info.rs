@@ -1,0 +1,147 @@
+//! `chunkwell info`: the file, its tables, and its arrays as a tree.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::output::{Output, aligned, counted, grouped, size};
+use super::{Status, open_to_read};
+use crate::array::{Array, NodeKind};
+use crate::error::Printable;
+use crate::{Result, Snapshot, Stats};
+
+/// Show a store's size, tables and arrays
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The store to read
+    store: PathBuf,
+    /// Write one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
+    let store = open_to_read(&arguments.store)?;
+    // Before the snapshot, which would count among the commits that readers hold.
+    let stats = store.stats()?;
+    let snapshot = store.read()?;
+    if arguments.json {
+        out.json(&to_json(&stats, &snapshot)?)?;
+        return Ok(Status::Done);
+    }
+    let mut tables = vec![["table".to_owned(), "keys".to_owned()]];
+    for name in snapshot.table_names()? {
+        tables
+            .push([Printable(name.as_bytes()).to_string(), grouped(snapshot.table(&name)?.len())]);
+    }
+    let mut tree =
+        vec![["array", "shape", "dtype", "chunks", "codec", "stored", "ratio"].map(String::from)];
+    list_group(&snapshot, "", "", &mut tree)?;
+    aligned(&overview(&stats, &snapshot), &[]).iter().try_for_each(|line| out.line(line))?;
+    for section in [aligned(&tables, &[1]), aligned(&tree, &[5, 6])] {
+        if section.len() > 1 {
+            [String::new()].iter().chain(&section).try_for_each(|line| out.line(line))?;
+        }
+    }
+    Ok(Status::Done)
+}
+
+fn overview(stats: &Stats, snapshot: &Snapshot) -> Vec<[String; 2]> {
+    let mut space = format!("{} used, {} free", size(stats.used_bytes), size(stats.free_bytes));
+    if stats.held_bytes > 0 {
+        space = format!("{space}, {} held for older commits", size(stats.held_bytes));
+    }
+    let mut commit = stats.commit.to_string();
+    if stats.durable_commit != stats.commit {
+        commit = format!("{commit} (durable up to {})", stats.durable_commit);
+    }
+    if stats.rolled_back {
+        commit += "; later commits that were never synced have been rolled back";
+    }
+    let rows = [
+        ("store", Printable(snapshot.path().as_os_str().as_encoded_bytes()).to_string()),
+        ("format", stats.format_version.to_string()),
+        ("commit", commit),
+        ("size", format!("{} ({space})", size(stats.file_bytes))),
+        ("main table", counted(snapshot.len(), "key")),
+    ];
+    rows.into_iter().map(|(name, value)| [name.to_owned(), value]).collect()
+}
+
+/// Adds a row for each node below `group`. `stem` holds the lines of the groups around it.
+fn list_group(
+    snapshot: &Snapshot,
+    group: &str,
+    stem: &str,
+    rows: &mut Vec<[String; 7]>,
+) -> Result<()> {
+    let children = snapshot.children(group)?;
+    for (number, (name, kind)) in children.iter().enumerate() {
+        let (branch, trunk) = match number + 1 == children.len() {
+            _ if group.is_empty() => ("", ""),
+            true => ("└─ ", "   "),
+            false => ("├─ ", "│  "),
+        };
+        let label = format!("{stem}{branch}{}", Printable(name.as_bytes()));
+        let path = format!("{group}/{name}");
+        if *kind == NodeKind::Array {
+            rows.push(array_row(label, &snapshot.array(&path)?)?);
+        } else {
+            let mut row = <[String; 7]>::default();
+            row[0] = label + "/";
+            rows.push(row);
+            list_group(snapshot, &path, &format!("{stem}{trunk}"), rows)?;
+        }
+    }
+    Ok(())
+}
+
+fn array_row(label: String, array: &Array) -> Result<[String; 7]> {
+    let storage = array.storage()?;
+    Ok([
+        label,
+        format!("{:?}", array.shape()),
+        array.dtype().to_string(),
+        format!("{:?}", array.chunks()),
+        format!("{}{}", if array.shuffle() { "shuffle+" } else { "" }, array.codec()),
+        size(storage.stored_bytes),
+        storage.ratio().map_or("-".into(), |ratio| format!("{ratio:.2}")),
+    ])
+}
+
+fn to_json(stats: &Stats, snapshot: &Snapshot) -> Result<Value> {
+    let table = |name: &String| Ok(json!({"name": name, "entries": snapshot.table(name)?.len()}));
+    let array = |name: &String| {
+        let array = snapshot.array(name)?;
+        let storage = array.storage()?;
+        Ok(json!({
+            "name": name,
+            "shape": array.shape(),
+            "dtype": array.dtype().to_string(),
+            "chunks": array.chunks(),
+            "blocks": array.blocks(),
+            "codec": array.codec().to_string(),
+            "shuffle": array.shuffle(),
+            "dimension_names": array.dimension_names(),
+            "stored_bytes": storage.stored_bytes,
+            "ratio": storage.ratio(),
+        }))
+    };
+    Ok(json!({
+        "path": snapshot.path().to_string_lossy(),
+        "format_version": stats.format_version,
+        "commit": stats.commit,
+        "durable_commit": stats.durable_commit,
+        "rolled_back": stats.rolled_back,
+        "pinned_commits": stats.pinned_commits,
+        "file_bytes": stats.file_bytes,
+        "used_bytes": stats.used_bytes,
+        "free_bytes": stats.free_bytes,
+        "held_bytes": stats.held_bytes,
+        "unsynced_bytes": stats.unsynced_bytes,
+        "entries": snapshot.len(),
+        "tables": snapshot.table_names()?.iter().map(table).collect::<Result<Vec<_>>>()?,
+        "groups": snapshot.group_names()?,
+        "arrays": snapshot.array_names()?.iter().map(array).collect::<Result<Vec<_>>>()?,
+    }))
+}

@@ -1,0 +1,26 @@
+//! `chunkwell merge`.
+
+use std::path::PathBuf;
+
+use super::{Status, progress};
+use crate::Result;
+use crate::convert::{MergeOptions, OnConflict, merge};
+
+/// Join stores into a new one: tables unite, arrays are concatenated
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The store to create
+    dest: PathBuf,
+    /// The stores to read, in the order that their rows should have
+    #[arg(required = true)]
+    src: Vec<PathBuf>,
+    /// When stores disagree about a key or attribute: error, keep (the first) or replace
+    #[arg(long, value_name = "RULE", default_value = "error")]
+    on_conflict: OnConflict,
+}
+
+pub(super) fn run(Arguments { dest, src, on_conflict }: &Arguments) -> Result<Status> {
+    let options = MergeOptions { on_conflict: *on_conflict };
+    progress::convert(("merging", "merged", "key"), |report| merge(dest, src, &options, report))?;
+    Ok(Status::Done)
+}

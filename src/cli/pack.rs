@@ -1,0 +1,40 @@
+//! `chunkwell pack`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use super::{Status, progress};
+use crate::Result;
+use crate::convert::{OnConflict, PackOptions, pack};
+
+/// Store each file of a folder under its relative path
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The folder to read
+    dir: PathBuf,
+    /// The store to create or add to
+    store: PathBuf,
+    /// Use this table instead of the main one
+    #[arg(long, short, value_name = "NAME")]
+    table: Option<String>,
+    /// Put this before each key, such as "train/"
+    #[arg(long, short)]
+    prefix: Option<OsString>,
+    /// Pack what symbolic links point to
+    #[arg(long, short = 'L')]
+    follow_links: bool,
+    /// Fail and write nothing if anything would be skipped
+    #[arg(long)]
+    strict: bool,
+    /// When a key is there with other contents: error, keep or replace
+    #[arg(long, value_name = "RULE", default_value = "error")]
+    on_conflict: OnConflict,
+}
+
+pub(super) fn run(arguments: Arguments) -> Result<Status> {
+    let Arguments { dir, store, table, prefix, follow_links, strict, on_conflict } = arguments;
+    let prefix = prefix.unwrap_or_default().into_encoded_bytes();
+    let options = PackOptions { table, prefix, follow_links, strict, on_conflict };
+    progress::convert(("packing", "packed", "file"), |report| pack(dir, store, &options, report))?;
+    Ok(Status::Done)
+}

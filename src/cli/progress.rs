@@ -1,0 +1,66 @@
+//! Long commands: a progress bar on a terminal, a clean stop at Ctrl-C, and a closing summary.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::output::{counted, note, size};
+use crate::convert::{Progress, Summary};
+use crate::{Error, ErrorKind, Result};
+
+/// Fails once Ctrl-C has set `flag`.
+pub(super) fn ensure_running(flag: &AtomicBool) -> Result<()> {
+    if flag.load(Ordering::Relaxed) {
+        return Err(Error::new(ErrorKind::Interrupted, "interrupted"));
+    }
+    Ok(())
+}
+
+/// Shows that something is going on, until it is dropped. Draws only on a terminal.
+pub(super) fn spinner(activity: &'static str) -> ProgressBar {
+    let bar =
+        ProgressBar::new_spinner().with_message(activity).with_finish(ProgressFinish::AndClear);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(120));
+    }
+    bar
+}
+
+/// Runs a conversion, then lists what it skipped and says what it did, as "`verb` 3 `noun`s".
+pub(super) fn convert(
+    (activity, verb, noun): (&'static str, &str, &str),
+    work: impl FnOnce(&mut dyn FnMut(Progress) -> Result<()>) -> Result<Summary>,
+) -> Result<Summary> {
+    let (interrupted, started) = (crate::os::on_interrupt(), Instant::now());
+    let bar = spinner(activity);
+    let (is_shown, mut length) = (!bar.is_hidden(), 0);
+    let summary = work(&mut |Progress { done, total }| {
+        if is_shown && total != length {
+            let template = "{msg} {wide_bar} {decimal_bytes}/{decimal_total_bytes}  \
+                            {decimal_bytes_per_sec}  {eta} left";
+            bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| bar.style()));
+            bar.set_length(total);
+            length = total;
+        }
+        if is_shown {
+            bar.set_position(done);
+        }
+        ensure_running(interrupted)
+    });
+    drop(bar);
+    let summary = summary?;
+    summary.skipped.iter().for_each(|skipped| note(format_args!("skipped {skipped}")));
+    let what = match (summary.entries, summary.arrays) {
+        (entries, 0) => counted(entries, noun),
+        (0, arrays) => counted(arrays, "array"),
+        (entries, arrays) => format!("{} and {}", counted(entries, noun), counted(arrays, "array")),
+    };
+    let skipped = match summary.skipped.len() {
+        0 => String::new(),
+        count => format!("; skipped {count}"),
+    };
+    let seconds = started.elapsed().as_secs_f64();
+    note(format_args!("{verb} {what} ({}) in {seconds:.1} s{skipped}", size(summary.bytes)));
+    Ok(summary)
+}

@@ -1,0 +1,132 @@
+//! Where conversions write. A destination appears whole or not at all, and replaces nothing.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter};
+use std::path::Path;
+use std::time::Duration;
+
+use super::job::Meter;
+use crate::store::Draft;
+use crate::{Error, ErrorKind, Result, Store, WriteTxn};
+
+const TEMPORARY_PREFIX: &str = ".chunkwell-";
+
+/// The folder that holds `path`.
+pub(crate) fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Refuses a path that names anything, even a dangling link.
+pub(super) fn ensure_absent(path: &Path) -> Result<()> {
+    if path.symlink_metadata().is_ok() {
+        let message = "the destination exists already; remove it or choose another name";
+        return Err(Error::new(ErrorKind::AlreadyExists, message).in_file(path));
+    }
+    Ok(())
+}
+
+/// Fails at once if the disk of `folder` cannot take `bytes` more.
+pub(crate) fn ensure_room(folder: &Path, bytes: u64) -> Result<()> {
+    // Some file systems cannot tell, and a full disk is still caught when it happens.
+    match crate::os::free_space(folder) {
+        Ok(free) if free < bytes => {
+            let message = format!(
+                "this needs about {} MB, but the disk has {} MB free; \
+                 make room or choose another disk",
+                bytes.div_ceil(1_000_000),
+                free / 1_000_000
+            );
+            Err(Error::new(ErrorKind::DiskFull, message).in_file(folder))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Runs `fill` as one durable transaction on the store at `path`, which is created if need be.
+pub(super) fn add_to_store<T>(
+    path: &Path,
+    bytes: u64,
+    meter: &mut Meter<'_>,
+    fill: impl FnOnce(&mut WriteTxn, &mut Meter<'_>) -> Result<T>,
+) -> Result<T> {
+    if path.symlink_metadata().is_err() {
+        return new_store(path, bytes, meter, fill);
+    }
+    let store = Store::open(path)?;
+    ensure_room(folder_of(store.path()), bytes.saturating_sub(store.stats()?.free_bytes))?;
+    let result = transact(&store, meter, fill)?;
+    store.close()?;
+    Ok(result)
+}
+
+/// Creates the store at `path` with what `fill` writes.
+pub(super) fn new_store<T>(
+    path: &Path,
+    bytes: u64,
+    meter: &mut Meter<'_>,
+    fill: impl FnOnce(&mut WriteTxn, &mut Meter<'_>) -> Result<T>,
+) -> Result<T> {
+    ensure_room(folder_of(path), bytes)?;
+    let draft = Draft::new(path)?;
+    let result = transact(draft.store(), meter, fill).map_err(|error| match error.path() {
+        // The temporary name would mean nothing to the reader of the message.
+        Some(named) if named == draft.store().path() => {
+            Error::new(error.kind(), error.message()).in_file(path)
+        }
+        _ => error,
+    })?;
+    draft.finish()?;
+    Ok(result)
+}
+
+fn transact<T>(
+    store: &Store,
+    meter: &mut Meter<'_>,
+    fill: impl FnOnce(&mut WriteTxn, &mut Meter<'_>) -> Result<T>,
+) -> Result<T> {
+    let mut txn = loop {
+        match store.write_timeout(Duration::from_millis(100)) {
+            Err(error) if error.kind() == ErrorKind::Busy => meter.poll()?,
+            outcome => break outcome?,
+        }
+    };
+    let result = fill(&mut txn, meter)?;
+    meter.finish()?;
+    txn.commit()?;
+    Ok(result)
+}
+
+/// Creates the file at `path` with what `fill` writes.
+pub(super) fn new_file(
+    path: &Path,
+    fill: impl FnOnce(&mut dyn io::Write) -> Result<()>,
+) -> Result<()> {
+    let failed = |error| Error::io("write the file", error).in_file(path);
+    let draft = tempfile::Builder::new()
+        .prefix(TEMPORARY_PREFIX)
+        .make_in(folder_of(path), |name| File::create_new(name))
+        .map_err(failed)?;
+    let mut out = BufWriter::with_capacity(1 << 18, draft.as_file());
+    fill(&mut out).map_err(|error| error.in_file(path))?;
+    out.into_inner().map_err(|error| failed(error.into_error()))?.sync_all().map_err(failed)?;
+    draft.persist_noclobber(path).map(drop).map_err(|refusal| failed(refusal.error))
+}
+
+/// Creates the folder at `path` with what `fill` puts in the folder that it is given.
+pub(super) fn new_folder(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let failed = |error| Error::io("create the folder", error).in_file(path);
+    let mut draft = scratch_folder(folder_of(path))?;
+    fill(draft.path())?;
+    // Renaming a folder can replace nothing but an empty one.
+    fs::rename(draft.path(), path).map_err(failed)?;
+    draft.disable_cleanup(true);
+    Ok(())
+}
+
+/// A folder in `parent` that goes, with its contents, when it is dropped.
+pub(crate) fn scratch_folder(parent: &Path) -> Result<tempfile::TempDir> {
+    tempfile::Builder::new()
+        .prefix(TEMPORARY_PREFIX)
+        .tempdir_in(parent)
+        .map_err(|error| Error::io("write in the folder", error.kind().into()).in_file(parent))
+}

@@ -1,0 +1,117 @@
+//! Writes a snapshot in another format. The destination appears whole or not at all.
+
+use std::path::Path;
+use std::str::FromStr;
+
+use super::destination::{ensure_absent, new_file};
+use super::job::{Meter, Progress, Summary};
+use super::{lmdb, npy, zarr};
+use crate::{Error, ErrorKind, Result, Snapshot};
+
+/// A format that [`export`] writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// A Zarr v3 folder with arrays, groups and their attributes.
+    Zarr,
+    /// NumPy's file of one array.
+    Npy,
+    /// The text that LMDB's `mdb_load` reads, with every table.
+    MdbDump,
+}
+
+/// Reads `zarr`, `npy` or `mdb-dump`.
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "zarr" => Ok(Self::Zarr),
+            "npy" => Ok(Self::Npy),
+            "mdb-dump" => Ok(Self::MdbDump),
+            _ => Err(Error::new(
+                ErrorKind::InvalidInput,
+                format!("{text:?} is no format for export; use zarr, npy or mdb-dump"),
+            )),
+        }
+    }
+}
+
+/// How [`export`] works.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ExportOptions {
+    /// By default `.npy`, `.dump` and `.mdb-dump` name their formats, and all else is Zarr.
+    pub format: Option<Format>,
+    /// The one array to write or, for Zarr, the one group.
+    pub name: Option<String>,
+}
+
+/// Writes what `snapshot` holds to `destination`, which must not exist.
+///
+/// What the format has no place for, such as tables in Zarr, is listed in the summary.
+/// If the call fails, or `progress` returns an error, there is no destination.
+pub fn export(
+    snapshot: &Snapshot,
+    destination: impl AsRef<Path>,
+    options: &ExportOptions,
+    mut progress: impl FnMut(Progress) -> Result<()>,
+) -> Result<Summary> {
+    dispatch(snapshot, destination.as_ref(), options, &mut Meter::new(&mut progress))
+}
+
+fn dispatch(
+    snapshot: &Snapshot,
+    destination: &Path,
+    options: &ExportOptions,
+    meter: &mut Meter<'_>,
+) -> Result<Summary> {
+    ensure_absent(destination)?;
+    let name = options.name.as_deref().map(|name| name.trim_matches('/'));
+    match options.format.map_or_else(|| format_named_by(destination), Ok)? {
+        Format::Zarr => zarr::export(snapshot, name.unwrap_or(""), destination, meter),
+        Format::Npy => npy::export(snapshot, name, destination, meter),
+        Format::MdbDump if name.is_some() => Err(Error::new(
+            ErrorKind::InvalidInput,
+            "mdb-dump holds every table and no array, so it takes no name",
+        )),
+        Format::MdbDump => export_dump(snapshot, destination, meter),
+    }
+}
+
+fn format_named_by(destination: &Path) -> Result<Format> {
+    match destination.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("npy") => Ok(Format::Npy),
+        Some("dump" | "mdb-dump") => Ok(Format::MdbDump),
+        Some(other @ ("npz" | "zip" | "h5" | "hdf5" | "nc" | "mdb" | "lmdb")) => {
+            let message = format!("export writes zarr, npy or mdb-dump, not .{other}");
+            Err(Error::new(ErrorKind::Unsupported, message).in_file(destination))
+        }
+        _ => Ok(Format::Zarr),
+    }
+}
+
+fn export_dump(snapshot: &Snapshot, destination: &Path, meter: &mut Meter<'_>) -> Result<Summary> {
+    let mut summary = Summary::default();
+    let mut tables = vec![snapshot.as_table()];
+    for name in snapshot.table_names()? {
+        tables.push(snapshot.table(&name)?);
+    }
+    for table in tables {
+        for key in table.keys() {
+            let key = key?;
+            summary.entries += 1;
+            summary.bytes += key.len() as u64 + table.value_len(key)?.unwrap_or(0);
+            meter.poll()?;
+        }
+    }
+    for name in snapshot.array_names()? {
+        summary.skip(name, "it is an array, and mdb-dump holds only tables");
+    }
+    meter.expect(summary.bytes);
+    new_file(destination, |out| {
+        lmdb::write_dump(snapshot, out, &mut |bytes| meter.advance(bytes))?;
+        meter.finish()
+    })?;
+    Ok(summary)
+}

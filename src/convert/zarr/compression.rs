@@ -1,0 +1,129 @@
+//! Zarr's codecs from bytes to bytes, as decoders.
+//!
+//! A decoder's output grows with what the input really yields, never with a size it declares.
+
+use std::io::{Cursor, Read};
+
+use serde_json::Value;
+
+use super::{blosc, invalid, unsupported};
+use crate::convert::dense::read_error;
+use crate::{Error, ErrorKind, Result};
+
+/// The most that is decoded in one piece: the limit of Blosc and LZ4 themselves.
+pub(super) const MAX_DECODED_BYTES: u64 = 1 << 31;
+/// One byte of LZ4 adds at most this much to a match.
+const MAX_LZ4_RATIO: usize = 255;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum ByteCodec {
+    Blosc { shuffled: bool },
+    Zstd,
+    Gzip,
+    Zlib,
+    Lz4,
+    Crc32c { at_start: bool },
+    Shuffle { item_bytes: usize },
+}
+
+pub(super) type Source<'a> = Box<dyn Read + 'a>;
+
+impl ByteCodec {
+    pub(super) fn parse(name: &str, configuration: &Value) -> Result<Self> {
+        Ok(match name.strip_prefix("numcodecs.").unwrap_or(name) {
+            "blosc" => {
+                let shuffle = &configuration["shuffle"];
+                Self::Blosc { shuffled: *shuffle != 0 && *shuffle != "noshuffle" }
+            }
+            "zstd" => Self::Zstd,
+            "gzip" => Self::Gzip,
+            "zlib" => Self::Zlib,
+            "lz4" => Self::Lz4,
+            "crc32c" => Self::Crc32c { at_start: configuration["location"] == "start" },
+            "shuffle" => {
+                let size = &configuration["elementsize"];
+                let bytes = if size.is_null() { Some(4) } else { size.as_u64() };
+                Self::Shuffle {
+                    item_bytes: bytes.ok_or_else(|| invalid("elementsize", size))? as usize,
+                }
+            }
+            _ => return Err(unsupported(format_args!("the codec {name:?}"))),
+        })
+    }
+
+    pub(super) fn compresses(self) -> bool {
+        !matches!(self, Self::Crc32c { .. } | Self::Shuffle { .. })
+    }
+
+    pub(super) fn shuffles(self) -> bool {
+        matches!(self, Self::Blosc { shuffled: true } | Self::Shuffle { .. })
+    }
+
+    fn decoder(self, source: Source<'_>, limit: u64) -> Result<Source<'_>> {
+        let decoded = match self {
+            Self::Zstd => return Ok(Box::new(zstd::Decoder::new(source).map_err(read_error)?)),
+            Self::Gzip => return Ok(Box::new(flate2::read::MultiGzDecoder::new(source))),
+            Self::Zlib => return Ok(Box::new(flate2::read::ZlibDecoder::new(source))),
+            Self::Blosc { .. } => blosc::decode(&read_all(source, limit)?, limit)?,
+            Self::Lz4 => decode_lz4(&read_all(source, limit)?, limit)?,
+            Self::Crc32c { at_start } => verify_crc32c(read_all(source, limit)?, at_start)?,
+            Self::Shuffle { item_bytes } => {
+                let (data, mut out) = (read_all(source, limit)?, Vec::new());
+                blosc::unshuffle(&data, item_bytes, &mut out);
+                out
+            }
+        };
+        Ok(Box::new(Cursor::new(decoded)))
+    }
+}
+
+/// Undoes `codecs`, given in the order they were applied, for about `expected` bytes of output.
+pub(super) fn decoder<'a>(
+    codecs: &[ByteCodec],
+    source: Source<'a>,
+    expected: u64,
+) -> Result<Source<'a>> {
+    // No codec makes its input twice as long, headers apart.
+    let limit = expected.saturating_mul(2).saturating_add(1 << 16).min(MAX_DECODED_BYTES);
+    codecs.iter().rev().try_fold(source, |source, codec| codec.decoder(source, limit))
+}
+
+pub(super) fn read_all(source: Source<'_>, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(limit + 1).read_to_end(&mut bytes).map_err(read_error)?;
+    ensure_within(bytes.len() as u64, limit).map(|()| bytes)
+}
+
+pub(super) fn ensure_within(len: u64, limit: u64) -> Result<()> {
+    if len <= limit {
+        Ok(())
+    } else if limit == MAX_DECODED_BYTES {
+        Err(Error::new(ErrorKind::TooLarge, "a chunk with these codecs is limited to 2 GiB"))
+    } else {
+        Err(Error::corrupt("the chunk holds more data than its shape and dtype account for"))
+    }
+}
+
+/// Numcodecs' LZ4: the decoded length, then one block.
+fn decode_lz4(data: &[u8], limit: u64) -> Result<Vec<u8>> {
+    let damaged = || Error::corrupt("the lz4 data is damaged or cut short");
+    let (len, block) = data.split_first_chunk().ok_or_else(damaged)?;
+    let (len, mut out) = (u32::from_le_bytes(*len) as usize, Vec::new());
+    ensure_within(len as u64, limit)?;
+    append_lz4(block, len, &mut out).ok_or_else(damaged)?;
+    Ok(out)
+}
+
+/// Appends the `len` bytes that an LZ4 block must decode to.
+pub(super) fn append_lz4(block: &[u8], len: usize, out: &mut Vec<u8>) -> Option<()> {
+    let start = out.len();
+    (len <= block.len() * MAX_LZ4_RATIO).then(|| out.resize(start + len, 0))?;
+    (lz4_flex::block::decompress_into(block, &mut out[start..]).ok()? == len).then_some(())
+}
+
+fn verify_crc32c(mut data: Vec<u8>, at_start: bool) -> Result<Vec<u8>> {
+    let damaged = || Error::corrupt("the crc32c checksum does not match: the file is damaged");
+    let len = data.len().checked_sub(4).ok_or_else(damaged)?;
+    let stored: Vec<u8> = data.drain(if at_start { 0..4 } else { len..len + 4 }).collect();
+    if stored == crc32c::crc32c(&data).to_le_bytes() { Ok(data) } else { Err(damaged()) }
+}

@@ -1,0 +1,82 @@
+//! `merge`.
+
+use chunkwell::array::{ArraySpec, Codec, DType};
+
+use crate::shell::Shell;
+
+#[test]
+fn tables_unite_and_arrays_follow_one_another() {
+    let shell = Shell::new();
+    let shards =
+        [("a.cw", 0..7, Codec::Zstd(1)), ("b.cw", 7..7, Codec::None), ("c.cw", 7..20, Codec::Lz4)];
+    for (store, rows, codec) in shards {
+        shell.build(store, |txn| {
+            txn.put(store, store)?;
+            txn.put("classes", "same in all")?;
+            txn.create_table("labels")?.put(store, "")?;
+            let spec = ArraySpec::new::<i32>(&[0, 2])
+                .chunks(&[4, 2])
+                .codec(codec)
+                .fill_value(rows.end - 1);
+            txn.create_array("g/x", spec)?
+                .append(&rows.clone().flat_map(|row| [row, row]).collect::<Vec<i32>>())?;
+            let names: Vec<_> = rows.map(|row| row.to_string()).collect();
+            txn.create_array("names", ArraySpec::with_dtype(DType::Text, &[0]))?
+                .append_bytes(&names)?;
+            txn.create_array("scale", ArraySpec::new::<f32>(&[]))?.write(.., &[0.5f32])?;
+            txn.set_attributes("g", &format!(r#"{{"gap": NaN, "{store}": 1}}"#))
+        });
+    }
+    shell.says("merge all.cw a.cw b.cw c.cw", 0, &["7 keys and 3 arrays"]);
+    let all = shell.snapshot("all.cw");
+    assert_eq!((all.len(), all.table("labels").unwrap().len()), (4, 3));
+    let x = all.array("g/x").unwrap();
+    assert_eq!(x.read::<i32>(..).unwrap(), (0..20).flat_map(|row| [row, row]).collect::<Vec<_>>());
+    assert_eq!(x.codec(), Codec::Zstd(1));
+    let names = all.array("names").unwrap().read_text(..).unwrap();
+    assert_eq!(names, (0..20).map(|row| row.to_string()).collect::<Vec<_>>());
+    assert_eq!(all.array("scale").unwrap().read::<f32>(..).unwrap(), [0.5]);
+    assert_eq!(all.attributes("g").unwrap(), r#"{"gap": NaN, "a.cw": 1, "b.cw": 1, "c.cw": 1}"#);
+}
+
+#[test]
+fn a_clash_is_an_error_unless_a_rule_settles_it() {
+    let shell = Shell::new();
+    for (store, number) in [("a.cw", 1u8), ("b.cw", 2)] {
+        shell.build(store, |txn| {
+            txn.create_table("t")?.put("k", [number])?;
+            txn.create_array("scalar", ArraySpec::new::<u8>(&[]))?.write(.., &[number])?;
+            txn.set_attributes("", &format!(r#"{{"shard": {number}}}"#))
+        });
+    }
+    shell.says("merge all.cw a.cw b.cw", 1, &["b.cw", "table \"t\"", "\"k\"", "on-conflict"]);
+    assert_eq!(shell.names(), ["a.cw", "b.cw"]);
+    for (rule, number) in [("keep", 1u8), ("replace", 2)] {
+        shell.ok(&format!("merge {rule} a.cw b.cw --on-conflict {rule}"));
+        let all = shell.snapshot(rule);
+        assert_eq!(all.table("t").unwrap().get("k").unwrap().unwrap(), [number]);
+        assert_eq!(all.array("scalar").unwrap().read::<u8>(..).unwrap(), [number]);
+        assert_eq!(all.attributes("").unwrap(), format!(r#"{{"shard": {number}}}"#));
+    }
+}
+
+#[test]
+fn arrays_that_do_not_fit_and_an_existing_destination_are_refused() {
+    let shell = Shell::new();
+    let specs = [
+        ("a.cw", ArraySpec::new::<u8>(&[1, 2])),
+        ("dtype.cw", ArraySpec::new::<i8>(&[1, 2])),
+        ("shape.cw", ArraySpec::new::<u8>(&[1, 3])),
+        ("axes.cw", ArraySpec::new::<u8>(&[1, 2]).dimension_names([Some("y"), Some("x")])),
+    ];
+    for (store, spec) in specs {
+        shell.build(store, |txn| txn.create_array("x", spec).map(drop));
+    }
+    shell.build("group.cw", |txn| txn.create_group("x"));
+    for other in ["dtype.cw", "shape.cw", "axes.cw", "group.cw"] {
+        shell.says(&format!("merge all.cw a.cw {other}"), 1, &[other, "\"x\""]);
+    }
+    assert!(!shell.path("all.cw").exists());
+    shell.says("merge a.cw a.cw", 1, &["exists already"]);
+    assert_eq!(shell.array("a.cw", "x").shape(), [1, 2]);
+}
