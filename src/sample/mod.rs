@@ -1,1 +1,38 @@
 //! Shuffled, sharded and prefetched reading for training loops.
+//!
+//! A [`Sampler`] says which samples a process reads and in what order, a [`Dataset`] turns their
+//! numbers into data, and a [`Loader`] does that ahead of time on background threads.
+//!
+//! ```
+//! use chunkwell::Store;
+//! use chunkwell::sample::{Dataset, Loader, Records, Sampler};
+//!
+//! # let dir = tempfile::tempdir()?;
+//! let store = Store::open_or_create(dir.path().join("data.cw"))?;
+//! let mut txn = store.write()?;
+//! for i in 0..100 {
+//!     txn.put(format!("image-{i:03}"), [i; 64])?;
+//! }
+//! txn.commit()?;
+//!
+//! let data = Records::new(store.read()?);
+//! for epoch in 0..2 {
+//!     let order = Sampler::new(data.len()).seed(7).epoch(epoch).shard(0, 2)?;
+//!     let mut seen = 0;
+//!     for batch in Loader::options().batch_size(16).start(data.clone(), order.iter())? {
+//!         seen += batch?.len();
+//!     }
+//!     assert_eq!(seen, 50);
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod dataset;
+mod loader;
+mod permutation;
+mod sampler;
+
+pub use dataset::{Dataset, Records, Rows};
+pub use loader::{Loader, LoaderOptions};
+pub use permutation::Permutation;
+pub use sampler::{Indices, Sampler, Shuffle};

@@ -1,0 +1,161 @@
+//! Numbered samples in one fixed snapshot: a table's records, or an array's rows.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use crate::array::{Array, Element};
+use crate::{Error, ErrorKind, OwnedTable, Result, Value};
+
+/// Samples numbered from zero, which are read a batch at a time.
+///
+/// A pair of datasets is a dataset of pairs, as long as the shorter of the two.
+pub trait Dataset: Send + Sync + 'static {
+    /// The samples of one read.
+    type Batch: Send + 'static;
+
+    /// The number of samples.
+    fn len(&self) -> u64;
+
+    /// Whether there are no samples.
+    fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The memory that [`read`](Self::read) would return, found without reading the samples.
+    fn batch_bytes(&self, indices: &[u64]) -> Result<u64>;
+
+    /// The samples at `indices`, in that order.
+    fn read(&self, indices: &[u64]) -> Result<Self::Batch>;
+}
+
+/// The records of a table in key order. A batch is a list of keys with their values.
+#[derive(Clone)]
+pub struct Records {
+    table: OwnedTable,
+    positions: Range<u64>,
+}
+
+impl Records {
+    /// Every record of a table, or of a snapshot's main table.
+    pub fn new(table: impl Into<OwnedTable>) -> Self {
+        let table = table.into();
+        Self { positions: 0..table.len(), table }
+    }
+
+    /// The records whose keys start with `prefix`. Finding them takes O(log n).
+    pub fn with_prefix(table: impl Into<OwnedTable>, prefix: impl AsRef<[u8]>) -> Result<Self> {
+        let (table, prefix) = (table.into(), prefix.as_ref());
+        let start = table.rank(prefix)?;
+        let end = match table.prefix(prefix).keys().next_back() {
+            Some(last) => table.rank(last?)? + 1,
+            None => start,
+        };
+        Ok(Self { table, positions: start..end })
+    }
+
+    /// Looks the records up as one batch, without touching their values' bytes.
+    pub fn find(&self, indices: &[u64]) -> Result<Vec<Value<'_>>> {
+        let len = self.len();
+        let out_of_bounds = |index| {
+            let message = format!("index {index} is out of bounds for {len} records");
+            Error::new(ErrorKind::OutOfBounds, message)
+        };
+        if let Some(&index) = indices.iter().find(|&&index| index >= len) {
+            return Err(out_of_bounds(index));
+        }
+        let positions: Vec<u64> = indices.iter().map(|i| self.positions.start + i).collect();
+        let found = self.table.find_nth_many(&positions)?.into_iter().zip(indices);
+        found.map(|(value, &index)| value.ok_or_else(|| out_of_bounds(index))).collect()
+    }
+}
+
+impl Dataset for Records {
+    type Batch = Vec<(Vec<u8>, Vec<u8>)>;
+
+    fn len(&self) -> u64 {
+        self.positions.end.saturating_sub(self.positions.start)
+    }
+
+    fn batch_bytes(&self, indices: &[u64]) -> Result<u64> {
+        let sizes =
+            self.find(indices)?.into_iter().map(|v| v.len().saturating_add(v.key().len() as u64));
+        Ok(sizes.fold(0, u64::saturating_add))
+    }
+
+    fn read(&self, indices: &[u64]) -> Result<Self::Batch> {
+        let values = self.find(indices)?;
+        for value in &values {
+            value.prefetch();
+        }
+        values.iter().map(|value| Ok((value.key().to_vec(), copy(value)?))).collect()
+    }
+}
+
+fn copy(value: &Value<'_>) -> Result<Vec<u8>> {
+    let mut bytes = bytemuck::try_zeroed_vec(value.len() as usize).map_err(|()| {
+        let message = format!("cannot allocate {} bytes for a value", value.len());
+        Error::new(ErrorKind::OutOfMemory, message)
+    })?;
+    value.read_into(0, &mut bytes)?;
+    Ok(bytes)
+}
+
+impl fmt::Debug for Records {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Records").field("positions", &self.positions).finish_non_exhaustive()
+    }
+}
+
+/// The rows of an array of `T`. A batch is the rows' elements, one row after another.
+#[derive(Clone)]
+pub struct Rows<T> {
+    array: Array,
+    element: PhantomData<fn() -> T>,
+}
+
+impl<T: Element> Rows<T> {
+    /// The rows along the first axis. Fails unless the array holds `T`.
+    pub fn new(array: Array) -> Result<Self> {
+        array.take::<T>(&[])?;
+        Ok(Self { array, element: PhantomData })
+    }
+}
+
+impl<T: Element + Send + 'static> Dataset for Rows<T> {
+    type Batch = Vec<T>;
+
+    fn len(&self) -> u64 {
+        self.array.len()
+    }
+
+    fn batch_bytes(&self, indices: &[u64]) -> Result<u64> {
+        Ok(self.array.row_bytes().unwrap_or(usize::MAX).saturating_mul(indices.len()) as u64)
+    }
+
+    fn read(&self, indices: &[u64]) -> Result<Vec<T>> {
+        self.array.take(indices)
+    }
+}
+
+impl<T> fmt::Debug for Rows<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rows").field("array", &self.array.name()).finish_non_exhaustive()
+    }
+}
+
+impl<A: Dataset, B: Dataset> Dataset for (A, B) {
+    type Batch = (A::Batch, B::Batch);
+
+    fn len(&self) -> u64 {
+        self.0.len().min(self.1.len())
+    }
+
+    fn batch_bytes(&self, indices: &[u64]) -> Result<u64> {
+        Ok(self.0.batch_bytes(indices)?.saturating_add(self.1.batch_bytes(indices)?))
+    }
+
+    fn read(&self, indices: &[u64]) -> Result<Self::Batch> {
+        Ok((self.0.read(indices)?, self.1.read(indices)?))
+    }
+}

@@ -1,0 +1,228 @@
+//! Which samples a process reads in an epoch, and in what order.
+//!
+//! An epoch has one global order, which depends on the length, seed, epoch and shuffle alone.
+//! Ranks take its positions in turn, so a single number says how far all of them have come.
+
+use std::iter::FusedIterator;
+use std::ops::Range;
+
+use super::permutation::{Permutation, derive};
+use crate::{Error, ErrorKind, Result};
+
+/// How an epoch is ordered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Shuffle {
+    /// Ascending, in every epoch.
+    None,
+    /// Any sample may come anywhere.
+    #[default]
+    Full,
+    /// Runs of neighbouring samples are drawn at random, and a few runs at a time are mixed, so
+    /// that a spinning disk or a network file system serves few regions at once.
+    Blocks {
+        /// The samples in a run. Zero counts as one.
+        size: u64,
+        /// The runs that are mixed together. Zero counts as one.
+        window: u64,
+    },
+}
+
+/// One process's share of one epoch.
+///
+/// ```
+/// use chunkwell::sample::Sampler;
+///
+/// let epoch = Sampler::new(1_000_000_000).seed(7).epoch(3);
+/// let order: Vec<u64> = epoch.iter().take(12).collect();
+///
+/// // Two ranks stop after four samples each, and one rank goes on from there.
+/// let position = epoch.shard(1, 2)?.position_after(4);
+/// assert!(epoch.resume(position).iter().take(4).eq(order[8..].iter().copied()));
+/// # Ok::<(), chunkwell::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Sampler {
+    samples: u64,
+    seed: u64,
+    epoch: u64,
+    shuffle: Shuffle,
+    rank: u64,
+    world_size: u64,
+    drop_last: bool,
+    start: u64,
+}
+
+impl Sampler {
+    /// All of `0..samples`, fully shuffled with seed 0, in epoch 0.
+    pub fn new(samples: u64) -> Self {
+        Self {
+            samples,
+            seed: 0,
+            epoch: 0,
+            shuffle: Shuffle::Full,
+            rank: 0,
+            world_size: 1,
+            drop_last: false,
+            start: 0,
+        }
+    }
+
+    /// Sets the seed, which must be the same on every rank.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Sets the epoch. Each has an order of its own. Moving to another one forgets
+    /// [`resume`](Self::resume).
+    pub fn epoch(self, epoch: u64) -> Self {
+        Self { epoch, start: if epoch == self.epoch { self.start } else { 0 }, ..self }
+    }
+
+    /// Sets how the epoch is ordered.
+    pub fn shuffle(self, shuffle: Shuffle) -> Self {
+        Self { shuffle, ..self }
+    }
+
+    /// Keeps the share of process `rank` out of `world_size`. All shares are equally long.
+    pub fn shard(self, rank: u64, world_size: u64) -> Result<Self> {
+        if rank >= world_size {
+            let message = format!("rank {rank} must be below the world size, {world_size}");
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        Ok(Self { rank, world_size, ..self })
+    }
+
+    /// Evens the shares out by leaving the epoch's last few samples out, instead of repeating
+    /// its first few.
+    pub fn drop_last(self, drop_last: bool) -> Self {
+        Self { drop_last, ..self }
+    }
+
+    /// Skips the global order up to `position`, which came from
+    /// [`position_after`](Self::position_after) at any world size.
+    pub fn resume(self, position: u64) -> Self {
+        Self { start: position.min(self.samples), ..self }
+    }
+
+    /// How far the global order has come once every rank has taken `taken` samples.
+    pub fn position_after(&self, taken: u64) -> u64 {
+        self.start.saturating_add(taken.saturating_mul(self.world_size)).min(self.samples)
+    }
+
+    /// The number of samples in this share.
+    pub fn len(&self) -> u64 {
+        let left = self.samples - self.start;
+        if self.drop_last { left / self.world_size } else { left.div_ceil(self.world_size) }
+    }
+
+    /// Whether this share has no samples.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The samples of this share, in order.
+    pub fn iter(&self) -> Indices {
+        Indices { sampler: *self, order: Order::new(self), steps: 0..self.len() }
+    }
+}
+
+impl IntoIterator for Sampler {
+    type Item = u64;
+    type IntoIter = Indices;
+
+    fn into_iter(self) -> Indices {
+        self.iter()
+    }
+}
+
+impl IntoIterator for &Sampler {
+    type Item = u64;
+    type IntoIter = Indices;
+
+    fn into_iter(self) -> Indices {
+        self.iter()
+    }
+}
+
+/// The samples of a [`Sampler`]. Skipping with `nth` takes constant time.
+#[derive(Clone, Debug)]
+pub struct Indices {
+    sampler: Sampler,
+    order: Order,
+    steps: Range<u64>,
+}
+
+impl Iterator for Indices {
+    type Item = u64;
+
+    fn next(&mut self) -> Option<u64> {
+        self.nth(0)
+    }
+
+    fn nth(&mut self, n: usize) -> Option<u64> {
+        let step = self.steps.nth(n)?;
+        let Sampler { samples, rank, world_size, start, .. } = self.sampler;
+        let position = add_wrapping_at(start + step * world_size, rank, samples);
+        Some(self.order.at(position, samples))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.steps.size_hint()
+    }
+}
+
+impl ExactSizeIterator for Indices {}
+
+impl FusedIterator for Indices {}
+
+/// The global order of one epoch.
+#[derive(Clone, Debug)]
+enum Order {
+    Ascending,
+    Full(Permutation),
+    Blocks { blocks: Permutation, size: u64, window_len: u64, window_seed: u64, shift: u64 },
+}
+
+impl Order {
+    fn new(sampler: &Sampler) -> Self {
+        let seed = derive(sampler.seed, sampler.epoch);
+        match sampler.shuffle {
+            Shuffle::None => Self::Ascending,
+            Shuffle::Full => Self::Full(Permutation::new(sampler.samples, seed)),
+            Shuffle::Blocks { size, window } => {
+                let size = size.max(1);
+                Self::Blocks {
+                    blocks: Permutation::new(sampler.samples / size, derive(seed, 0)),
+                    size,
+                    window_len: size.saturating_mul(window.max(1)),
+                    window_seed: derive(seed, 1),
+                    shift: derive(seed, 2),
+                }
+            }
+        }
+    }
+
+    fn at(&self, position: u64, samples: u64) -> u64 {
+        match self {
+            Self::Ascending => position,
+            Self::Full(permutation) => permutation.at(position),
+            Self::Blocks { blocks, size, window_len, window_seed, shift } => {
+                let (window, within) = (position / window_len, position % window_len);
+                let first = position - within;
+                let len = (samples - first).min(*window_len);
+                let slot = first + Permutation::new(len, derive(*window_seed, window)).at(within);
+                // A short last block keeps its place. The shift moves it, and every block's
+                // edges, to other samples in each epoch.
+                let sample =
+                    blocks.get(slot / size).map_or(slot, |block| block * size + slot % size);
+                add_wrapping_at(sample, *shift, samples)
+            }
+        }
+    }
+}
+
+fn add_wrapping_at(a: u64, b: u64, modulus: u64) -> u64 {
+    ((u128::from(a) + u128::from(b)) % u128::from(modulus)) as u64
+}
