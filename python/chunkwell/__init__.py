@@ -1,5 +1,13 @@
-"""An embedded store for chunk blobs and arrays: one memory-mapped file that grows by itself."""
+"""An embedded store for chunk blobs and arrays: one memory-mapped file that grows by itself.
 
+`open` gives a `Store`, which is a mapping from keys to bytes and also holds tables and arrays.
+`Dataset`, `Sampler` and `Loader` feed a training loop from it.
+"""
+
+from chunkwell._array import Array
+from chunkwell._arrays import Arrays
+from chunkwell._attributes import Attributes
+from chunkwell._dataset import Dataset, Loader
 from chunkwell._errors import (
     AccessError,
     BusyError,
@@ -13,8 +21,8 @@ from chunkwell._errors import (
     InvalidError,
     NotAStoreError,
     NotFoundError,
-    OutOfMemoryError,
     OutcomeUnknownError,
+    OutOfMemoryError,
     PathExistsError,
     PathNotFoundError,
     ReadOnlyError,
@@ -23,18 +31,27 @@ from chunkwell._errors import (
     UnsupportedError,
     WrongTypeError,
 )
+from chunkwell._native import __version__
+from chunkwell._sampler import Sampler
+from chunkwell._store import Snapshot, Store, Transaction, open
+from chunkwell._table import Table
 
 __all__ = [
     "AccessError",
+    "Array",
+    "Arrays",
+    "Attributes",
     "BusyError",
     "ClosedError",
     "CorruptionError",
+    "Dataset",
     "DiskFullError",
     "Error",
     "ExistsError",
     "ExpiredError",
     "IndexingError",
     "InvalidError",
+    "Loader",
     "NotAStoreError",
     "NotFoundError",
     "OutOfMemoryError",
@@ -42,8 +59,15 @@ __all__ = [
     "PathExistsError",
     "PathNotFoundError",
     "ReadOnlyError",
+    "Sampler",
+    "Snapshot",
     "StorageError",
+    "Store",
+    "Table",
+    "Transaction",
     "TransactionError",
     "UnsupportedError",
     "WrongTypeError",
+    "__version__",
+    "open",
 ]

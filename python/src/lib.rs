@@ -1,19 +1,46 @@
 //! `chunkwell._native`: the part of the Python package that is compiled.
 //!
 //! It converts arguments and results and decides when to release the GIL; the rest is the
-//! `chunkwell` crate's work.
+//! `chunkwell` crate's work. The package's public classes derive from the ones here and inherit
+//! their hot calls, which therefore run no Python code.
 
+mod array;
 mod buffer;
 mod convert;
 mod errors;
+mod interrupt;
 mod lmdb;
+mod sample;
+mod source;
+mod table;
+mod transaction;
+mod values;
+mod writer;
+
+use std::ffi::OsString;
 
 use pyo3::prelude::*;
+
+/// Runs the `chunkwell` command and returns its exit status. `args` starts with its name.
+#[pyfunction]
+fn run_command(py: Python<'_>, args: Vec<OsString>) -> u8 {
+    py.detach(|| chunkwell::cli::run(args))
+}
 
 /// The compiled part of Chunkwell. Import its names from `chunkwell`.
 #[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("SLAB_BYTES", array::SLAB_BYTES)?;
+    module.add_class::<source::Source>()?;
+    module.add_class::<table::Table>()?;
+    module.add_class::<array::Array>()?;
+    module.add_class::<array::View>()?;
+    module.add_class::<array::Tree>()?;
+    module.add_class::<sample::Order>()?;
+    module.add_class::<sample::Samples>()?;
+    module.add_class::<sample::Batches>()?;
+    module.add_function(wrap_pyfunction!(run_command, module)?)?;
     convert::register(module)?;
     lmdb::register(module)
 }

@@ -6,7 +6,9 @@
 #![expect(unsafe_code, reason = "the buffer protocol and NumPy's C API deal in raw pointers")]
 
 mod input;
+mod ndarray;
 mod output;
 
 pub(crate) use input::{Input, Key};
-pub(crate) use output::{lend, new_bytes};
+pub(crate) use ndarray::{copy_of, fill_array, lend_array, new_array};
+pub(crate) use output::{lend, new_bytes, new_bytes_many};

@@ -24,6 +24,25 @@ pub(crate) fn new_bytes(
     Ok(bytes)
 }
 
+/// The same for many at once, so that `fill` need release the GIL only once.
+pub(crate) fn new_bytes_many(
+    py: Python<'_>,
+    lens: impl Iterator<Item = usize>,
+    fill: impl FnOnce(&mut [&mut [u8]]) -> PyResult<()>,
+) -> PyResult<Vec<Bound<'_, PyBytes>>> {
+    let count = lens.size_hint().0;
+    let (mut all, mut outs) = (Vec::with_capacity(count), Vec::with_capacity(count));
+    for len in lens {
+        let (bytes, mut memory) = blank_bytes(py, len)?;
+        all.push(bytes);
+        // SAFETY: Nobody else has the object yet, and `all` outlives `outs`. Only the empty
+        // `bytes` is ever shared, and it has nothing to write to.
+        outs.push(unsafe { memory.as_mut() });
+    }
+    fill(&mut outs)?;
+    Ok(all)
+}
+
 #[inline]
 fn blank_bytes(py: Python<'_>, len: usize) -> PyResult<(Bound<'_, PyBytes>, NonNull<[u8]>)> {
     let too_large = || OutOfMemoryError::new_err(format!("cannot allocate {len} bytes"));

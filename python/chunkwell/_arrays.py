@@ -1,0 +1,158 @@
+"""The arrays of a store by path, their groups, and the making of new ones."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from chunkwell import _dtypes
+from chunkwell._access import all_or_nothing, writing
+from chunkwell._array import Array, Shape, to_shape
+from chunkwell._attributes import Attributes, to_json
+from chunkwell._errors import InvalidError, NotFoundError, WrongTypeError
+from chunkwell._indexing import broadcast
+from chunkwell._native import Source, Tree
+
+
+class Arrays(Mapping[str, Array]):
+    """The arrays of a store, by "/"-separated path. The parts before an array's name are groups."""
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    def __repr__(self) -> str:
+        names = ["closed"] if self._source.closed else [repr(name) for name in self]
+        return f"<chunkwell.Arrays {', '.join(names[:20])}{', ...' * (len(names) > 20)}>"
+
+    def __getitem__(self, path: str) -> Array:
+        return Array(self._source, path)
+
+    def __contains__(self, path: object) -> bool:
+        return isinstance(path, str) and Tree(self._source).kind(path) == "array"
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(Tree(self._source).array_names())
+
+    def __len__(self) -> int:
+        return len(Tree(self._source).array_names())
+
+    def __delitem__(self, path: str) -> None:
+        if not Tree(self._source).drop_array(path):
+            raise NotFoundError(path)
+
+    def rename(self, old: str, new: str) -> None:
+        """Move an array, or a group with all that is in it, without copying data."""
+        Tree(self._source).rename(old, new)
+
+    def groups(self) -> list[str]:
+        """The paths of the groups, sorted."""
+        return Tree(self._source).group_names()
+
+    def create_group(self, path: str) -> None:
+        """Create a group and its parents, unless they exist. Creating an array does so too."""
+        Tree(self._source).create_group(path)
+
+    def drop_group(self, path: str) -> None:
+        """Delete a group with all that is in it."""
+        if not Tree(self._source).drop_group(path):
+            raise NotFoundError(path)
+
+    def attrs(self, path: str) -> Attributes:
+        """The attributes of a group or an array."""
+        if Tree(self._source).kind(path) is None:
+            raise NotFoundError(path)
+        return Attributes(self._source, path)
+
+
+def create_array(
+    source: Source,
+    path: str,
+    shape: Shape | None,
+    dtype: DTypeLike | None,
+    data: ArrayLike | None,
+    storage: dict[str, Any],
+    attrs: Mapping[str, Any] | None,
+    overwrite: bool,
+) -> Array:
+    """Does the work of `Root.create_array`, checking all it can before it changes anything."""
+    if data is None and shape is None:
+        raise WrongTypeError("create_array needs a shape or data")
+    if data is not None and dtype is None:
+        data, name = _dtypes.infer(data)
+    else:
+        name = _dtypes.to_name("float64" if dtype is None else dtype)
+    values = None if data is None else _dtypes.castable(data, _dtypes.to_numpy(name))
+    lengths = values.shape if values is not None and shape is None else to_shape("shape", shape)
+    if values is not None:
+        broadcast(values, lengths)
+    layout = _layout(name, lengths, **storage)
+    json = None if attrs is None else to_json(dict(attrs))
+
+    if values is None and json is None and not overwrite:
+        Tree(source).create_array(path, layout)
+        return Array(source, path)
+    with writing(source) as txn:
+        tree = Tree(txn)
+        if overwrite and tree.kind(path) == "array":
+            _replace(tree, path, layout)
+        else:
+            tree.create_array(path, layout)
+        with all_or_nothing(txn):
+            if json is not None:
+                tree.set_attributes(path, json)
+            if values is not None:
+                Array(txn, path)[()] = values
+    return Array(source, path)
+
+
+def _replace(tree: Tree, path: str, layout: dict[str, Any]) -> None:
+    """Sets the old array aside first, so that it is kept if the new one is refused."""
+    aside = os.urandom(16).hex()
+    tree.rename(path, aside)
+    try:
+        tree.create_array(path, layout)
+    finally:
+        if tree.kind(path) is None:
+            tree.rename(aside, path)
+        else:
+            tree.drop_array(aside)
+
+
+def _layout(
+    dtype: str,
+    shape: tuple[int, ...],
+    chunks: Any,
+    blocks: Any,
+    codec: Any,
+    shuffle: Any,
+    fill_value: Any,
+    dimension_names: Any,
+) -> dict[str, Any]:
+    if not isinstance(codec, str | None):
+        raise WrongTypeError(f"codec must be None, 'lz4', 'zstd' or 'zstd:LEVEL', not {codec!r}")
+    if isinstance(dimension_names, str):
+        raise InvalidError("dimension_names must be a sequence with a name for each axis")
+    numpy_dtype = _dtypes.to_numpy(dtype)
+    return {
+        "dtype": dtype,
+        "shape": shape,
+        "single_chunk": chunks is False,
+        "chunks": None if isinstance(chunks, bool | None) else _grid("chunks", chunks, shape),
+        "blocks": None if blocks is None else _grid("blocks", blocks, shape),
+        "codec": codec,
+        "shuffle": None if shuffle is None else bool(shuffle),
+        "fill": None if fill_value is None else _dtypes.fill_bytes(fill_value, numpy_dtype),
+        "dimension_names": None if dimension_names is None else list(dimension_names),
+    }
+
+
+def _grid(name: str, lengths: Any, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """A chunk or block shape, in which None or -1 stands for a whole axis."""
+    if isinstance(lengths, tuple | list) and len(lengths) == len(shape):
+        pairs = zip(lengths, shape, strict=True)
+        lengths = [max(whole, 1) if length in (None, -1) else length for length, whole in pairs]
+    return to_shape(name, lengths)

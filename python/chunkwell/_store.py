@@ -1,0 +1,223 @@
+"""Stores, snapshots and write transactions: a main table, with tables and arrays beside it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Literal, Self, TypeAlias
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from chunkwell import _native
+from chunkwell._array import Array, Shape
+from chunkwell._arrays import Arrays, create_array
+from chunkwell._attributes import Attributes
+from chunkwell._errors import Error, NotFoundError
+from chunkwell._table import Table
+
+PathLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+
+def open(
+    path: PathLike,
+    mode: Literal["r", "r+", "a", "w", "x"] = "r",
+    *,
+    verify: Literal["once", "always", "never"] = "once",
+    locks: bool = True,
+) -> "Store":
+    """Open the store at `path`.
+
+    Mode "r" reads; "r+" also writes; "a" also creates the store if it is missing; "w" also empties
+    it, in a commit that leaves readers their snapshots; "x" creates it, and fails if it exists.
+
+    `verify` says when checksums are tested: at the first read of each piece, at every read, or
+    never. `locks=False` allows writing on a file system that has no locks; nobody else may then
+    use the file meanwhile.
+    """
+    return Store(_native.Source(os.fsdecode(path), mode, verify, locks))
+
+
+class Root(Table):
+    """What stores, snapshots and transactions share. As a mapping, it is the main table."""
+
+    arrays: Arrays
+    """The arrays, by "/"-separated path."""
+
+    def __init__(self, source: _native.Source, name: None = None) -> None:
+        self.arrays = Arrays(source)
+
+    def __repr__(self) -> str:
+        try:
+            counts = len(self), len(self.table_names()), len(self.arrays)
+            state = "{:,} keys, {:,} tables, {:,} arrays".format(*counts)
+        except Error:
+            state = "closed" if self.closed else "unreadable"
+        return f"<chunkwell.{type(self).__name__} {str(self.path)!r}, {state}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._source.close()
+
+    @property
+    def path(self) -> Path:
+        """The store's file."""
+        return self._source.path
+
+    @property
+    def closed(self) -> bool:
+        """Whether this has been closed, committed or aborted."""
+        return self._source.closed
+
+    @property
+    def read_only(self) -> bool:
+        """Whether writes are refused."""
+        return self._source.read_only
+
+    @property
+    def attrs(self) -> Attributes:
+        """The attributes of the root group."""
+        return Attributes(self._source, "")
+
+    def table(self, name: str) -> Table:
+        """The table called `name`, which must exist."""
+        table = Table(self._source, name)
+        len(table)  # Raises if it does not.
+        return table
+
+    def table_names(self) -> list[str]:
+        """The names of the tables, sorted."""
+        return self._source.table_names()
+
+    def create_table(self, name: str) -> Table:
+        """The table called `name`, which is created if it does not exist."""
+        self._source.create_table(name)
+        return Table(self._source, name)
+
+    def drop_table(self, name: str) -> None:
+        """Delete the table called `name`, with all its keys."""
+        if not self._source.drop_table(name):
+            raise NotFoundError(name)
+
+    def create_array(
+        self,
+        path: str,
+        shape: Shape | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        data: ArrayLike | None = None,
+        chunks: Shape | bool | None = None,
+        codec: str | None = None,
+        fill_value: Any = None,
+        shuffle: bool | None = None,
+        blocks: Shape | None = None,
+        dimension_names: Sequence[str | None] | None = None,
+        attrs: Mapping[str, Any] | None = None,
+        overwrite: bool = False,
+    ) -> Array:
+        """Create an array from a `shape` and `dtype`, or from `data`, atomically.
+
+        `dtype` is NumPy's, "bfloat16", or `str` or `bytes` for items of any length. `chunks` is
+        the logical chunk shape: automatic unless given, and False for one chunk. `codec` is None,
+        "lz4", "zstd" or "zstd:LEVEL"; `shuffle` groups the elements' bytes before it. `blocks` is
+        the shape of the pieces that are stored, chosen from `chunks` unless given. Elements that
+        were never written read as `fill_value`, or zero. `overwrite` replaces an existing array.
+        """
+        storage = {
+            "chunks": chunks,
+            "codec": codec,
+            "fill_value": fill_value,
+            "shuffle": shuffle,
+            "blocks": blocks,
+            "dimension_names": dimension_names,
+        }
+        return create_array(self._source, path, shape, dtype, data, storage, attrs, overwrite)
+
+
+class Snapshot(Root):
+    """One commit of a store, which never changes. Get one from `Store.read`."""
+
+    @property
+    def commit_number(self) -> int:
+        """The number of the commit."""
+        return self._source.commit_number
+
+    def close(self) -> None:
+        """Let the commit go. Views and datasets that were made from it stay valid."""
+        self._source.close()
+
+
+class Transaction(Root):
+    """Changes that take effect together or not at all. Get one from `Store.write`.
+
+    It reads its own writes. As a context manager it commits, or aborts on an exception.
+    """
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if kind is None and not self.closed:
+            self.commit()
+        else:
+            self.abort()
+
+    def commit(self) -> None:
+        """Make the changes visible and end the transaction."""
+        self._source.commit()
+
+    def abort(self) -> None:
+        """Discard the changes and end the transaction, unless it has ended."""
+        self._source.close()
+
+
+class Store(Root):
+    """An open store. Get one from `chunkwell.open`.
+
+    Each read sees the newest commit. Each write is one atomic commit, which survives a killed
+    process at once, and a power cut after `sync` or `close`. Threads may share a store, and it
+    survives `fork` and pickle.
+    """
+
+    def read(self) -> Snapshot:
+        """The newest commit, fixed."""
+        return Snapshot(self._source.pin())
+
+    def write(self, timeout: float | None = None, *, durable: bool = True) -> Transaction:
+        """Begin a write transaction, after waiting at most `timeout` seconds for another to end.
+
+        Its commit waits for the disk, unless `durable` is false.
+        """
+        return Transaction(self._source.begin(timeout, durable))
+
+    def sync(self) -> None:
+        """Make every commit so far durable."""
+        self._source.sync()
+
+    def check(self) -> dict[str, Any]:
+        """Test every checksum, and return what was counted. Damage raises `CorruptionError`."""
+        return self._source.check()
+
+    def stats(self) -> dict[str, Any]:
+        """The file's size, how its bytes are used, and which commits readers hold."""
+        return self._source.stats()
+
+    def copy_to(self, path: PathLike) -> None:
+        """Write a dense copy of the newest commit to a new file, while others go on writing."""
+        self._source.copy_to(os.fsdecode(path))
+
+    def release(self) -> None:
+        """Stop holding the commit last read, so that an idle handle keeps no space from reuse."""
+        self._source.release()
+
+    def close(self) -> None:
+        """Make this handle's commits durable and close it. Snapshots and views stay valid."""
+        self._source.close()

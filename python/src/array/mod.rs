@@ -1,0 +1,286 @@
+//! Arrays, read and written as NumPy's.
+//!
+//! An `Array` is only a source and a path, so it always shows what its source sees now. The usual
+//! keys and values are served here; the rest go to the Python subclass, which reduces them to the
+//! calls whose names start with an underscore.
+
+pub(crate) mod index;
+pub(crate) mod read;
+mod tree;
+mod write;
+
+use std::collections::HashMap;
+use std::sync::{LazyLock, Mutex};
+
+use chunkwell::array::{ArrayMut, ArrayRef, Codec, DType, Selection};
+use numpy::{PyArrayDescr, PyUntypedArray};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyTuple};
+
+use self::index::{Axes, is_integer, resolve};
+pub(crate) use self::tree::Tree;
+pub(crate) use self::write::SLAB_BYTES;
+use crate::errors::{OrRaise, WrongTypeError};
+use crate::interrupt::lock;
+use crate::source::{Source, State};
+
+pub(crate) type Descr<'py> = Bound<'py, PyArrayDescr>;
+
+/// NumPy's type for `dtype`.
+pub(crate) fn numpy_dtype(py: Python<'_>, dtype: DType) -> PyResult<Descr<'_>> {
+    static KNOWN: LazyLock<Mutex<HashMap<DType, Py<PyArrayDescr>>>> = LazyLock::new(Mutex::default);
+    if let Some(descr) = lock(&KNOWN).get(&dtype) {
+        return Ok(descr.bind(py).clone());
+    }
+    let descr = py.import("chunkwell._dtypes")?.call_method1("to_numpy", (dtype.to_string(),))?;
+    let descr = descr.cast_into::<PyArrayDescr>()?;
+    lock(&KNOWN).insert(dtype, descr.clone().unbind());
+    Ok(descr)
+}
+
+/// An array in one snapshot. Views hold it as their base.
+#[pyclass(frozen, module = "chunkwell._native")]
+pub(crate) struct Opened {
+    array: chunkwell::array::Array,
+    dtype: Py<PyArrayDescr>,
+}
+
+impl Opened {
+    pub(crate) fn new(py: Python<'_>, array: chunkwell::array::Array) -> PyResult<Self> {
+        Ok(Self { dtype: numpy_dtype(py, array.dtype())?.unbind(), array })
+    }
+
+    #[inline]
+    pub(crate) fn array(&self) -> &chunkwell::array::Array {
+        &self.array
+    }
+}
+
+/// The base of `chunkwell.Array`.
+#[pyclass(frozen, subclass, mapping, module = "chunkwell._native")]
+pub(crate) struct Array {
+    #[pyo3(get, name = "_source")]
+    source: Py<Source>,
+    /// The array's path in its store.
+    #[pyo3(get)]
+    name: String,
+}
+
+impl Array {
+    #[inline]
+    pub(crate) fn open<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, Opened>> {
+        self.source.get().open_array(py, &self.name)
+    }
+
+    #[inline]
+    fn read<'py, T>(
+        &self,
+        py: Python<'py>,
+        call: impl FnOnce(ArrayRef<'_>, &Descr<'py>) -> PyResult<T>,
+    ) -> PyResult<T> {
+        if !self.source.get().is_transaction() {
+            let opened = self.open(py)?;
+            return call(opened.get().array.as_array_ref(), opened.get().dtype.bind(py));
+        }
+        self.source.get().read(py, |state| {
+            let State::Uncommitted(txn) = state else {
+                unreachable!("the source is a transaction")
+            };
+            let array = txn.read_array(&self.name).or_raise()?;
+            let dtype = numpy_dtype(py, array.dtype())?;
+            call(array, &dtype)
+        })
+    }
+
+    fn write<T>(
+        &self,
+        py: Python<'_>,
+        change: impl FnOnce(&mut ArrayMut<'_>) -> PyResult<T>,
+    ) -> PyResult<T> {
+        self.source.get().write(py, |txn| change(&mut txn.array(&self.name).or_raise()?))
+    }
+}
+
+#[pymethods]
+impl Array {
+    #[new]
+    fn new(py: Python<'_>, source: Py<Source>, name: &str) -> PyResult<Self> {
+        let array = Self { source, name: name.trim_matches('/').to_owned() };
+        array.read(py, |_, _| Ok(()))?;
+        Ok(array)
+    }
+
+    /// The length of each axis.
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        self.read(py, |array, _| PyTuple::new(py, array.shape()))
+    }
+
+    /// The elements' NumPy type.
+    #[getter]
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Descr<'py>> {
+        self.read(py, |_, dtype| Ok(dtype.clone()))
+    }
+
+    /// Indexing without a copy: `x.view[i]` is read-only and never changes.
+    ///
+    /// It needs an uncompressed array and a selection that is contiguous within one block, and
+    /// raises otherwise. Inside a write transaction it copies.
+    #[getter]
+    fn view(slf: Py<Self>) -> View {
+        View { array: slf }
+    }
+
+    fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
+        let len = self.read(py, |array, _| Ok(array.shape().first().map(|&len| len as usize)))?;
+        len.ok_or_else(|| WrongTypeError::new_err("a 0-dimensional array has no length"))
+    }
+
+    fn __getitem__<'py>(
+        slf: &Bound<'py, Self>,
+        key: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = slf.py();
+        let result = slf.get().read(py, |array, dtype| {
+            if let (Some(&len), Some(bytes)) = (array.shape().first(), array.row_bytes())
+                && is_integer(key)
+            {
+                return read::row(&array, dtype, resolve(key, len)?, bytes).map(Some);
+            }
+            let axes = Axes::plain(key, array.shape())?;
+            axes.map(|axes| read::selection(array, dtype, &axes)).transpose()
+        })?;
+        match result {
+            Some(result) => read::scalar_if_0d(result),
+            None => slf.call_method1(intern!(py, "_get"), (key,)),
+        }
+    }
+
+    fn __setitem__(
+        slf: &Bound<'_, Self>,
+        key: &Bound<'_, PyAny>,
+        value: &Bound<'_, PyAny>,
+    ) -> PyResult<()> {
+        let py = slf.py();
+        if let Some(value) = write::as_slab(value)
+            && slf.get().write(py, |array| write::assign_if_exact(array, key, value))?
+        {
+            return Ok(());
+        }
+        slf.call_method1(intern!(py, "_set"), (key, value)).map(drop)
+    }
+
+    fn __delitem__(&self, _key: &Bound<'_, PyAny>) -> PyResult<()> {
+        let message = format!("cannot delete elements of {:?}; use resize", self.name);
+        Err(WrongTypeError::new_err(message))
+    }
+
+    /// Adds `rows` at the end of `axis`. Their other axes must match the array's.
+    #[pyo3(signature = (rows, axis=0))]
+    fn append(slf: &Bound<'_, Self>, rows: &Bound<'_, PyAny>, axis: i64) -> PyResult<()> {
+        let py = slf.py();
+        if let (Some(rows), Ok(axis)) = (write::as_slab(rows), usize::try_from(axis))
+            && slf.get().write(py, |array| write::append_if_exact(array, axis, rows))?
+        {
+            return Ok(());
+        }
+        slf.call_method1(intern!(py, "_append_any"), (rows, axis)).map(drop)
+    }
+
+    fn _append(&self, rows: &Bound<'_, PyUntypedArray>, axis: usize) -> PyResult<()> {
+        self.write(rows.py(), |array| write::append(array, axis, rows))
+    }
+
+    fn _resize(&self, py: Python<'_>, shape: Vec<u64>) -> PyResult<()> {
+        self.write(py, |array| py.detach(|| array.resize(&shape)).or_raise())
+    }
+
+    fn _read<'py>(&self, key: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyUntypedArray>> {
+        self.read(key.py(), |array, dtype| {
+            let axes = Axes::reduced(key, array.shape())?;
+            read::selection(array, dtype, &axes)
+        })
+    }
+
+    fn _take_into(
+        &self,
+        indices: &Bound<'_, PyAny>,
+        out: &Bound<'_, PyUntypedArray>,
+    ) -> PyResult<()> {
+        let indices = index::integers(indices)?;
+        self.read(out.py(), |array, dtype| read::take_into(array, dtype, &indices, out))
+    }
+
+    fn _lend<'py>(&self, key: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyUntypedArray>> {
+        let py = key.py();
+        if self.source.get().is_transaction() {
+            return self.read(py, |array, dtype| {
+                read::copy_of_view(&array, dtype, &Axes::reduced(key, array.shape())?)
+            });
+        }
+        let opened = self.open(py)?;
+        read::view(&opened, &Axes::reduced(key, opened.get().array.shape())?)
+    }
+
+    /// The shape of what `_read` would return.
+    fn _selection_shape(&self, key: &Bound<'_, PyTuple>) -> PyResult<Vec<u64>> {
+        self.read(key.py(), |array, _| {
+            let axes = Axes::reduced(key, array.shape())?;
+            array.selection_shape(Selection::axes(&axes.selects())).or_raise()
+        })
+    }
+
+    /// Writes `value`: the whole selection's elements, or one element for all of it.
+    fn _write(&self, key: &Bound<'_, PyTuple>, value: &Bound<'_, PyUntypedArray>) -> PyResult<()> {
+        self.write(key.py(), |array| {
+            let axes = Axes::reduced(key, array.shape())?;
+            write::assign(array, &axes, value)
+        })
+    }
+
+    /// How the array is stored.
+    fn _layout<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        self.read(py, |array, _| {
+            let layout = PyDict::new(py);
+            let codec = (array.codec() != Codec::None).then(|| array.codec().to_string());
+            layout.set_item("chunks", PyTuple::new(py, array.chunks())?)?;
+            layout.set_item("blocks", PyTuple::new(py, array.blocks())?)?;
+            layout.set_item("codec", codec)?;
+            layout.set_item("shuffle", array.shuffle())?;
+            layout.set_item("fill", PyBytes::new(py, array.fill_bytes()))?;
+            layout.set_item("dimension_names", PyTuple::new(py, array.dimension_names())?)?;
+            Ok(layout)
+        })
+    }
+
+    fn _stored_bytes(&self, py: Python<'_>) -> PyResult<u64> {
+        self.read(py, |array, _| Ok(py.detach(|| array.storage()).or_raise()?.stored_bytes))
+    }
+}
+
+/// Indexes an array without copying.
+#[pyclass(frozen, mapping, module = "chunkwell._native")]
+pub(crate) struct View {
+    array: Py<Array>,
+}
+
+#[pymethods]
+impl View {
+    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, array) = (key.py(), self.array.get());
+        if !array.source.get().is_transaction() {
+            let opened = array.open(py)?;
+            let shape = opened.get().array.shape();
+            if let Some(&len) = shape.first()
+                && is_integer(key)
+            {
+                return read::scalar_if_0d(read::view_row(&opened, resolve(key, len)?)?);
+            }
+            if let Some(axes) = Axes::plain(key, shape)? {
+                return read::scalar_if_0d(read::view(&opened, &axes)?);
+            }
+        }
+        self.array.bind(py).call_method1(intern!(py, "_view"), (key,))
+    }
+}

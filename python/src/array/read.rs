@@ -1,0 +1,163 @@
+//! Reads into fresh NumPy arrays, and views.
+
+use chunkwell::array::{ArrayRef, DType, Selection};
+use chunkwell::{Error, ErrorKind};
+use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+
+use super::index::{Axes, positions};
+use super::{Descr, Opened};
+use crate::buffer::{fill_array, lend_array, new_array};
+use crate::errors::{InvalidError, OrRaise, UnsupportedError, to_exception};
+use crate::interrupt::{Interrupt, detach_if};
+use crate::values::QUICK_BYTES;
+
+type Ndarray<'py> = Bound<'py, PyUntypedArray>;
+
+/// NumPy gives a scalar where integers index every axis.
+#[inline]
+pub(super) fn scalar_if_0d(array: Ndarray<'_>) -> PyResult<Bound<'_, PyAny>> {
+    if array.ndim() == 0 { array.get_item(()) } else { Ok(array.into_any()) }
+}
+
+#[inline]
+pub(super) fn row<'py>(
+    array: &ArrayRef<'_>,
+    dtype: &Descr<'py>,
+    row: u64,
+    bytes: usize,
+) -> PyResult<Ndarray<'py>> {
+    new_array(dtype, &array.shape()[1..], |out| {
+        if bytes < QUICK_BYTES && array.row_is_warm(row) {
+            return array.read_row_raw_into(row, out).or_raise();
+        }
+        patiently(dtype.py(), array.as_array_ref(), |array| array.read_row_raw_into(row, out))
+    })
+}
+
+pub(super) fn selection<'py>(
+    array: ArrayRef<'_>,
+    dtype: &Descr<'py>,
+    axes: &Axes,
+) -> PyResult<Ndarray<'py>> {
+    let (py, selects) = (dtype.py(), axes.selects());
+    let selection = Selection::axes(&selects);
+    let shape = array.selection_shape(selection).or_raise()?;
+    if array.dtype().item_size().is_none() {
+        let items = patiently(py, array.as_array_ref(), |array| array.read_bytes(selection))?;
+        return from_items(py, array.dtype(), &items, &shape);
+    }
+    new_array(dtype, &shape, |out| {
+        patiently(py, array, |array| match axes.rows() {
+            Some(rows) => array.take_raw_into(rows, out),
+            None => array.read_raw_into(selection, out),
+        })
+    })
+}
+
+/// The shape of `rows` rows.
+pub(crate) fn batch_shape(array: &ArrayRef<'_>, rows: usize) -> Vec<u64> {
+    [rows as u64].into_iter().chain(array.shape().iter().skip(1).copied()).collect()
+}
+
+/// A fresh array of the rows at `rows`.
+pub(crate) fn take<'py>(opened: &Bound<'py, Opened>, rows: Vec<u64>) -> PyResult<Ndarray<'py>> {
+    let Opened { array, dtype } = opened.get();
+    selection(array.as_array_ref(), dtype.bind(opened.py()), &Axes::of_rows(rows))
+}
+
+pub(super) fn take_into(
+    array: ArrayRef<'_>,
+    dtype: &Descr<'_>,
+    indices: &[i64],
+    out: &Ndarray<'_>,
+) -> PyResult<()> {
+    let shape = batch_shape(&array, indices.len());
+    if !has_shape(out, &shape) || !out.dtype().is_equiv_to(dtype) {
+        return Err(InvalidError::new_err(format!(
+            "out must have shape {shape:?} and type {dtype}, not {:?} and {}",
+            out.shape(),
+            out.dtype()
+        )));
+    }
+    let rows = positions(indices, array.len())?;
+    fill_array(out, |out| patiently(dtype.py(), array, |array| array.take_raw_into(&rows, out)))
+}
+
+#[inline]
+pub(super) fn view_row<'py>(opened: &Bound<'py, Opened>, row: u64) -> PyResult<Ndarray<'py>> {
+    let (py, this) = (opened.py(), opened.get());
+    lend_array(opened, this.dtype.bind(py), &this.array.shape()[1..], |Opened { array, .. }| {
+        detach_if(py, !array.row_is_warm(row), || array.view_row_raw(row)).map_err(no_view)
+    })
+}
+
+pub(super) fn view<'py>(opened: &Bound<'py, Opened>, axes: &Axes) -> PyResult<Ndarray<'py>> {
+    let (py, this, selects) = (opened.py(), opened.get(), axes.selects());
+    let selection = Selection::axes(&selects);
+    let shape = this.array.selection_shape(selection).or_raise()?;
+    lend_array(opened, this.dtype.bind(py), &shape, |Opened { array, .. }| {
+        py.detach(|| array.view_raw(selection)).map_err(no_view)
+    })
+}
+
+/// What a view would show. Nothing keeps a write transaction's bytes in place.
+pub(super) fn copy_of_view<'py>(
+    array: &ArrayRef<'_>,
+    dtype: &Descr<'py>,
+    axes: &Axes,
+) -> PyResult<Ndarray<'py>> {
+    let selects = axes.selects();
+    let selection = Selection::axes(&selects);
+    let bytes = array.view_raw(selection).map_err(no_view)?;
+    from_bytes(dtype, bytes, &array.selection_shape(selection).or_raise()?)
+}
+
+/// Items of any length are one more reason why a view is impossible, not a mistake of type.
+#[cold]
+fn no_view(error: Error) -> PyErr {
+    match error.kind() {
+        ErrorKind::TypeMismatch => UnsupportedError::new_err(format!("{error}, so it has no view")),
+        _ => to_exception(&error),
+    }
+}
+
+/// A fresh array with a copy of `bytes`, which must be as long as `shape` says.
+pub(crate) fn from_bytes<'py>(
+    dtype: &Descr<'py>,
+    bytes: &[u8],
+    shape: &[u64],
+) -> PyResult<Ndarray<'py>> {
+    new_array(dtype, shape, |out| {
+        detach_if(dtype.py(), bytes.len() >= QUICK_BYTES, || out.copy_from_slice(bytes));
+        Ok(())
+    })
+}
+
+/// An array of text or of `bytes`.
+pub(crate) fn from_items<'py>(
+    py: Python<'py>,
+    dtype: DType,
+    items: &[Vec<u8>],
+    shape: &[u64],
+) -> PyResult<Ndarray<'py>> {
+    let items: Vec<_> = items.iter().map(|item| PyBytes::new(py, item)).collect();
+    let arguments = (items, dtype.to_string(), shape);
+    Ok(py.import("chunkwell._dtypes")?.call_method1("from_items", arguments)?.cast_into()?)
+}
+
+pub(super) fn has_shape(array: &Ndarray<'_>, shape: &[u64]) -> bool {
+    array.shape().iter().map(|&len| len as u64).eq(shape.iter().copied())
+}
+
+/// Reads without the GIL, and stops at Ctrl-C.
+fn patiently<T: Send>(
+    py: Python<'_>,
+    array: ArrayRef<'_>,
+    read: impl FnOnce(ArrayRef<'_>) -> chunkwell::Result<T> + Send,
+) -> PyResult<T> {
+    let interrupt = Interrupt::new();
+    let result = py.detach(|| read(array.with_interrupt(&|| interrupt.check())));
+    interrupt.finish(result)
+}

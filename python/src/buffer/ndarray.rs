@@ -1,0 +1,143 @@
+//! The memory of NumPy arrays of plain data, through NumPy's C API.
+
+use std::ffi::c_int;
+use std::{ptr, slice};
+
+use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API};
+use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::PyClass;
+use pyo3::prelude::*;
+use pyo3::pyclass::boolean_struct::True;
+
+use crate::errors::{InvalidError, OutOfMemoryError, WrongTypeError};
+
+/// Makes a fresh array without clearing it first. `fill` must write all of it, or fail.
+#[inline]
+pub(crate) fn new_array<'py>(
+    dtype: &Bound<'py, PyArrayDescr>,
+    shape: &[u64],
+    fill: impl FnOnce(&mut [u8]) -> PyResult<()>,
+) -> PyResult<Bound<'py, PyUntypedArray>> {
+    // SAFETY: With no data given, NumPy allocates the memory.
+    let array = unsafe { from_parts(dtype, shape, ptr::null()) }.map_err(|cause| {
+        let error = OutOfMemoryError::new_err(format!(
+            "cannot allocate an array of shape {shape:?} and type {dtype}; read a part at a time"
+        ));
+        error.set_cause(dtype.py(), Some(cause));
+        error
+    })?;
+    fill_array(&array, fill)?;
+    Ok(array)
+}
+
+/// Hands `fill` the memory of a writable, C-contiguous array.
+#[inline]
+pub(crate) fn fill_array(
+    array: &Bound<'_, PyUntypedArray>,
+    fill: impl FnOnce(&mut [u8]) -> PyResult<()>,
+) -> PyResult<()> {
+    let (start, len, flags) = memory(array)?;
+    if flags & NPY_ARRAY_WRITEABLE == 0 {
+        return Err(InvalidError::new_err("the output array is read-only"));
+    }
+    // SAFETY: The array owns or holds `len` writable bytes of plain data and outlives the call.
+    // As with NumPy's own `out=`, a caller who shares it between threads gets mixed values.
+    fill(if len == 0 { &mut [] } else { unsafe { slice::from_raw_parts_mut(start, len) } })
+}
+
+/// A copy of a C-contiguous array's bytes, which no other thread can change.
+pub(crate) fn copy_of(array: &Bound<'_, PyUntypedArray>) -> PyResult<Vec<u8>> {
+    let (start, len, _) = memory(array)?;
+    let mut copy = Vec::new();
+    copy.try_reserve_exact(len)
+        .map_err(|_| OutOfMemoryError::new_err(format!("cannot copy {len} bytes")))?;
+    if len > 0 {
+        // SAFETY: The array has `len` readable bytes, and `copy` has room for them.
+        unsafe {
+            start.copy_to_nonoverlapping(copy.as_mut_ptr(), len);
+            copy.set_len(len);
+        }
+    }
+    Ok(copy)
+}
+
+/// A read-only array over the bytes that `find` borrows from `owner`, which it keeps alive.
+#[inline]
+pub(crate) fn lend_array<'py, O: PyClass<Frozen = True> + Sync>(
+    owner: &Bound<'py, O>,
+    dtype: &Bound<'py, PyArrayDescr>,
+    shape: &[u64],
+    find: impl for<'a> FnOnce(&'a O) -> PyResult<&'a [u8]>,
+) -> PyResult<Bound<'py, PyUntypedArray>> {
+    let py = owner.py();
+    let bytes = find(owner.get())?;
+    let needed = shape.iter().fold(dtype.itemsize() as u64, |n, &axis| n.saturating_mul(axis));
+    if needed != bytes.len() as u64 {
+        return Err(InvalidError::new_err("the view's bytes do not match its shape"));
+    }
+    // SAFETY: `bytes` is as long as the array, and stays valid while the frozen `owner` lives,
+    // which the array holds as its base; the call takes over that reference even if it fails. The
+    // base exports no buffer, so NumPy refuses to make the array writable.
+    unsafe {
+        let array = from_parts(dtype, shape, bytes.as_ptr())?;
+        match PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_array_ptr(), owner.clone().into_ptr())
+        {
+            0 => Ok(array),
+            _ => Err(PyErr::fetch(py)),
+        }
+    }
+}
+
+/// Makes a C-contiguous array: read-only over `data`, or with new memory if that is null.
+///
+/// # Safety
+///
+/// `data` must be null, or hold the whole array for as long as it lives.
+#[inline]
+unsafe fn from_parts<'py>(
+    dtype: &Bound<'py, PyArrayDescr>,
+    shape: &[u64],
+    data: *const u8,
+) -> PyResult<Bound<'py, PyUntypedArray>> {
+    let py = dtype.py();
+    refuse_pointers(dtype)?;
+    let rank = c_int::try_from(shape.len())?;
+    // SAFETY: NumPy only reads `shape`, whose `u64` is as wide as `npy_intp`, and refuses an axis
+    // that turns negative. It takes over the reference to `dtype` and returns an array or null.
+    unsafe {
+        let array = PY_ARRAY_API.PyArray_NewFromDescr(
+            py,
+            npyffi::get_type_object(py, NpyTypes::PyArray_Type),
+            dtype.clone().into_dtype_ptr(),
+            rank,
+            shape.as_ptr().cast_mut().cast(),
+            ptr::null_mut(),
+            data.cast_mut().cast(),
+            0,
+            ptr::null_mut(),
+        );
+        Ok(Bound::from_owned_ptr_or_err(py, array)?.cast_into_unchecked())
+    }
+}
+
+/// Where a C-contiguous array of plain data starts, its length in bytes, and its flags.
+#[inline]
+fn memory(array: &Bound<'_, PyUntypedArray>) -> PyResult<(*mut u8, usize, c_int)> {
+    let dtype = array.dtype();
+    refuse_pointers(&dtype)?;
+    if !array.is_c_contiguous() {
+        return Err(InvalidError::new_err("the array must be C-contiguous"));
+    }
+    // SAFETY: The pointer is that of a live array, and the GIL is held.
+    let fields = unsafe { &(*array.as_array_ptr()).fields };
+    Ok((fields.data.cast(), array.len() * dtype.itemsize(), fields.flags))
+}
+
+/// Bytes from a file must never be taken for addresses.
+#[inline]
+fn refuse_pointers(dtype: &Bound<'_, PyArrayDescr>) -> PyResult<()> {
+    if dtype.has_object() {
+        return Err(WrongTypeError::new_err(format!("{dtype} is not plain data")));
+    }
+    Ok(())
+}

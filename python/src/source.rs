@@ -1,0 +1,380 @@
+//! What a table or array reads from and writes to: a store, a snapshot or a write transaction.
+//!
+//! The mutexes here are held only together with the GIL and never across Python code, so nobody
+//! waits for them and `fork` never finds one locked.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use chunkwell::{Durability, ErrorKind, Snapshot, Store, Verify, WriteTxn};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyTuple};
+
+use crate::array::Opened;
+use crate::errors::{
+    ClosedError, InvalidError, OrRaise, ReadOnlyError, WrongTypeError, to_exception,
+};
+use crate::interrupt::lock;
+use crate::transaction::Transaction;
+use crate::writer;
+
+const MAX_OPENED_ARRAYS: usize = 1024;
+
+/// A store, a snapshot or a write transaction, shared by the objects that were got from it.
+#[pyclass(frozen, module = "chunkwell._native")]
+pub(crate) struct Source {
+    access: Access,
+    origin: Origin,
+    /// Arrays of the current snapshot, kept so that reading a row needs no catalog lookup.
+    opened: Mutex<BTreeMap<String, Py<Opened>>>,
+    /// Whether a commit made through this store may not be durable yet.
+    deferred: AtomicBool,
+}
+
+enum Access {
+    Newest(Mutex<Option<Store>>),
+    Fixed(Mutex<Option<Snapshot>>),
+    Writing(Transaction),
+}
+
+/// What another process needs to open the same store in the same way.
+#[derive(Clone)]
+struct Origin {
+    path: PathBuf,
+    verify: String,
+    locks: bool,
+}
+
+/// The state that one read call sees.
+#[derive(Clone, Copy)]
+pub(crate) enum State<'a> {
+    Committed(&'a Snapshot),
+    Uncommitted(&'a WriteTxn),
+}
+
+/// Makes the same call on a snapshot or on a write transaction.
+macro_rules! on_either {
+    ($state:expr, $reader:ident => $call:expr) => {
+        match $state {
+            $crate::source::State::Committed($reader) => $call,
+            $crate::source::State::Uncommitted($reader) => $call,
+        }
+    };
+}
+pub(crate) use on_either;
+
+impl Source {
+    fn new(access: Access, origin: Origin) -> Self {
+        Self { access, origin, opened: Mutex::default(), deferred: AtomicBool::new(false) }
+    }
+
+    /// The store's handle. Snapshots and transactions have none.
+    pub(crate) fn store(&self) -> PyResult<Store> {
+        match &self.access {
+            Access::Newest(store) => lock(store).clone().ok_or_else(store_closed),
+            Access::Fixed(_) => Err(ReadOnlyError::new_err(
+                "a snapshot cannot be changed; write through the store or a transaction",
+            )),
+            Access::Writing(_) => Err(WrongTypeError::new_err("a transaction is not a store")),
+        }
+    }
+
+    /// The commit that a read sees now. A write transaction has none.
+    #[inline]
+    pub(crate) fn snapshot(&self) -> PyResult<Snapshot> {
+        match &self.access {
+            Access::Newest(store) => {
+                lock(store).as_ref().ok_or_else(store_closed)?.read().or_raise()
+            }
+            Access::Fixed(snapshot) => lock(snapshot).clone().ok_or_else(|| {
+                ClosedError::new_err("the snapshot is closed; use the store, or take a new one")
+            }),
+            Access::Writing(_) => Err(WrongTypeError::new_err(
+                "a write transaction has no fixed state to share; commit it and use the store",
+            )),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn read<T>(
+        &self,
+        py: Python<'_>,
+        call: impl FnOnce(State<'_>) -> PyResult<T>,
+    ) -> PyResult<T> {
+        match &self.access {
+            Access::Writing(txn) => call(State::Uncommitted(txn.turn(py)?.txn()?)),
+            _ => call(State::Committed(&self.snapshot()?)),
+        }
+    }
+
+    /// Makes a change in the transaction, or as a deferred commit of its own.
+    pub(crate) fn write<T>(
+        &self,
+        py: Python<'_>,
+        change: impl FnOnce(&mut WriteTxn) -> PyResult<T>,
+    ) -> PyResult<T> {
+        if let Access::Writing(txn) = &self.access {
+            return change(txn.turn(py)?.txn()?);
+        }
+        let (mut txn, _held) = self.begin_write(py, None, Durability::Deferred)?;
+        let result = change(&mut txn)?;
+        py.detach(|| txn.commit_with(Durability::Deferred)).or_raise()?;
+        Ok(result)
+    }
+
+    fn begin_write(
+        &self,
+        py: Python<'_>,
+        timeout: Option<Duration>,
+        durability: Durability,
+    ) -> PyResult<(WriteTxn, writer::Held)> {
+        let store = self.store()?;
+        self.forget_arrays();
+        let begun = writer::begin(py, &store, timeout)?;
+        self.deferred.fetch_or(durability == Durability::Deferred, Relaxed);
+        Ok(begun)
+    }
+
+    /// The array at `path` in the commit that a read sees now.
+    #[inline]
+    pub(crate) fn open_array<'py>(
+        &self,
+        py: Python<'py>,
+        path: &str,
+    ) -> PyResult<Bound<'py, Opened>> {
+        let known = lock(&self.opened).get(path).map(|opened| opened.bind(py).clone());
+        let fixed = matches!(self.access, Access::Fixed(_));
+        match known {
+            Some(opened) if fixed || opened.get().array().snapshot().is_newest() => Ok(opened),
+            stale => self.open_array_anew(py, path, stale.is_some()),
+        }
+    }
+
+    #[cold]
+    fn open_array_anew<'py>(
+        &self,
+        py: Python<'py>,
+        path: &str,
+        stale: bool,
+    ) -> PyResult<Bound<'py, Opened>> {
+        if stale || lock(&self.opened).len() >= MAX_OPENED_ARRAYS {
+            self.forget_arrays();
+        }
+        let opened = Bound::new(py, Opened::new(py, self.snapshot()?.array(path).or_raise()?)?)?;
+        lock(&self.opened).insert(path.to_owned(), opened.clone().unbind());
+        Ok(opened)
+    }
+
+    fn forget_arrays(&self) {
+        lock(&self.opened).clear();
+    }
+
+    fn transaction(&self) -> PyResult<&Transaction> {
+        match &self.access {
+            Access::Writing(txn) => Ok(txn),
+            _ => Err(WrongTypeError::new_err("only a transaction can be committed or aborted")),
+        }
+    }
+}
+
+#[pymethods]
+impl Source {
+    /// Opens a store, or with `token` one of its snapshots.
+    #[new]
+    #[pyo3(signature = (path, mode, verify, locks, token=None))]
+    fn open(
+        py: Python<'_>,
+        path: PathBuf,
+        mode: &str,
+        verify: String,
+        locks: bool,
+        token: Option<&[u8]>,
+    ) -> PyResult<Self> {
+        let options = Store::options().without_locks(!locks).verify(parse_verify(&verify)?);
+        let options = match mode {
+            "r" => options.read_only(true),
+            "r+" => options.create(false),
+            "a" | "w" => options.create(true),
+            "x" => options.create_new(true),
+            _ => {
+                let message = format!("mode must be 'r', 'r+', 'a', 'w' or 'x', not {mode:?}");
+                return Err(InvalidError::new_err(message));
+            }
+        };
+        let store = py.detach(|| options.open(path)).or_raise_for_path()?;
+        // The handle falls back on reading, but a mode that asks for writing should say so now.
+        if store.is_read_only()
+            && let Err(error) = store.try_write()
+            && error.kind() == ErrorKind::PermissionDenied
+        {
+            return Err(to_exception(&error));
+        }
+        if mode == "w" {
+            let (mut txn, _held) = writer::begin(py, &store, None)?;
+            py.detach(|| txn.clear_all().and_then(|()| txn.commit())).or_raise()?;
+        }
+        let origin = Origin { path: store.path().to_owned(), verify, locks };
+        let access = match token {
+            Some(token) => Access::Fixed(Mutex::new(Some(store.read_at(token).or_raise()?))),
+            None => Access::Newest(Mutex::new(Some(store))),
+        };
+        Ok(Self::new(access, origin))
+    }
+
+    fn __reduce__<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyTuple>> {
+        let (py, this) = (slf.py(), slf.get());
+        let (mode, token) = match &this.access {
+            Access::Newest(_) => (if this.store()?.is_read_only() { "r" } else { "r+" }, None),
+            Access::Fixed(_) => ("r", Some(PyBytes::new(py, &this.snapshot()?.token()))),
+            Access::Writing(_) => {
+                let message = "cannot pickle a write transaction; commit it and pickle the store";
+                return Err(WrongTypeError::new_err(message));
+            }
+        };
+        let Origin { path, verify, locks } = &this.origin;
+        (slf.get_type(), (path.as_os_str(), mode, verify, locks, token)).into_pyobject(py)
+    }
+
+    #[getter]
+    fn path(&self) -> &PathBuf {
+        &self.origin.path
+    }
+
+    #[getter]
+    fn read_only(&self) -> PyResult<bool> {
+        match &self.access {
+            Access::Newest(_) => Ok(self.store()?.is_read_only()),
+            access => Ok(matches!(access, Access::Fixed(_))),
+        }
+    }
+
+    #[getter]
+    #[inline]
+    pub(crate) fn is_transaction(&self) -> bool {
+        matches!(self.access, Access::Writing(_))
+    }
+
+    #[getter]
+    fn closed(&self, py: Python<'_>) -> PyResult<bool> {
+        match &self.access {
+            Access::Newest(store) => Ok(lock(store).is_none()),
+            Access::Fixed(snapshot) => Ok(lock(snapshot).is_none()),
+            Access::Writing(txn) => txn.has_ended(py),
+        }
+    }
+
+    #[getter]
+    fn commit_number(&self) -> PyResult<u64> {
+        Ok(self.snapshot()?.commit_number())
+    }
+
+    /// A source of its own for the commit that this one sees now.
+    fn pin(&self) -> PyResult<Self> {
+        Ok(Self::new(Access::Fixed(Mutex::new(Some(self.snapshot()?))), self.origin.clone()))
+    }
+
+    fn begin(&self, py: Python<'_>, timeout: Option<f64>, durable: bool) -> PyResult<Self> {
+        if timeout.is_some_and(|seconds| seconds.is_nan() || seconds < 0.0) {
+            return Err(InvalidError::new_err("timeout must be None or at least 0 seconds"));
+        }
+        let timeout = timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let durability = if durable { Durability::Durable } else { Durability::Deferred };
+        let txn = Transaction::new(self.begin_write(py, timeout, durability)?, durability);
+        Ok(Self::new(Access::Writing(txn), self.origin.clone()))
+    }
+
+    fn commit(&self, py: Python<'_>) -> PyResult<()> {
+        self.transaction()?.commit(py)
+    }
+
+    /// Aborts a transaction in which a write stopped half-way.
+    fn fail(&self, py: Python<'_>) -> PyResult<()> {
+        self.transaction()?.abort(py, true)
+    }
+
+    /// Closes a store or a snapshot, or aborts a transaction. Closing twice is harmless.
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        self.forget_arrays();
+        match &self.access {
+            Access::Newest(store) => {
+                let store = lock(store).take();
+                store.map_or(Ok(()), |store| writer::close(py, store, self.deferred.load(Relaxed)))
+            }
+            Access::Fixed(snapshot) => {
+                *lock(snapshot) = None;
+                Ok(())
+            }
+            Access::Writing(txn) => txn.abort(py, false),
+        }
+    }
+
+    fn sync(&self, py: Python<'_>) -> PyResult<()> {
+        writer::sync(py, &self.store()?)?;
+        self.deferred.store(false, Relaxed);
+        Ok(())
+    }
+
+    fn release(&self) -> PyResult<()> {
+        self.forget_arrays();
+        self.store().map(|store| store.release())
+    }
+
+    fn check<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let store = self.store()?;
+        let report = py.detach(|| store.check()).or_raise()?;
+        fields!(py, report: commit, entries, nodes, value_bytes, rolled_back)
+    }
+
+    fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let store = self.store()?;
+        let stats = py.detach(|| store.stats()).or_raise()?;
+        fields!(py, stats: format_version, commit, durable_commit, file_bytes, used_bytes, free_bytes,
+            held_bytes, unsynced_bytes, entries, tables, pinned_commits, rolled_back)
+    }
+
+    fn copy_to(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        let store = self.store()?;
+        py.detach(|| store.copy_to(path)).or_raise_for_path()
+    }
+
+    fn table_names(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        self.read(py, |state| on_either!(state, reader => reader.table_names()).or_raise())
+    }
+
+    fn create_table(&self, py: Python<'_>, name: &str) -> PyResult<()> {
+        self.write(py, |txn| txn.create_table(name).map(drop).or_raise())
+    }
+
+    fn drop_table(&self, py: Python<'_>, name: &str) -> PyResult<bool> {
+        self.write(py, |txn| py.detach(|| txn.drop_table(name)).or_raise())
+    }
+}
+
+/// A dict of a struct's fields.
+macro_rules! fields {
+    ($py:expr, $from:ident: $($field:ident),+) => {{
+        let dict = PyDict::new($py);
+        $(dict.set_item(stringify!($field), $from.$field)?;)+
+        Ok(dict)
+    }};
+}
+use fields;
+
+fn parse_verify(verify: &str) -> PyResult<Verify> {
+    match verify {
+        "once" => Ok(Verify::Once),
+        "always" => Ok(Verify::Always),
+        "never" => Ok(Verify::Never),
+        _ => Err(InvalidError::new_err(format!(
+            "verify must be 'once', 'always' or 'never', not {verify:?}"
+        ))),
+    }
+}
+
+#[cold]
+fn store_closed() -> PyErr {
+    ClosedError::new_err("the store is closed; open it again")
+}

@@ -1,0 +1,310 @@
+//! The mapping calls of stores, snapshots, transactions and tables.
+
+use std::ops::Bound::{Excluded, Included, Unbounded};
+
+use chunkwell::{OwnedTable, TableMut, Value};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyList, PyMemoryView, PyString};
+
+use crate::array::index::{positions, resolve};
+use crate::buffer::{Input, Key, lend};
+use crate::errors::{CorruptionError, NotFoundError, OrRaise, WrongTypeError};
+use crate::interrupt::detach_if;
+use crate::source::{Source, State};
+use crate::values::{self, is_quick};
+
+/// Batches up to this long are looked up without releasing the GIL.
+const QUICK_LOOKUPS: usize = 32;
+
+/// A long batch looks for Ctrl-C between runs of this many lookups.
+const RUN_LOOKUPS: usize = 16_384;
+
+/// One step of a scan ends after about this many bytes of values.
+const SCAN_BYTES: u64 = 16 << 20;
+
+type Entry<'py> = (Bound<'py, PyBytes>, Bound<'py, PyBytes>);
+
+/// The base of `chunkwell.Table`.
+#[pyclass(frozen, subclass, mapping, module = "chunkwell._native")]
+pub(crate) struct Table {
+    #[pyo3(get, name = "_source")]
+    source: Py<Source>,
+    /// The table's name, or None for a store's main table.
+    #[pyo3(get)]
+    name: Option<String>,
+}
+
+impl Table {
+    #[inline]
+    fn read<T>(
+        &self,
+        py: Python<'_>,
+        call: impl FnOnce(chunkwell::Table<'_>) -> PyResult<T>,
+    ) -> PyResult<T> {
+        self.source.get().read(py, |state| {
+            call(match (state, &self.name) {
+                (State::Committed(snapshot), None) => snapshot.as_table(),
+                (State::Committed(snapshot), Some(name)) => snapshot.table(name).or_raise()?,
+                (State::Uncommitted(txn), None) => txn.as_table(),
+                (State::Uncommitted(txn), Some(name)) => txn.read_table(name).or_raise()?,
+            })
+        })
+    }
+
+    fn write<T>(
+        &self,
+        py: Python<'_>,
+        change: impl FnOnce(&mut TableMut<'_>) -> PyResult<T>,
+    ) -> PyResult<T> {
+        self.source.get().write(py, |txn| match &self.name {
+            None => change(&mut txn.main_table()),
+            Some(name) => change(&mut txn.table(name).or_raise()?),
+        })
+    }
+
+    /// The table as it is now, for good.
+    pub(crate) fn to_owned_table(&self) -> PyResult<OwnedTable> {
+        let snapshot = self.source.get().snapshot()?;
+        match &self.name {
+            None => Ok(snapshot.into()),
+            Some(name) => snapshot.owned_table(name).or_raise(),
+        }
+    }
+
+    #[inline]
+    fn lookup<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyBytes>>> {
+        let (py, key) = (key.py(), Key::new(key)?);
+        self.read(py, |table| {
+            table.find(&key).or_raise()?.map(|value| values::to_bytes(py, value)).transpose()
+        })
+    }
+}
+
+#[pymethods]
+impl Table {
+    #[new]
+    #[pyo3(signature = (source, name=None))]
+    fn new(source: Py<Source>, name: Option<String>) -> Self {
+        Self { source, name }
+    }
+
+    fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
+        self.read(py, |table| Ok(table.len() as usize))
+    }
+
+    fn __contains__(&self, key: &Bound<'_, PyAny>) -> PyResult<bool> {
+        let (py, key) = (key.py(), Key::new(key)?);
+        self.read(py, |table| table.contains(&key).or_raise())
+    }
+
+    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
+        self.lookup(key)?.ok_or_else(|| missing(key))
+    }
+
+    fn __setitem__(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, key, value) = (key.py(), Key::new(key)?, Input::new(value)?);
+        self.write(py, |table| values::put(py, table, key.as_ref(), &value))
+    }
+
+    fn __delitem__(&self, key: &Bound<'_, PyAny>) -> PyResult<()> {
+        let bytes = Key::new(key)?;
+        self.write(key.py(), |table| {
+            table.delete(&bytes).or_raise()?.then_some(()).ok_or_else(|| missing(key))
+        })
+    }
+
+    /// The value of `key`, or `default` if there is none.
+    #[pyo3(signature = (key, default=None))]
+    fn get<'py>(
+        &self,
+        key: &Bound<'py, PyAny>,
+        default: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        Ok(self.lookup(key)?.map(Bound::into_any).or(default))
+    }
+
+    /// The value of each key, or None, read as one batch from one commit.
+    fn get_many<'py>(
+        &self,
+        keys: &Bound<'py, PyAny>,
+    ) -> PyResult<Vec<Option<Bound<'py, PyBytes>>>> {
+        let py = keys.py();
+        if keys.is_instance_of::<PyString>() || keys.is_instance_of::<PyBytes>() {
+            return Err(WrongTypeError::new_err("get_many takes a list of keys, not one key"));
+        }
+        let objects = keys.try_iter()?.collect::<PyResult<Vec<_>>>()?;
+        let keys = objects.iter().map(Key::new).collect::<PyResult<Vec<_>>>()?;
+        self.read(py, |table| {
+            values::to_bytes_many(py, &find_in_runs(py, &keys, |run| table.find_many(run))?)
+        })
+    }
+
+    /// The bytes from `start` to `stop` of a value, clipped to its end. The rest is not read.
+    fn get_part<'py>(
+        &self,
+        key: &Bound<'py, PyAny>,
+        start: u64,
+        stop: u64,
+    ) -> PyResult<Bound<'py, PyBytes>> {
+        let (py, bytes) = (key.py(), Key::new(key)?);
+        self.read(py, |table| {
+            let value = table.find(&bytes).or_raise()?.ok_or_else(|| missing(key))?;
+            let stop = stop.min(value.len());
+            let start = start.min(stop);
+            crate::buffer::new_bytes(py, (stop - start) as usize, |out| {
+                detach_if(py, !is_quick(value), || value.read_into(start, out)).or_raise()
+            })
+        })
+    }
+
+    /// The length of a value, found without reading it.
+    fn value_len(&self, key: &Bound<'_, PyAny>) -> PyResult<u64> {
+        let bytes = Key::new(key)?;
+        self.read(key.py(), |table| table.value_len(&bytes).or_raise()?.ok_or_else(|| missing(key)))
+    }
+
+    /// A read-only memoryview of a value, which never changes and keeps its snapshot alive.
+    ///
+    /// Nothing is copied, except inside a write transaction.
+    fn view<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyMemoryView>> {
+        if self.source.get().is_transaction() {
+            return PyMemoryView::from(self.__getitem__(key)?.as_any());
+        }
+        let (py, bytes) = (key.py(), Key::new(key)?);
+        let view = lend(py, self.to_owned_table()?, |table| {
+            let found = table.find(&bytes).or_raise()?;
+            found
+                .map(|value| detach_if(py, !is_quick(value), || value.bytes()))
+                .transpose()
+                .or_raise()
+        });
+        view?.ok_or_else(|| missing(key))
+    }
+
+    /// Asks the disk for these keys' values, without waiting for them.
+    fn prefetch(&self, keys: &Bound<'_, PyAny>) -> PyResult<()> {
+        let py = keys.py();
+        let objects = keys.try_iter()?.collect::<PyResult<Vec<_>>>()?;
+        let keys = objects.iter().map(Key::new).collect::<PyResult<Vec<_>>>()?;
+        self.read(py, |table| py.detach(|| table.prefetch(&keys)).or_raise())
+    }
+
+    /// The key and value at `index` in key order, in O(log n). Negative counts from the end.
+    fn nth<'py>(&self, py: Python<'py>, index: &Bound<'py, PyAny>) -> PyResult<Entry<'py>> {
+        self.read(py, |table| {
+            let found = table.find_nth(resolve(index, table.len())?).or_raise()?;
+            let value = found.ok_or_else(miscounted)?;
+            Ok((PyBytes::new(py, value.key()), values::to_bytes(py, value)?))
+        })
+    }
+
+    /// The key and value at each index, read as one batch from one commit.
+    fn nth_many<'py>(&self, indices: &Bound<'py, PyAny>) -> PyResult<Vec<Entry<'py>>> {
+        let py = indices.py();
+        let indices = crate::array::index::integers(indices)?;
+        self.read(py, |table| {
+            let positions = positions(&indices, table.len())?;
+            let found = find_in_runs(py, &positions, |run| table.find_nth_many(run))?;
+            entries(py, &found.into_iter().collect::<Option<Vec<_>>>().ok_or_else(miscounted)?)
+        })
+    }
+
+    /// The number of keys below `key`, which is its index if it is there.
+    fn rank(&self, key: &Bound<'_, PyAny>) -> PyResult<u64> {
+        let (py, key) = (key.py(), Key::new(key)?);
+        self.read(py, |table| table.rank(&key).or_raise())
+    }
+
+    fn _count(&self, py: Python<'_>, start: &[u8], stop: Option<&[u8]>) -> PyResult<u64> {
+        self.read(py, |table| {
+            let end = stop.map_or(Ok(table.len()), |stop| table.rank(stop)).or_raise()?;
+            Ok(end.saturating_sub(table.rank(start).or_raise()?))
+        })
+    }
+
+    fn _delete_range(&self, py: Python<'_>, start: &[u8], stop: Option<&[u8]>) -> PyResult<u64> {
+        let range = (Included(start), stop.map_or(Unbounded, Excluded));
+        self.write(py, |table| py.detach(|| table.delete_range(range)).or_raise())
+    }
+
+    /// The first few keys of a range, at most `limit`, and their values if those are wanted.
+    fn _scan<'py>(
+        &self,
+        py: Python<'py>,
+        range: (Bound<'py, PyBytes>, Option<Bound<'py, PyBytes>>),
+        reverse: bool,
+        limit: usize,
+        with_values: bool,
+    ) -> PyResult<(Bound<'py, PyList>, Vec<Bound<'py, PyBytes>>)> {
+        let stop = range.1.as_ref().map_or(Unbounded, |stop| Excluded(stop.as_bytes()));
+        let range = (Included(range.0.as_bytes()), stop);
+        self.read(py, |table| {
+            let slow = limit > QUICK_LOOKUPS;
+            if !with_values {
+                let keys = detach_if(py, slow, || {
+                    in_order(table.range(range).keys(), reverse)
+                        .take(limit)
+                        .collect::<Result<Vec<_>, _>>()
+                });
+                return Ok((PyList::new(py, keys.or_raise()?)?, Vec::new()));
+            }
+            let found = detach_if(py, slow, || {
+                first_values(in_order(table.range(range).found(), reverse).take(limit))
+            });
+            let found = found.or_raise()?;
+            Ok((PyList::new(py, found.iter().map(Value::key))?, values::copy_all(py, &found)?))
+        })
+    }
+}
+
+/// Pairs each value with its key.
+pub(crate) fn entries<'py>(py: Python<'py>, found: &[Value<'_>]) -> PyResult<Vec<Entry<'py>>> {
+    let keys = found.iter().map(|value| PyBytes::new(py, value.key()));
+    Ok(keys.zip(values::copy_all(py, found)?).collect())
+}
+
+/// Looks `queries` up in runs, between which Ctrl-C is noticed.
+pub(crate) fn find_in_runs<Q: Sync, T: Send>(
+    py: Python<'_>,
+    queries: &[Q],
+    find: impl Fn(&[Q]) -> chunkwell::Result<Vec<T>> + Sync,
+) -> PyResult<Vec<T>> {
+    let mut found = Vec::with_capacity(queries.len());
+    for run in queries.chunks(RUN_LOOKUPS) {
+        if !found.is_empty() {
+            py.check_signals()?;
+        }
+        found.extend(detach_if(py, run.len() > QUICK_LOOKUPS, || find(run)).or_raise()?);
+    }
+    Ok(found)
+}
+
+fn in_order<I: DoubleEndedIterator>(mut items: I, reverse: bool) -> impl Iterator<Item = I::Item> {
+    std::iter::from_fn(move || if reverse { items.next_back() } else { items.next() })
+}
+
+/// The values that one step of a scan takes.
+fn first_values<'a>(
+    values: impl Iterator<Item = chunkwell::Result<Value<'a>>>,
+) -> chunkwell::Result<Vec<Value<'a>>> {
+    let (mut first, mut bytes) = (Vec::new(), 0u64);
+    for value in values {
+        let value = value?;
+        first.push(value);
+        bytes = bytes.saturating_add(value.len());
+        if bytes >= SCAN_BYTES {
+            break;
+        }
+    }
+    Ok(first)
+}
+
+#[cold]
+fn missing(key: &Bound<'_, PyAny>) -> PyErr {
+    NotFoundError::new_err((key.clone().unbind(),))
+}
+
+#[cold]
+fn miscounted() -> PyErr {
+    CorruptionError::new_err("the table holds fewer records than it counts; run `chunkwell check`")
+}
