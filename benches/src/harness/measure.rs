@@ -1,0 +1,50 @@
+//! Time, memory and disk traffic of one run, as Linux counts them for this process.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::time::Instant;
+
+/// One run of one contender.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sample {
+    pub seconds: f64,
+    /// How far the resident size rose, mapped file pages included.
+    pub peak_memory_bytes: u64,
+    /// From and to the disk, not the page cache.
+    pub bytes_read: u64,
+    pub bytes_written: u64,
+}
+
+fn counter(file: &str, name: &str) -> u64 {
+    let text = fs::read_to_string(Path::new("/proc/self").join(file)).unwrap_or_default();
+    text.lines()
+        .find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
+        .unwrap_or(0)
+}
+
+pub fn measure(work: impl FnOnce()) -> Sample {
+    // This resets the process's record of its peak resident size.
+    let _ = fs::write("/proc/self/clear_refs", "5");
+    let resident = counter("status", "VmRSS:");
+    let (read, written) = (counter("io", "read_bytes:"), counter("io", "write_bytes:"));
+    let start = Instant::now();
+    work();
+    Sample {
+        seconds: start.elapsed().as_secs_f64(),
+        peak_memory_bytes: counter("status", "VmHWM:").saturating_sub(resident) * 1024,
+        bytes_read: counter("io", "read_bytes:") - read,
+        bytes_written: counter("io", "write_bytes:") - written,
+    }
+}
+
+/// Drops a file, or every file in a folder, from the page cache. Nothing may have it mapped.
+pub fn drop_from_cache(path: &Path) {
+    if path.is_dir() {
+        return fs::read_dir(path)
+            .unwrap()
+            .for_each(|entry| drop_from_cache(&entry.unwrap().path()));
+    }
+    let file = File::open(path).unwrap();
+    file.sync_data().unwrap();
+    rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed).unwrap();
+}

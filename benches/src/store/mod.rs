@@ -1,0 +1,11 @@
+//! The key-value store beside LMDB, libmdbx and redb.
+
+pub mod cold;
+mod data;
+mod engines;
+pub mod ingest;
+pub mod parallel;
+pub mod space;
+pub mod warm;
+
+pub use engines::VERSIONS;
