@@ -2,5 +2,11 @@
 #![cfg(feature = "testing")]
 #![allow(clippy::unwrap_used)]
 
+mod growth;
+mod limits;
 mod model;
+mod opening;
+mod reading;
+mod space;
 mod support;
+mod transactions;
