@@ -134,14 +134,13 @@ impl Slots {
         self.0[slot as usize].as_ref()
     }
 
-    /// The newer of the two durable copies.
+    /// The newest durable root. While the copies are being repaired, C or D may hold a third.
+    ///
+    /// Without A and B there is none, since C and D may be left over from long ago.
     pub(crate) fn durable(&self) -> Option<&Root> {
-        self.0[..2]
-            .iter()
-            .rev()
-            .flatten()
-            .filter(|root| !root.is_deferred())
-            .max_by_key(|root| root.id.number)
+        self.get(Slot::A).or(self.get(Slot::B))?;
+        let durable = self.0.iter().rev().flatten().filter(|root| !root.is_deferred());
+        durable.max_by_key(|root| root.id.number)
     }
 
     pub(crate) fn copies_agree(&self) -> bool {
