@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a helper fails its test by panicking")]
 
 mod builder;
+mod commands;
 mod damage;
 mod reader;
 
