@@ -1,8 +1,37 @@
 //! py-lmdb's API over stores and over LMDB's own files.
+//!
+//! Transactions and cursors are wholly here. `chunkwell.lmdb.Environment` adds its rarely used
+//! methods to [`environment::Environment`] in Python.
+
+mod args;
+mod cursor;
+mod database;
+mod environment;
+mod failure;
+mod iterator;
+mod place;
+mod session;
+mod transaction;
+mod tree;
+mod writer;
+
+use std::path::PathBuf;
 
 use pyo3::prelude::*;
 
+/// Whether the path is an LMDB file, or a directory whose `data.mdb` is one.
+#[pyfunction]
+fn is_lmdb(py: Python<'_>, path: PathBuf) -> bool {
+    py.detach(|| chunkwell::convert::lmdb::is_lmdb(&path))
+}
+
 /// Adds the submodule `_native.lmdb`.
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_submodule(&PyModule::new(module.py(), "lmdb")?)
+    let lmdb = PyModule::new(module.py(), "lmdb")?;
+    lmdb.add_class::<cursor::Cursor>()?;
+    lmdb.add_class::<database::Database>()?;
+    lmdb.add_class::<environment::Environment>()?;
+    lmdb.add_class::<transaction::Transaction>()?;
+    lmdb.add_function(wrap_pyfunction!(is_lmdb, &lmdb)?)?;
+    module.add_submodule(&lmdb)
 }
