@@ -90,6 +90,7 @@ fn epoch(snapshot: &Snapshot, folder: &Path) -> Result<Duration> {
         // Samples are found by position, so no list of keys is needed. Their bytes are lent.
         let samples = snapshot.nth_many(indices)?;
         let rows = array.take::<f32>(indices)?;
+        samples.iter().flatten().for_each(|(_, value)| touch(value));
         reading += started.elapsed();
 
         for (sample, row) in samples.into_iter().zip(rows.chunks(FEATURES)) {
@@ -110,13 +111,19 @@ fn scan(snapshot: &Snapshot, folder: &Path) -> Result<Duration> {
     let (mut entry, mut seen) = (cursor.first()?, 0);
     let mut reading = started.elapsed();
     while let Some((key, value)) = entry {
-        compare(folder, key, value)?;
-        seen += 1;
         let started = Instant::now();
+        touch(value);
         entry = cursor.next()?;
         reading += started.elapsed();
+        compare(folder, key, value)?;
+        seen += 1;
     }
     if seen == snapshot.len() { Ok(reading) } else { Err("the scan missed a sample".into()) }
+}
+
+/// Lending a value costs next to nothing, so a fair rate includes fetching each of its cache lines.
+fn touch(value: &[u8]) {
+    std::hint::black_box(value.iter().step_by(64).fold(0, |sum, byte| sum ^ byte));
 }
 
 fn compare(folder: &Path, key: &[u8], value: &[u8]) -> Result<()> {

@@ -1,7 +1,7 @@
 //! An uncompressed array of rows of 256 floats: writes, reads, appends and deletion.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::Read;
 
 use super::rig::{Rig, Step, noise, scrambled, stamp, verify};
 use crate::array::ArraySpec;
@@ -36,21 +36,25 @@ fn write(rig: &mut Rig<'_>, slab_rows: u64, slabs: u64) -> Result<u64> {
     let mut txn = store.write()?;
     txn.create_array(NAME, ArraySpec::new::<f32>(&[0, COLUMNS]))?;
     txn.commit()?;
-    let stored = rig.time(slabs, 2.0 * SECONDS, |step| {
+    let (mut file, mut records) = (rig.appender()?, slab.clone());
+    let put = |step| {
         number_rows(&mut slab, step);
-        let mut txn = store.write()?;
-        txn.array(NAME)?.append_raw(&slab)?;
-        txn.commit()
+        append(&store, &slab)
+    };
+    let timings = rig.alternate(slabs, 4.0 * SECONDS, put, |step| {
+        number_rows(&mut records, step);
+        rig.plain(file.append(&records).and_then(|()| file.sync()))
     })?;
     store.close()?;
-    let mut file = rig.create_plain()?;
-    let plain = rig.time(stored.steps, 2.0 * SECONDS, |step| {
-        number_rows(&mut slab, step);
-        rig.plain(file.write_all(&slab).and_then(|()| file.sync_data()))
-    })?;
     let step = Step::Bytes(slab_rows * ROW_BYTES);
-    rig.record(("array_write", "array: write, synced to disk"), step, [stored, plain]);
-    Ok(plain.steps)
+    rig.record(("array_write", "array: write, synced to disk"), step, timings);
+    Ok(timings[0].steps)
+}
+
+fn append(store: &Store, rows: &[u8]) -> Result<()> {
+    let mut txn = store.write()?;
+    txn.array(NAME)?.append_raw(rows)?;
+    txn.commit()
 }
 
 /// Reads both files from the disk, and gives the number of rows that are warm in both.
@@ -101,17 +105,11 @@ fn take(rig: &mut Rig<'_>, rows: u64) -> Result<()> {
 fn append_and_delete(rig: &mut Rig<'_>, rows: u64) -> Result<()> {
     let row = noise(ROW_BYTES as usize);
     let store = Store::open(&rig.store_path)?;
-    let stored = rig.time(rows / 8, SECONDS, |_| {
-        let mut txn = store.write()?;
-        txn.array(NAME)?.append_raw(&row)?;
-        txn.commit()
-    })?;
-    let mut file = rig.plain(File::options().append(true).open(&rig.plain_path))?;
-    let plain = rig.time(rows / 8, SECONDS, |_| {
-        rig.plain(file.write_all(&row).and_then(|()| file.sync_data()))
-    })?;
+    let mut file = rig.appender()?;
+    let plain = |_| rig.plain(file.append(&row).and_then(|()| file.sync()));
+    let timings = rig.alternate(rows / 8, 2.0 * SECONDS, |_| append(&store, &row), plain)?;
     let label = ("array_append", "array: append one row, synced to disk");
-    rig.record(label, Step::Count(1, "rows/s"), [stored, plain]);
+    rig.record(label, Step::Count(1, "rows/s"), timings);
     drop(file);
 
     let stored = rig.time(1, SECONDS, |_| {

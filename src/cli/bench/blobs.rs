@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::hint::black_box;
-use std::io::Write;
+use std::io::Read;
 
 use super::rig::{Rig, Step, Timing, noise, scrambled, stamp, verify};
 use crate::os::DataFile;
@@ -11,7 +11,7 @@ use crate::{Result, Snapshot, Store};
 const VALUE_BYTES: u64 = 110_000;
 const VALUES_PER_COMMIT: u64 = 250;
 const BATCH: u64 = 256;
-const WRITE_SECONDS: f64 = 5.0;
+const WRITE_SECONDS: f64 = 10.0;
 const READ_SECONDS: f64 = 1.0;
 
 fn key(number: u64) -> String {
@@ -64,31 +64,27 @@ pub(super) fn measure(rig: &mut Rig<'_>, bytes: u64) -> Result<u64> {
 /// Writes both files, and gives the number of values that both have.
 fn ingest(rig: &mut Rig<'_>, count: u64) -> Result<u64> {
     let group = VALUES_PER_COMMIT.min(count);
-    let mut value = noise(VALUE_BYTES as usize);
-    let store = Store::create(&rig.store_path)?;
-    let stored = rig.time(count / group, WRITE_SECONDS, |commit| {
+    let (mut value, mut record) = (noise(VALUE_BYTES as usize), noise(VALUE_BYTES as usize));
+    let (store, mut file) = (Store::create(&rig.store_path)?, rig.appender()?);
+    let put = |commit| {
         let mut txn = store.write()?;
         for number in commit * group..(commit + 1) * group {
             stamp(&mut value, number);
             txn.put(key(number), &value)?;
         }
         txn.commit()
-    })?;
-    store.close()?;
-    let mut file = rig.create_plain()?;
-    let plain = rig.time(stored.steps, WRITE_SECONDS, |commit| {
+    };
+    let append = |commit| {
         for number in commit * group..(commit + 1) * group {
-            stamp(&mut value, number);
-            rig.plain(file.write_all(&value))?;
+            stamp(&mut record, number);
+            rig.plain(file.append(&record))?;
         }
-        rig.plain(file.sync_data())
-    })?;
-    rig.record(
-        ("ingest", "ingest, synced to disk"),
-        Step::Bytes(group * VALUE_BYTES),
-        [stored, plain],
-    );
-    Ok(plain.steps * group)
+        rig.plain(file.sync())
+    };
+    let timings = rig.alternate(count / group, WRITE_SECONDS, put, append)?;
+    store.close()?;
+    rig.record(("ingest", "ingest, synced to disk"), Step::Bytes(group * VALUE_BYTES), timings);
+    Ok(timings[0].steps * group)
 }
 
 struct Readers {
@@ -137,7 +133,7 @@ impl Readers {
         let mut file = rig.plain(fs::File::open(&rig.plain_path))?;
         let mut buffer = vec![0; VALUE_BYTES as usize];
         let plain = rig.time(count, seconds, |number| {
-            rig.plain(std::io::Read::read_exact(&mut file, &mut buffer))?;
+            rig.plain(file.read_exact(&mut buffer))?;
             consume(&buffer, number)
         })?;
         Ok([stored, plain])

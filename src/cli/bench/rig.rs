@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,10 @@ use indicatif::ProgressBar;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::cli::progress::ensure_running;
+use crate::os::{DataFile, RealDisk};
 use crate::{Error, ErrorKind, Result};
+
+const WRITE_BACK_BYTES: usize = 2 << 20;
 
 /// One kind of work, with its rate for the store and for the plain file.
 pub(super) struct Row {
@@ -65,6 +69,27 @@ impl<'a> Rig<'a> {
         Ok(Timing { steps, time: started.elapsed() })
     }
 
+    /// Like [`Self::time`], with the store and the plain file taking turns. A disk's speed of
+    /// writing drifts, and would otherwise favour whichever went first.
+    pub(super) fn alternate(
+        &self,
+        most: u64,
+        seconds: f64,
+        mut store: impl FnMut(u64) -> Result<()>,
+        mut plain: impl FnMut(u64) -> Result<()>,
+    ) -> Result<[Timing; 2]> {
+        let mut times = [Duration::ZERO; 2];
+        let both = self.time(most, seconds, |step| {
+            for side in if step % 2 == 0 { [0, 1] } else { [1, 0] } {
+                let started = Instant::now();
+                if side == 0 { store(step) } else { plain(step) }?;
+                times[side] += started.elapsed();
+            }
+            Ok(())
+        })?;
+        Ok(times.map(|time| Timing { steps: both.steps, time }))
+    }
+
     #[expect(clippy::cast_precision_loss, reason = "a rate needs few digits")]
     pub(super) fn record(
         &mut self,
@@ -94,13 +119,43 @@ impl<'a> Rig<'a> {
         })
     }
 
-    pub(super) fn create_plain(&self) -> Result<File> {
-        self.plain(File::create_new(&self.plain_path))
+    /// Opens the plain file to add to it, creating it if need be.
+    pub(super) fn appender(&self) -> Result<Appender> {
+        self.plain(File::options().append(true).create(true).open(&self.plain_path))?;
+        let file = self.plain(DataFile::open(&self.plain_path, true, Arc::new(RealDisk)))?;
+        let end = self.plain(file.len())?;
+        Ok(Appender { file, end, started: end })
     }
 
     /// The outcome of a call on the plain file.
     pub(super) fn plain<T>(&self, outcome: io::Result<T>) -> Result<T> {
         outcome.map_err(|error| Error::io("use the file", error).in_file(&self.plain_path))
+    }
+}
+
+/// Adds to the plain file as fast as a program can: the disk starts before the sync asks it to.
+pub(super) struct Appender {
+    file: DataFile,
+    end: u64,
+    started: u64,
+}
+
+impl Appender {
+    pub(super) fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        for piece in bytes.chunks(WRITE_BACK_BYTES) {
+            self.file.write_all_at(piece, self.end)?;
+            self.end += piece.len() as u64;
+            let whole = self.end - self.end % WRITE_BACK_BYTES as u64;
+            if whole > self.started {
+                self.file.start_write_back(self.started, whole - self.started);
+                self.started = whole;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn sync(&self) -> io::Result<()> {
+        self.file.sync()
     }
 }
 
