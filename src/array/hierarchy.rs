@@ -215,6 +215,19 @@ impl WriteTxn {
         Ok(ArrayMut { txn: self, slot })
     }
 
+    /// Stores any bytes as an array's descriptor and blocks, under sound checksums, for fuzzers.
+    #[cfg(any(test, feature = "testing"))]
+    #[doc(hidden)]
+    pub fn forge_array(
+        &mut self,
+        path: &str,
+        descriptor: &[u8],
+        blocks: &[(&[u8], &[u8])],
+    ) -> Result<()> {
+        let tree = self.create_entry(Kind::ARRAY, path, descriptor)?;
+        blocks.iter().try_for_each(|(key, value)| self.tree_mut(tree).put(key, value))
+    }
+
     /// Opens the array at `path` for changing. Opening it again later costs little.
     pub fn array(&mut self, path: &str) -> Result<ArrayMut<'_>> {
         let slot = self.change_hierarchy(|txn, arrays| {

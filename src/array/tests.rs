@@ -3,7 +3,6 @@
 
 use super::plan::Plan;
 use super::{ArraySpec, Codec, DType, Select, Selection, descriptor, workers};
-use crate::store::Kind;
 use crate::{ErrorKind, Result, Store};
 
 /// Reads all of an array that is made of the given descriptor and one stored value.
@@ -11,8 +10,7 @@ fn read_stored(descriptor: &[u8], key: &[u8], value: &[u8]) -> Result<Vec<u8>> {
     let dir = tempfile::tempdir().unwrap();
     let store = Store::create(dir.path().join("arrays.cw"))?;
     let mut txn = store.write()?;
-    let tree = txn.create_entry(Kind::ARRAY, "x", descriptor)?;
-    txn.tree_mut(tree).put(key, value)?;
+    txn.forge_array("x", descriptor, &[(key, value)])?;
     let x = txn.read_array("x")?;
     x.storage()?;
     if x.row_bytes().is_some() { x.read_raw(..) } else { Ok(x.read_bytes(..)?.concat()) }

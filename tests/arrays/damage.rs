@@ -39,7 +39,7 @@ fn a_read_touches_only_the_blocks_that_hold_its_elements() {
         assert_eq!(x.read::<u8>(&[4..6]).unwrap(), rows[4 * ROW..6 * ROW]);
         assert_eq!(x.take::<u8>(&[5, 5]).unwrap(), rows[5 * ROW..6 * ROW].repeat(2));
         assert_eq!(kind(x.read_row_raw_into(3, &mut [0; ROW])), Some(Corruption));
-        assert_eq!(x.scan().filter(Result::is_ok).count(), 1);
+        assert_eq!(x.scan().flatten().count(), 1);
         let message = x.take::<u8>(&[4, 6]).unwrap_err().to_string();
         assert!(message.contains("array \"x\": block [3, 0]"), "{message}");
     }

@@ -52,7 +52,7 @@ fn threads_handles_and_processes_that_share_blocks_lose_no_write() {
             assert_eq!(x.snapshot().array("log").unwrap().len(), u64::from(rounds));
         }
     });
-    assert_eq!(fixture.x().read::<u32>(..).unwrap(), [ROUNDS; 4 * WIDTH]);
+    assert_eq!(fixture.x().read::<u32>(..).unwrap(), vec![ROUNDS; 4 * WIDTH]);
     let log = store.read().unwrap().array("log").unwrap().read::<u64>(..).unwrap();
     for row in 0..4 {
         assert_eq!(log.iter().filter(|&&entry| entry == row).count(), ROUNDS as usize);
