@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use super::codec::Coder;
 use super::layout::{Layout, blame};
@@ -22,7 +23,8 @@ pub(super) type Blocks = BTreeMap<Vec<u8>, Vec<u8>>;
 
 pub(super) struct OpenArray {
     pub(super) tree: TreeId,
-    pub(super) layout: Layout,
+    /// Shared so that a call can hold it while it changes the pending blocks.
+    pub(super) layout: Arc<Layout>,
     pub(super) pending: Blocks,
 }
 
@@ -45,7 +47,7 @@ impl OpenArrays {
 
     pub(super) fn add(&mut self, tree: TreeId, layout: Layout) -> usize {
         self.by_name.insert(layout.name.clone(), self.slots.len());
-        self.slots.push(OpenArray { tree, layout, pending: Blocks::new() });
+        self.slots.push(OpenArray { tree, layout: Arc::new(layout), pending: Blocks::new() });
         self.slots.len() - 1
     }
 
@@ -58,7 +60,7 @@ impl OpenArrays {
 
     pub(super) fn rename(&mut self, from: &str, to: &str) {
         if let Some(slot) = self.by_name.remove(from) {
-            to.clone_into(&mut self.slots[slot].layout.name);
+            to.clone_into(&mut Arc::make_mut(&mut self.slots[slot].layout).name);
             self.by_name.insert(to.to_owned(), slot);
         }
     }

@@ -13,12 +13,16 @@ use super::output::{Output, Sink, Stripes};
 use super::pending::Blocks;
 use super::plan::{Batch, Cover, Piece, Plan};
 use super::{Codec, Element, Select, Selection, workers};
+use crate::os::{cpu_prefetch, prefer_huge_pages};
 use crate::store::Catalog;
 use crate::{Error, ErrorKind, Result, Snapshot, Table, Value, WriteTxn};
 
 /// A batch is looked up and prefetched together. It has at most this many blocks and bytes.
 pub(super) const BATCH_BLOCKS: usize = 256;
 const BATCH_BYTES: usize = 1 << 20;
+/// Pieces up to this size are fetched into the CPU's cache, this many ahead of the copy.
+const SHORT_BYTES: usize = 2048;
+const PIECES_AHEAD: usize = 4;
 
 pub(super) type Interrupt<'a> = &'a (dyn Fn() -> Result<()> + Sync);
 
@@ -87,6 +91,13 @@ fn wide(range: &Range<usize>) -> Range<u64> {
     range.start as u64..range.end as u64
 }
 
+/// Copies a piece to its places in the caller's buffer, from the bytes of its extent.
+#[inline]
+fn scatter(piece: &Piece<'_>, bytes: &[u8], sink: &mut impl Sink) {
+    let start = piece.extent().start;
+    piece.for_each_run(|inner, outer, len| sink.copy(outer, &bytes[inner - start..][..len]));
+}
+
 impl<'a> Reader<'a> {
     /// Runs a public call, and names the array and the file in its error.
     #[inline]
@@ -125,6 +136,7 @@ impl<'a> Reader<'a> {
         self.layout.expect_fixed()?;
         let plan = Plan::new(self.layout, selection)?;
         let mut items = zeroed(plan.bytes / size_of::<T>())?;
+        prefer_huge_pages(&mut items);
         self.read_plan(&plan, T::output(&mut items))?;
         Ok(items)
     }
@@ -175,20 +187,34 @@ impl<'a> Reader<'a> {
     ) -> Result<()> {
         let pieces: Vec<Piece<'_>> = batch.pieces().collect();
         let keys: Vec<&[u8]> = pieces.iter().map(|piece| piece.key).collect();
-        let values = self.source.table.find_many(&keys)?;
-        if pieces.len() > 1 {
-            for (piece, &value) in pieces.iter().zip(&values) {
-                match self.classify(piece.key, value)? {
-                    Found::Decoded(_) => {}
-                    Found::Raw(value) => value.prefetch_part(wide(&piece.extent())),
-                    Found::Encoded(value) => value.prefetch(),
-                }
-            }
-        }
-        for (piece, value) in pieces.iter().zip(values) {
+        let mut blocks = Vec::with_capacity(pieces.len());
+        for (piece, value) in pieces.iter().zip(self.source.table.find_many(&keys)?) {
             let found = self.classify(piece.key, value)?;
-            self.read_piece(piece, found, cache, scratch, sink)
-                .map_err(|error| in_block(error, piece.key))?;
+            match found {
+                Found::Raw(value) if pieces.len() > 1 => value.prefetch_part(wide(&piece.extent())),
+                Found::Encoded(value) if pieces.len() > 1 => value.prefetch(),
+                _ => {}
+            }
+            blocks.push(found);
+        }
+        // Copying a short row is mostly waiting for memory, so the CPU is told of those to come.
+        let mut short = Vec::with_capacity(pieces.len());
+        for (piece, &found) in pieces.iter().zip(&blocks) {
+            let extent = piece.extent();
+            let lends = extent.len() <= SHORT_BYTES && !matches!(found, Found::Encoded(_));
+            let bytes = lends.then(|| self.lend(found, extent)).transpose();
+            short.push(bytes.map_err(|error| in_block(error, piece.key))?);
+        }
+        for (index, (piece, found)) in pieces.iter().zip(blocks).enumerate() {
+            if let Some(Some(coming)) = short.get(index + PIECES_AHEAD) {
+                cpu_prefetch(coming);
+            }
+            match short[index] {
+                Some(bytes) => scatter(piece, bytes, sink),
+                None => self
+                    .read_piece(piece, found, cache, scratch, sink)
+                    .map_err(|error| in_block(error, piece.key))?,
+            }
             sink.release();
         }
         Ok(())
@@ -215,11 +241,7 @@ impl<'a> Reader<'a> {
                 return scratch.coder.decode(self.layout, value.bytes()?, target);
             }
         }
-        let start = extent.start;
-        self.with_bytes(found, extent, cache, scratch, |bytes| {
-            piece
-                .for_each_run(|inner, outer, len| sink.copy(outer, &bytes[inner - start..][..len]));
-        })
+        self.with_bytes(found, extent, cache, scratch, |bytes| scatter(piece, bytes, sink))
     }
 
     /// Shows `visit` a range of a block's decoded bytes.

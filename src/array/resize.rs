@@ -2,6 +2,7 @@
 //! block lies outside it is fill. So growing writes only the shape, and cut data never returns.
 
 use std::ops::Bound;
+use std::sync::Arc;
 
 use super::element::repeat_into;
 use super::grid::{self, COORDINATE_BYTES};
@@ -23,7 +24,7 @@ enum Cut {
 impl Writer<'_> {
     pub(super) fn set_shape(&mut self, shape: &[u64]) {
         let array = &mut self.arrays.slots[self.slot];
-        array.layout.shape.copy_from_slice(shape);
+        Arc::make_mut(&mut array.layout).shape.copy_from_slice(shape);
         self.txn.set_metadata(array.tree, &descriptor::encode(&array.layout));
     }
 
@@ -76,7 +77,7 @@ impl Writer<'_> {
     }
 
     pub(super) fn resize(&mut self, shape: &[u64]) -> Result<()> {
-        let layout = &self.layout().clone();
+        let layout = Arc::clone(self.layout());
         if shape.len() != layout.shape.len() {
             let (given, rank) = (shape.len(), layout.shape.len());
             return Err(invalid(format!(
@@ -97,19 +98,20 @@ impl Writer<'_> {
         }
         self.load(trimmed.iter().map(Vec::as_slice))?;
 
-        self.or_poison(|writer| {
+        self.or_poison(move |writer| {
             let mut from = Vec::new();
             while let Some(cut) = writer.next_cut(shape, &mut from)? {
                 match cut {
                     Cut::Remove(start, end) => writer.remove_blocks(start, end)?,
                     Cut::Trim(key) => writer.change_block(&key, Cover::Part, |block| {
-                        trim(layout, shape, &key, block);
+                        trim(&layout, shape, &key, block);
                     })?,
                 }
             }
-            writer.set_shape(shape);
             Ok(())
-        })
+        })?;
+        self.set_shape(shape);
+        Ok(())
     }
 
     /// The first cut at or after the key `from`, which it moves past that cut.

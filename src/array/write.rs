@@ -2,6 +2,7 @@
 //! comes before the first change; a failure after that poisons the transaction.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use super::codec::Coder;
 use super::element::repeat_into;
@@ -100,7 +101,7 @@ pub(super) struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    pub(super) fn layout(&self) -> &Layout {
+    pub(super) fn layout(&self) -> &Arc<Layout> {
         &self.arrays.slots[self.slot].layout
     }
 
@@ -129,7 +130,7 @@ impl Writer<'_> {
     }
 
     pub(super) fn write(&mut self, selection: Selection<'_>, input: Input<'_>) -> Result<()> {
-        let layout = &self.layout().clone();
+        let layout = &*Arc::clone(self.layout());
         input.check_type(layout)?;
         let plan = Plan::new(layout, selection)?;
         layout.expect_len(input.len().unwrap_or(plan.bytes), plan.bytes)?;
@@ -201,7 +202,7 @@ impl Writer<'_> {
         if keys.is_empty() {
             return Ok(());
         }
-        let layout = &self.layout().clone();
+        let layout = &*Arc::clone(self.layout());
         let found = self.txn.tree(self.tree()).find_many(&keys)?;
         let values: Vec<Value<'_>> = found.into_iter().flatten().collect();
         values.iter().for_each(Value::prefetch);
