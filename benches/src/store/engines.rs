@@ -134,7 +134,9 @@ impl Lmdb {
         // SAFETY: the file is in a folder of the benchmark's own, and is only used through LMDB.
         let env = unsafe { heed::EnvOpenOptions::new().map_size(1 << 40).flags(flags).open(path) }
             .unwrap();
-        let opened = env.open_databases_and_commit(env.read_txn().unwrap(), |opener, txn| opener.open_database(txn, None).map(heed::CommitOrAbort::<_, ()>::Commit));
+        let opened = env.open_databases_and_commit(env.read_txn().unwrap(), |opener, txn| {
+            opener.open_database(txn, None).map(heed::CommitOrAbort::<_, ()>::Commit)
+        });
         let db = opened.unwrap().unwrap_commit().unwrap();
         Self { env, db }
     }
