@@ -15,9 +15,9 @@ pub(crate) fn create_whole(disk: &dyn Disk, path: &Path, contents: &[u8]) -> io:
     let file = File::create_new(&temporary)?;
     let written = write_all_at(disk, &file, contents, 0).and_then(|()| disk.sync(&file));
     drop(file);
-    let linked = written.and_then(|()| disk.link(&temporary, path));
-    let _ = fs::remove_file(&temporary);
-    linked
+    written.and_then(|()| link_into_place(disk, &temporary, path)).inspect_err(|_| {
+        let _ = fs::remove_file(&temporary);
+    })
 }
 
 /// Gives a synced file its final name, durably, unless that name is taken.

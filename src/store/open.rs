@@ -95,11 +95,21 @@ fn identify(data: &DataFile, allow_damage: bool) -> Result<Identity> {
             let mut roots = Slot::ALL.iter().filter_map(|slot| {
                 Root::decode(header.get(slot.offset() as usize..)?.get(..ROOT_LEN)?)
             });
-            let root =
-                roots.next().filter(|_| allow_damage && error.kind() != ErrorKind::Unsupported);
-            root.map(|root| Identity { store_id: root.store_id, write_flags: 0 }).ok_or(error)
+            match roots.next().filter(|_| error.kind() != ErrorKind::Unsupported) {
+                Some(root) if allow_damage => {
+                    Ok(Identity { store_id: root.store_id, write_flags: 0 })
+                }
+                Some(_) if error.kind() == ErrorKind::NotAStore => Err(damaged_start()),
+                _ => Err(error),
+            }
         })?;
     if len < DATA_START { Err(header::cut_short(len, DATA_START)) } else { Ok(identity) }
+}
+
+fn damaged_start() -> Error {
+    Error::corrupt(
+        "the start of the file is damaged; `chunkwell copy --salvage` saves what is intact",
+    )
 }
 
 /// Decides which commit stands. A deferred one may have met a power cut, so it must prove itself.

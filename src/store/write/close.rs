@@ -7,6 +7,7 @@ use std::time::Instant;
 use super::busy;
 use super::workspace::Workspace;
 use super::writer::Writer;
+use crate::format::root::Slot;
 use crate::os::Wait;
 use crate::store::Durability;
 use crate::store::handle::Handle;
@@ -14,11 +15,21 @@ use crate::{ErrorKind, Result};
 
 pub(crate) fn sync(handle: &Arc<Handle>, wait: Wait) -> Result<()> {
     let slots = handle.file.slots();
-    let is_durable = slots.copies_agree() && slots.deferred().next().is_none();
-    if handle.refusal.is_some() || (is_durable && !handle.poisoned.load(Relaxed)) {
+    let is_durable = slots.copies_agree() && slots.newest(&[]) == slots.get(Slot::A);
+    let owes_a_sync = &handle.local().deferred;
+    let is_settled = is_durable && !owes_a_sync.load(Relaxed) && !handle.poisoned.load(Relaxed);
+    if handle.refusal.is_some() || is_settled {
         return Ok(());
     }
-    Writer::acquire(handle, wait)?.ok_or_else(busy)?.make_durable()
+    let mut writer = Writer::acquire(handle, wait)?.ok_or_else(busy)?;
+    writer.make_durable()?;
+    if owes_a_sync.load(Relaxed) {
+        // Someone else has synced this handle's commits, or failed to and rolled them back.
+        // Linux reports a failure to each description, so ask on this one.
+        writer.sync()?;
+        owes_a_sync.store(false, Relaxed);
+    }
+    Ok(())
 }
 
 pub(crate) fn close(handle: &Arc<Handle>, wait: Wait) -> Result<()> {
@@ -34,7 +45,9 @@ pub(crate) fn close(handle: &Arc<Handle>, wait: Wait) -> Result<()> {
     local.wrote.store(false, Relaxed);
     match trimmed {
         // Trimming may need a page for its log, and nothing is lost without it.
-        Err(error) if error.kind() == ErrorKind::DiskFull => Ok(()),
+        Err(error) if error.kind() == ErrorKind::DiskFull && !handle.poisoned.load(Relaxed) => {
+            Ok(())
+        }
         result => result,
     }
 }

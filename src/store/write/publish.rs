@@ -69,14 +69,17 @@ impl Writer {
 
     /// Syncs the file. If that fails with deferred commits at stake, the next writer will know.
     pub(super) fn sync(&self) -> Result<()> {
-        let sync = || self.file().data.sync().map_err(|error| self.poisoned_by(error));
-        if self.slots.deferred().next().is_none() {
-            return sync();
+        let before = self.file().sync_flags();
+        let during = before | self.slots.deferred().next().map_or(0, |_| SYNCING_DEFERRED_COMMITS);
+        if during != before {
+            self.write_flags(during)?;
         }
-        let flags = self.file().sync_flags();
-        self.write_flags(flags | SYNCING_DEFERRED_COMMITS)?;
-        sync()?;
-        self.write_flags(flags)
+        if let Err(error) = self.file().data.sync() {
+            // The flags' own page may now look clean too, and would be lost if the cache let go of it.
+            let _ = self.write_flags(during);
+            return Err(self.poisoned_by(error));
+        }
+        if during == before { Ok(()) } else { self.write_flags(before) }
     }
 
     pub(super) fn write_flags(&self, flags: u64) -> Result<()> {

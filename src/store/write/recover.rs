@@ -2,6 +2,8 @@
 //!
 //! Each step can itself be cut short, and then leaves a state that these steps mend again.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::writer::Writer;
 use crate::format::Extent;
 use crate::format::blob::pieces;
@@ -17,23 +19,53 @@ impl Writer {
         let flags = self.file().sync_flags();
         let mut is_lost =
             self.slots.newest(&[]).is_some_and(|unquestioned| unquestioned.id != self.base.id);
-        if flags & SYNCING_DEFERRED_COMMITS != 0 && self.base.is_deferred() {
-            match verify_deferred(self.file(), &self.base, |extent| self.rewrite(extent)) {
-                Err(error) if error.kind() == ErrorKind::Corruption => is_lost = true,
-                result => result?,
-            }
+        // A write-back that failed before this handle existed has been reported to others, if at all.
+        let may_be_dropped = flags & SYNCING_DEFERRED_COMMITS != 0 || !self.state.has_recovered;
+        if may_be_dropped && self.base.is_deferred() {
+            is_lost |= !self.rewrite_deferred()?;
         }
         let durable = self.slots.durable().copied().unwrap_or(self.base);
         self.repair_copies(durable, flags & SYNCING_RESTORED_ROOT != 0)?;
         if is_lost {
-            // A new number above every slot keeps the lost commits from ever counting again.
-            self.ensure_nobody_reads_after(durable.id.number)?;
-            self.publish_durable(Root { id: self.next_id()?, ..durable })?;
+            self.roll_back(durable)?;
         }
         if flags != 0 {
             self.write_flags(0)?;
         }
+        // A torn slot does no harm, but keeps readers off their fast path.
+        for slot in [Slot::C, Slot::D] {
+            if self.slots.get(slot).is_none() {
+                self.write_root(slot, durable)?;
+            }
+        }
+        self.state.has_recovered = true;
         Ok(())
+    }
+
+    /// Commits `durable` again under a number above every slot, so that later commits never count.
+    fn roll_back(&mut self, durable: Root) -> Result<()> {
+        if self.handle.local().deferred.load(Relaxed) {
+            // Going on would let a later sync claim that they are safe.
+            self.handle.poisoned.store(true, Relaxed);
+            return Err(Error::corrupt(format!(
+                "the deferred commits after number {} are lost or damaged; \
+                 check the disk, and open the store again to go on from that commit",
+                durable.id.number.0
+            )));
+        }
+        self.ensure_nobody_reads_after(durable.id.number)?;
+        self.publish_durable(Root { id: self.next_id()?, ..durable })
+    }
+
+    /// Makes dirty all that deferred commits have written. Returns false if some of it is gone.
+    fn rewrite_deferred(&self) -> Result<bool> {
+        // A page can leave the cache until it is dirty, so only the second pass proves anything.
+        let outcome = verify_deferred(self.file(), &self.base, |extent| self.rewrite(extent))
+            .and_then(|()| verify_deferred(self.file(), &self.base, |_| Ok(())));
+        match outcome {
+            Err(error) if error.kind() == ErrorKind::Corruption => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
     }
 
     pub(super) fn next_id(&self) -> Result<CommitId> {
@@ -60,20 +92,25 @@ impl Writer {
         Ok(())
     }
 
-    /// Makes both copies hold `durable` on the disk, never writing one unless the other is safe there.
+    /// Makes both copies hold `durable` on the disk, never writing the only slot that may have it.
     fn repair_copies(&mut self, durable: Root, a_is_in_doubt: bool) -> Result<()> {
         let (a, b) = (self.slots.get(Slot::A).copied(), self.slots.get(Slot::B).copied());
-        if a == Some(durable) && b == a {
-            return if a_is_in_doubt { self.restore_a(durable) } else { Ok(()) };
+        if b == Some(durable) {
+            return if a == b && !a_is_in_doubt { Ok(()) } else { self.restore_a(durable) };
         }
-        let newer = if a == Some(durable) { Slot::A } else { Slot::B };
-        if a.is_some() && b.is_some() {
-            // Whoever wrote the newer copy may not have lived to sync it.
-            self.write_root(newer, durable)?;
+        // Nobody writes B, or builds on a root, before A has been synced.
+        let a_is_safe = a == Some(durable) && (b.is_none() || self.slots.deferred().count() > 0);
+        if !a_is_safe {
+            // Either A never reached the disk, and B is all there is, or its commit was acknowledged
+            // and B never followed. Nothing tells which, so neither is written without a third copy.
+            let is_spare =
+                |&slot: &Slot| self.slots.get(slot).is_none_or(|root| root.base != durable.id);
+            if let Some(spare) = [Slot::C, Slot::D].into_iter().find(is_spare) {
+                self.write_root(spare, durable)?;
+            }
             self.sync()?;
-        }
-        if newer == Slot::B {
-            return self.restore_a(durable);
+            self.write_root(Slot::A, durable)?;
+            self.sync()?;
         }
         self.write_root(Slot::B, durable)?;
         self.sync()

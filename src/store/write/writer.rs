@@ -22,6 +22,7 @@ pub(crate) struct WriterState {
     pub(super) space: Option<Space>,
     pub(super) spare_buffer: Vec<u8>,
     pub(super) name_is_synced: bool,
+    pub(super) has_recovered: bool,
 }
 
 pub(super) struct Writer {
