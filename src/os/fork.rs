@@ -21,6 +21,11 @@ impl Process {
         Self(FORK_DEPTH.load(Ordering::Relaxed))
     }
 
+    #[cfg(not(chunkwell_loom))]
+    pub(super) fn was_forked(self) -> bool {
+        self.0 > 0
+    }
+
     #[inline]
     pub(crate) fn is_current(self) -> bool {
         self.0 == FORK_DEPTH.load(Ordering::Relaxed)

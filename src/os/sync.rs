@@ -1,35 +1,56 @@
-//! The locks and atomics that threads share: `parking_lot`'s, or loom's under `--cfg chunkwell_loom`.
+//! The locks and atomics that threads share, which become loom's under `--cfg chunkwell_loom`.
 //!
 //! Loom cannot see `parking_lot` and would pass any test of it, so shared state uses only these names.
+//!
+//! `parking_lot` queues all of a process's waiting threads in one table. A forked child inherits
+//! that table with the parent's waiters in it, and reuses their memory for its own threads, which
+//! then hang. So no thread of a child ever waits there.
 
 #[cfg(not(chunkwell_loom))]
 mod real {
-    use std::time::Instant;
+    pub(crate) use std::sync::atomic::AtomicU64;
+    pub(crate) use std::sync::{Condvar, Mutex as WaitMutex};
 
-    pub(crate) use parking_lot::{Mutex, MutexGuard};
+    use parking_lot::MutexGuard;
 
+    use crate::os::Process;
+
+    /// A lock that is held only for moments. Long waits are for [`WaitMutex`] and [`Condvar`].
     #[derive(Default)]
-    pub(crate) struct Condvar(parking_lot::Condvar);
+    pub(crate) struct Mutex<T>(parking_lot::Mutex<T>);
 
-    impl Condvar {
-        pub(crate) fn wait<'a, T>(
-            &self,
-            mut guard: MutexGuard<'a, T>,
-            deadline: Option<Instant>,
-        ) -> MutexGuard<'a, T> {
-            match deadline {
-                Some(deadline) => drop(self.0.wait_until(&mut guard, deadline)),
-                None => self.0.wait(&mut guard),
-            }
-            guard
+    impl<T> Mutex<T> {
+        pub(crate) fn new(value: T) -> Self {
+            Self(parking_lot::Mutex::new(value))
         }
 
-        pub(crate) fn notify_one(&self) {
-            self.0.notify_one();
+        #[inline]
+        pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+            self.try_lock().unwrap_or_else(|| self.wait())
+        }
+
+        #[inline]
+        pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+            self.0.try_lock()
+        }
+
+        #[cold]
+        fn wait(&self) -> MutexGuard<'_, T> {
+            if !Process::current().was_forked() {
+                return self.0.lock();
+            }
+            let backoff = crossbeam::utils::Backoff::new();
+            loop {
+                match self.try_lock() {
+                    Some(guard) => return guard,
+                    None if backoff.is_completed() => {
+                        std::thread::sleep(std::time::Duration::from_micros(50));
+                    }
+                    None => backoff.snooze(),
+                }
+            }
         }
     }
-
-    pub(crate) use std::sync::atomic::AtomicU64;
 
     /// Zeroed words whose pages cost nothing until they are touched, or `None` if memory is short.
     pub(crate) fn zeroed_words(len: usize) -> Option<Box<[AtomicU64]>> {
@@ -43,10 +64,10 @@ mod real {
 #[cfg(chunkwell_loom)]
 mod real {
     use std::sync::PoisonError;
-    use std::time::Instant;
 
-    pub(crate) use loom::sync::MutexGuard;
+    use loom::sync::MutexGuard;
     pub(crate) use loom::sync::atomic::AtomicU64;
+    pub(crate) use loom::sync::{Condvar, Mutex as WaitMutex};
 
     #[derive(Default)]
     pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
@@ -65,31 +86,13 @@ mod real {
         }
     }
 
-    #[derive(Default)]
-    pub(crate) struct Condvar(loom::sync::Condvar);
-
-    impl Condvar {
-        /// Loom has no clock, so a deadline never wakes a waiter.
-        pub(crate) fn wait<'a, T>(
-            &self,
-            guard: MutexGuard<'a, T>,
-            _deadline: Option<Instant>,
-        ) -> MutexGuard<'a, T> {
-            self.0.wait(guard).unwrap_or_else(PoisonError::into_inner)
-        }
-
-        pub(crate) fn notify_one(&self) {
-            self.0.notify_one();
-        }
-    }
-
     /// At most eight words, since loom tracks each one and collisions are what it should explore.
     pub(crate) fn zeroed_words(len: usize) -> Option<Box<[AtomicU64]>> {
         Some((0..len.min(8)).map(|_| AtomicU64::new(0)).collect())
     }
 }
 
-pub(crate) use real::{AtomicU64, Condvar, Mutex, zeroed_words};
+pub(crate) use real::{AtomicU64, Condvar, Mutex, WaitMutex, zeroed_words};
 
 /// Empties a mutex inherited through `fork`, unless a thread of the parent held it.
 ///

@@ -26,6 +26,9 @@ unsafe impl Sync for Registry {}
 static REGISTRY: Registry =
     Registry { locked: AtomicBool::new(false), descriptors: UnsafeCell::new(Vec::new()) };
 
+/// Set in a child, whose handlers have just shown that they are installed.
+static INSTALLED: AtomicBool = AtomicBool::new(false);
+
 extern "C" fn lock_registry() {
     while REGISTRY.locked.swap(true, Ordering::Acquire) {
         std::thread::yield_now();
@@ -37,6 +40,7 @@ extern "C" fn unlock_registry() {
 }
 
 extern "C" fn start_child() {
+    INSTALLED.store(true, Ordering::Relaxed);
     FORK_DEPTH.fetch_add(1, Ordering::Relaxed);
     // SAFETY: the forking thread took the lock, and it is the child's only thread.
     for descriptor in unsafe { &mut *REGISTRY.descriptors.get() }.drain(..) {
@@ -65,9 +69,8 @@ pub(in crate::os) fn watch_forks() {
         fn pthread_once(once: *mut libc::pthread_once_t, run: extern "C" fn()) -> libc::c_int;
     }
     extern "C" fn install() {
-        static INSTALLED: AtomicBool = AtomicBool::new(false);
         // A child forked during the installation runs this again, and two sets would deadlock.
-        if !INSTALLED.swap(true, Ordering::Relaxed) {
+        if !INSTALLED.load(Ordering::Relaxed) {
             // SAFETY: the child's handler only closes descriptors and stores to atomics.
             unsafe {
                 libc::pthread_atfork(Some(lock_registry), Some(unlock_registry), Some(start_child))
