@@ -1,0 +1,12 @@
+//! Real processes that share a store: spawned, forked and killed.
+#![cfg(feature = "testing")]
+#![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking")]
+
+mod file_systems;
+#[cfg(unix)]
+mod forked;
+mod soak;
+mod spawned;
+mod support;
+#[cfg(unix)]
+mod unix;
