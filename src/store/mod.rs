@@ -8,6 +8,8 @@
 mod cached;
 mod file;
 mod handle;
+#[cfg(all(test, chunkwell_loom))]
+mod loom_tests;
 mod open;
 mod options;
 mod read;

@@ -1,6 +1,8 @@
 //! An open store file, shared by a handle, its snapshots and its write transaction.
 
 mod generation;
+#[cfg(all(test, chunkwell_loom))]
+mod loom_tests;
 mod pin;
 mod verified;
 
