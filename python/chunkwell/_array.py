@@ -15,6 +15,8 @@ from chunkwell._indexing import Plan, index_array, rows_per_slab, slabs
 
 Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
+_ITERATION_BYTES = 512 << 10
+
 
 def to_shape(name: str, shape: Any) -> tuple[int, ...]:
     """A length, or a sequence of lengths, as a tuple."""
@@ -51,9 +53,7 @@ class Array(_native.Array):
         length = len(array)
         row_bytes = array.nbytes // max(length, 1)
         # A transaction may change between any two rows, so it is never read ahead.
-        step = (
-            1 if self._source.is_transaction else max(_native.SLAB_BYTES // 8 // (row_bytes + 8), 1)
-        )
+        step = 1 if self._source.is_transaction else max(_ITERATION_BYTES // (row_bytes + 8), 1)
         return (row for start in range(0, length, step) for row in array[start : start + step])
 
     def __contains__(self, value: Any) -> bool:

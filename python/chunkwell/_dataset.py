@@ -110,8 +110,8 @@ class Loader:
     those. With a transform, which runs in the caller's thread, it is a list of the results.
 
     `sampler` is a `Sampler`, whose `state_dict` then counts exactly the batches yielded, or any
-    iterable of indices; without one the order is ascending. Batches that wait to be taken hold at
-    most `memory` bytes, except that one batch is always read.
+    finite iterable of indices; without one the order is ascending. Batches that wait to be taken
+    hold at most `memory` bytes, except that one batch is always read.
     """
 
     def __init__(

@@ -6,6 +6,13 @@ import io
 class Error(Exception):
     """The base of every exception that Chunkwell raises."""
 
+    __module__ = "chunkwell"
+
+    def __init_subclass__(cls) -> None:
+        # Tracebacks then show the name that a caller would catch.
+        if cls.__module__ == __name__:
+            cls.__module__ = "chunkwell"
+
 
 class StorageError(Error, OSError):
     """The operating system failed a call. `errno` says how, where it is known."""

@@ -12,7 +12,7 @@ from chunkwell import _native
 from chunkwell._array import Array, Shape
 from chunkwell._arrays import Arrays, create_array
 from chunkwell._attributes import Attributes
-from chunkwell._errors import Error, NotFoundError
+from chunkwell._errors import Error, NotFoundError, WrongTypeError
 from chunkwell._table import Table
 
 PathLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -87,6 +87,8 @@ class Root(Table):
 
     def table(self, name: str) -> Table:
         """The table called `name`, which must exist."""
+        if not isinstance(name, str):
+            raise WrongTypeError(f"a table's name must be a str, not {type(name).__name__}")
         table = Table(self._source, name)
         len(table)  # Raises if it does not.
         return table

@@ -6,8 +6,8 @@ use chunkwell::{OwnedTable, TableMut, Value};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyMemoryView, PyString};
 
-use crate::array::index::{positions, resolve};
-use crate::buffer::{Input, Key, lend};
+use crate::array::index::{integers, positions, resolve};
+use crate::buffer::{Input, Key, lend, new_bytes};
 use crate::errors::{CorruptionError, NotFoundError, OrRaise, WrongTypeError};
 use crate::interrupt::detach_if;
 use crate::source::{Source, State};
@@ -139,19 +139,21 @@ impl Table {
         })
     }
 
-    /// The bytes from `start` to `stop` of a value, clipped to its end. The rest is not read.
+    /// `self[key][start:stop]`, without reading the rest of the value.
     fn get_part<'py>(
         &self,
         key: &Bound<'py, PyAny>,
-        start: u64,
-        stop: u64,
+        start: i64,
+        stop: i64,
     ) -> PyResult<Bound<'py, PyBytes>> {
         let (py, bytes) = (key.py(), Key::new(key)?);
         self.read(py, |table| {
             let value = table.find(&bytes).or_raise()?.ok_or_else(|| missing(key))?;
-            let stop = stop.min(value.len());
-            let start = start.min(stop);
-            crate::buffer::new_bytes(py, (stop - start) as usize, |out| {
+            let len = value.len();
+            let clip =
+                |at| u64::try_from(at).map_or(len.saturating_add_signed(at), |at| at.min(len));
+            let (start, stop) = (clip(start).min(clip(stop)), clip(stop));
+            new_bytes(py, (stop - start) as usize, |out| {
                 detach_if(py, !is_quick(value), || value.read_into(start, out)).or_raise()
             })
         })
@@ -201,7 +203,7 @@ impl Table {
     /// The key and value at each index, read as one batch from one commit.
     fn nth_many<'py>(&self, indices: &Bound<'py, PyAny>) -> PyResult<Vec<Entry<'py>>> {
         let py = indices.py();
-        let indices = crate::array::index::integers(indices)?;
+        let indices = integers(indices)?;
         self.read(py, |table| {
             let positions = positions(&indices, table.len())?;
             let found = find_in_runs(py, &positions, |run| table.find_nth_many(run))?;

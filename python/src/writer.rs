@@ -89,7 +89,7 @@ fn wait<T: Send>(
         let left = timeout.map_or(Duration::MAX, |timeout| timeout.saturating_sub(began.elapsed()));
         match py.detach(|| attempt(left.min(PATIENCE))) {
             Err(error) if error.kind() == ErrorKind::Busy && left > PATIENCE => {
-                py.check_signals()?
+                py.check_signals()?;
             }
             outcome => return outcome.or_raise(),
         }

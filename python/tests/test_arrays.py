@@ -90,7 +90,7 @@ def test_a_refused_value_leaves_the_transaction_usable(store):
 
 @pytest.mark.parametrize("codec", [None, "lz4"])
 def test_large_writes_and_appends(store, codec):
-    data = np.arange(3_000_000.0).reshape(3, 1000, 1000)
+    data = np.arange(6_000_000.0).reshape(6, 1000, 1000)
     x = store.create_array("x", data=data, dtype="f4", codec=codec)
     x.append(data[:, ::-1], axis=1)
     x[::-1, 1000:] = data

@@ -145,7 +145,7 @@ def test_any_buffer_is_a_value(table):
     table["k"] = large
     assert table.get_many(["k", "k"]) == [large, large] and table.value_len("k") == len(large)
     assert table.get_part("k", 70_000, 1 << 40) == large[70_000:]
-    assert table.get_part("k", 9, 2) == b""
+    assert table.get_part("k", 9, 2) == b"" and table.get_part("k", -9, -2) == large[-9:-2]
 
 
 def test_wrong_types_are_refused(table):
@@ -182,6 +182,8 @@ def test_tables(store):
     store.clear()
     assert store.create_table("labels")["k"] == store.table("labels")["k"] == b"7"
     assert store.table_names() == ["labels"] and "'labels'" in repr(labels)
+    with pytest.raises(cw.WrongTypeError):
+        store.table(None)
     store.drop_table("labels")
     assert "dropped" in repr(labels)
     for call in (store.table, store.drop_table, labels.__getitem__):

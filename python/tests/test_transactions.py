@@ -181,13 +181,11 @@ def test_ctrl_c_ends_the_wait_for_the_writer(store, wait):
 
 
 def test_ctrl_c_stops_a_long_read_half_way(store):
-    rng = np.random.default_rng(0)
-    data = rng.integers(1, 100, (1024, 1024), "u1")
-    store.create_array("x", (600_000, 1024), "u1", fill_value=1, codec="zstd")[:1024] = data
-    out = np.zeros((1_200_000, 1024), "u1")
+    x = store.create_array("x", (64, 4_000_000), "u1", blocks=(1, 1), fill_value=1)
+    out = np.zeros(x.shape, "u1")
     with ctrl_c_soon():
-        store.arrays["x"].take(rng.integers(0, 600_000, len(out)), out=out)
-    assert not out[:, 0].all()
+        x.take(range(64), out=out)
+    assert out[-1, -1] == 0
 
 
 def test_a_write_stopped_half_way_cannot_be_committed(store):
@@ -200,6 +198,7 @@ def test_a_write_stopped_half_way_cannot_be_committed(store):
 def test_a_buffer_that_changes_during_a_write_is_stored_with_its_checksum(store):
     shared, stop = np.zeros((64, 32_768), "u1"), threading.Event()
     x = store.create_array("x", shared.shape, "u1")
+    packed = store.create_array("packed", shared.shape, "u1", codec="zstd")
 
     def scribble():
         while not stop.is_set():
@@ -210,7 +209,8 @@ def test_a_buffer_that_changes_during_a_write_is_stored_with_its_checksum(store)
         try:
             for i in range(15):
                 store["large"], store[f"small{i}"], x[:] = shared, shared[0], shared
-                assert store.check()["entries"] >= i + 2
+                packed[:] = shared
+                assert store.check()["entries"] >= i + 2 and packed[:].shape == shared.shape
         finally:
             stop.set()
 

@@ -1,7 +1,7 @@
 //! Writes from NumPy arrays.
 //!
-//! The caller's elements are copied first, so another thread cannot change them between their
-//! checksum and the disk. Large values arrive a slab at a time, which keeps that copy in the cache.
+//! Another thread may change the caller's elements meanwhile, so nothing hashes or compresses them
+//! where they are. Large values arrive a slab at a time, which bounds the memory for copies.
 
 use chunkwell::array::{ArrayMut, Codec, Selection};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
@@ -11,13 +11,13 @@ use pyo3::types::{PyBytes, PyString};
 use super::index::{Axes, is_integer, resolve};
 use super::numpy_dtype;
 use super::read::has_shape;
-use crate::buffer::copy_of;
-use crate::errors::{InvalidError, OrRaise, WrongTypeError};
+use crate::buffer::copy_from_array;
+use crate::errors::{InvalidError, OrRaise, OutOfMemoryError, WrongTypeError};
 use crate::interrupt::detach_if;
 use crate::values::QUICK_BYTES;
 
 /// The most that one native write takes. Between slabs, Python notices Ctrl-C.
-pub(crate) const SLAB_BYTES: usize = 4 << 20;
+pub(crate) const SLAB_BYTES: usize = 16 << 20;
 
 type Ndarray<'py> = Bound<'py, PyUntypedArray>;
 
@@ -42,9 +42,8 @@ pub(super) fn assign_if_exact(
         && is_integer(key)
         && has_shape(value, row_shape)
     {
-        let (row, bytes) = (resolve(key, len)?, copy_of(value)?);
-        detach_if(key.py(), is_slow(array, &bytes), || array.write_row_raw(row, &bytes))
-            .or_raise()?;
+        let row = resolve(key, len)?;
+        write_plain(array, value, |array, bytes| array.write_row_raw(row, bytes))?;
         return Ok(true);
     }
     let Some(axes) = Axes::plain(key, array.shape())? else { return Ok(false) };
@@ -58,13 +57,15 @@ pub(super) fn assign_if_exact(
 pub(super) fn assign(array: &mut ArrayMut<'_>, axes: &Axes, value: &Ndarray<'_>) -> PyResult<()> {
     let (py, selects) = (value.py(), axes.selects());
     let selection = Selection::axes(&selects);
-    let written = match (Elements::of(array, value)?, value.ndim()) {
-        (Elements::Plain(item), 0) => py.detach(|| array.fill_raw(selection, &item)),
-        (Elements::Plain(bytes), _) => py.detach(|| array.write_raw(selection, &bytes)),
-        (Elements::Items(items), 0) => py.detach(|| array.fill_raw(selection, &items.concat())),
-        (Elements::Items(items), _) => py.detach(|| array.write_bytes(selection, &items)),
-    };
-    written.or_raise()
+    match (items(array, value)?, value.ndim()) {
+        (None, 0) => {
+            let item = copy_from_array(value, |item| Ok(item.to_vec()))?;
+            py.detach(|| array.fill_raw(selection, &item)).or_raise()
+        }
+        (None, _) => write_plain(array, value, |array, bytes| array.write_raw(selection, bytes)),
+        (Some(items), 0) => py.detach(|| array.fill_raw(selection, &items.concat())).or_raise(),
+        (Some(items), _) => py.detach(|| array.write_bytes(selection, &items)).or_raise(),
+    }
 }
 
 /// Appends `rows` if they need no casting or reshaping; says whether.
@@ -94,40 +95,51 @@ pub(super) fn append(array: &mut ArrayMut<'_>, axis: usize, rows: &Ndarray<'_>) 
         shape[axis] = shape[axis].saturating_add(rows.shape()[axis] as u64);
         return array.resize(&shape).or_raise();
     }
-    let appended = match Elements::of(array, rows)? {
-        Elements::Plain(bytes) => {
-            detach_if(py, is_slow(array, &bytes), || array.append_raw_along(axis, &bytes))
-        }
-        Elements::Items(items) => py.detach(|| array.append_bytes_along(axis, &items)),
-    };
-    appended.or_raise()
-}
-
-/// A private copy of an array's elements.
-enum Elements {
-    Plain(Vec<u8>),
-    Items(Vec<Vec<u8>>),
-}
-
-impl Elements {
-    fn of(array: &ArrayMut<'_>, value: &Ndarray<'_>) -> PyResult<Self> {
-        if !has_dtype(array, value)? {
-            let message =
-                format!("cannot write {} to an array of {}", value.dtype(), array.dtype());
-            return Err(WrongTypeError::new_err(message));
-        }
-        if array.dtype().item_size().is_some() {
-            return copy_of(value).map(Self::Plain);
-        }
-        let items = value.getattr("flat")?.try_iter()?.map(|item| {
-            let item = item?;
-            Ok(match item.cast::<PyString>() {
-                Ok(text) => text.to_str()?.as_bytes().to_vec(),
-                Err(_) => item.cast::<PyBytes>()?.as_bytes().to_vec(),
-            })
-        });
-        items.collect::<PyResult<_>>().map(Self::Items)
+    match items(array, rows)? {
+        None => write_plain(array, rows, |array, bytes| array.append_raw_along(axis, bytes)),
+        Some(items) => py.detach(|| array.append_bytes_along(axis, &items)).or_raise(),
     }
+}
+
+/// Gives `write` the bytes of `value`. The store copies raw blocks before it hashes them, but a
+/// codec reads its input in place, and so gets a copy.
+fn write_plain(
+    array: &mut ArrayMut<'_>,
+    value: &Ndarray<'_>,
+    write: impl FnOnce(&mut ArrayMut<'_>, &[u8]) -> chunkwell::Result<()> + Send,
+) -> PyResult<()> {
+    let py = value.py();
+    copy_from_array(value, |bytes| {
+        if array.codec() == Codec::None && !array.shuffle() {
+            return detach_if(py, bytes.len() >= QUICK_BYTES, || write(array, bytes)).or_raise();
+        }
+        let mut copy = Vec::new();
+        copy.try_reserve_exact(bytes.len())
+            .map_err(|_| OutOfMemoryError::new_err(format!("cannot copy {} bytes", bytes.len())))?;
+        py.detach(|| {
+            copy.extend_from_slice(bytes);
+            write(array, &copy).or_raise()
+        })
+    })
+}
+
+/// Checks the type of `value`, and copies its elements if they are text or `bytes`.
+fn items(array: &ArrayMut<'_>, value: &Ndarray<'_>) -> PyResult<Option<Vec<Vec<u8>>>> {
+    if !has_dtype(array, value)? {
+        let message = format!("cannot write {} to an array of {}", value.dtype(), array.dtype());
+        return Err(WrongTypeError::new_err(message));
+    }
+    if array.dtype().item_size().is_some() {
+        return Ok(None);
+    }
+    let items = value.getattr("flat")?.try_iter()?.map(|item| {
+        let item = item?;
+        Ok(match item.cast::<PyString>() {
+            Ok(text) => text.to_str()?.as_bytes().to_vec(),
+            Err(_) => item.cast::<PyBytes>()?.as_bytes().to_vec(),
+        })
+    });
+    items.collect::<PyResult<_>>().map(Some)
 }
 
 fn has_dtype(array: &ArrayMut<'_>, value: &Ndarray<'_>) -> PyResult<bool> {
@@ -142,8 +154,4 @@ fn fits_along(shape: &[u64], axis: usize, added: &[usize]) -> bool {
             .zip(added)
             .enumerate()
             .all(|(i, (&old, &new))| i == axis || old == new as u64)
-}
-
-fn is_slow(array: &ArrayMut<'_>, bytes: &[u8]) -> bool {
-    bytes.len() >= QUICK_BYTES || array.codec() != Codec::None
 }

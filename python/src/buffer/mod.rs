@@ -1,7 +1,7 @@
 //! Bytes that cross between Python and Rust. This module holds all of the binding's `unsafe`.
 //!
 //! Memory lent to Python is read-only and outlives every view of it. Memory that another Python
-//! thread can change is only ever copied, never borrowed.
+//! thread can change is copied before anything depends on its contents.
 
 #![expect(unsafe_code, reason = "the buffer protocol and NumPy's C API deal in raw pointers")]
 
@@ -10,5 +10,5 @@ mod ndarray;
 mod output;
 
 pub(crate) use input::{Input, Key};
-pub(crate) use ndarray::{copy_of, fill_array, lend_array, new_array};
+pub(crate) use ndarray::{copy_from_array, fill_array, lend_array, new_array};
 pub(crate) use output::{lend, new_bytes, new_bytes_many};

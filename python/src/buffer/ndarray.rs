@@ -45,20 +45,17 @@ pub(crate) fn fill_array(
     fill(if len == 0 { &mut [] } else { unsafe { slice::from_raw_parts_mut(start, len) } })
 }
 
-/// A copy of a C-contiguous array's bytes, which no other thread can change.
-pub(crate) fn copy_of(array: &Bound<'_, PyUntypedArray>) -> PyResult<Vec<u8>> {
+/// Shows `copy` the bytes of a C-contiguous array. Another thread may be changing them, so it
+/// must only copy them, and hash or compress its copy.
+#[inline]
+pub(crate) fn copy_from_array<T>(
+    array: &Bound<'_, PyUntypedArray>,
+    copy: impl FnOnce(&[u8]) -> PyResult<T>,
+) -> PyResult<T> {
     let (start, len, _) = memory(array)?;
-    let mut copy = Vec::new();
-    copy.try_reserve_exact(len)
-        .map_err(|_| OutOfMemoryError::new_err(format!("cannot copy {len} bytes")))?;
-    if len > 0 {
-        // SAFETY: The array has `len` readable bytes, and `copy` has room for them.
-        unsafe {
-            start.copy_to_nonoverlapping(copy.as_mut_ptr(), len);
-            copy.set_len(len);
-        }
-    }
-    Ok(copy)
+    // SAFETY: The array owns or holds `len` bytes of plain data and outlives the call. A thread
+    // that writes meanwhile can only change which bytes are copied, as in NumPy's own calls.
+    copy(if len == 0 { &[] } else { unsafe { slice::from_raw_parts(start, len) } })
 }
 
 /// A read-only array over the bytes that `find` borrows from `owner`, which it keeps alive.
