@@ -6,6 +6,22 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from typing_extensions import Buffer, disjoint_base
 
+__all__ = [
+    "SLAB_BYTES",
+    "Array",
+    "Batches",
+    "Order",
+    "Samples",
+    "Source",
+    "Table",
+    "Tree",
+    "View",
+    "__version__",
+    "convert",
+    "lmdb",
+    "run_command",
+]
+
 _Key: TypeAlias = bytes | str | bytearray | memoryview
 
 __version__: str
