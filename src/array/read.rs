@@ -13,7 +13,7 @@ use super::output::{Output, Sink, Stripes};
 use super::pending::Blocks;
 use super::plan::{Batch, Cover, Piece, Plan};
 use super::{Codec, Element, Select, Selection, workers};
-use crate::os::{cpu_prefetch, prefer_huge_pages};
+use crate::os::cpu_prefetch;
 use crate::store::Catalog;
 use crate::{Error, ErrorKind, Result, Snapshot, Table, Value, WriteTxn};
 
@@ -136,7 +136,6 @@ impl<'a> Reader<'a> {
         self.layout.expect_fixed()?;
         let plan = Plan::new(self.layout, selection)?;
         let mut items = zeroed(plan.bytes / size_of::<T>())?;
-        prefer_huge_pages(&mut items);
         self.read_plan(&plan, T::output(&mut items))?;
         Ok(items)
     }

@@ -7,7 +7,6 @@ mod create;
 mod disk;
 mod file;
 mod fork;
-mod huge_pages;
 #[cfg(feature = "cli")]
 mod interrupt;
 mod lock;
@@ -29,7 +28,6 @@ pub use disk::{Call, Disk, RealDisk};
 pub(crate) use disk::{Disk, RealDisk};
 pub(crate) use file::DataFile;
 pub(crate) use fork::{PerProcess, Process};
-pub(crate) use huge_pages::prefer_huge_pages;
 #[cfg(feature = "cli")]
 pub(crate) use interrupt::on_interrupt;
 pub(crate) use lock::{ExclusiveLock, SharedLocks, Wait, means_no_locks};
