@@ -62,7 +62,9 @@ fn a_block_of_the_wrong_size_or_place_is_corruption() {
 #[cfg(feature = "zstd")]
 #[test]
 fn a_zstd_frame_need_not_state_its_size() {
-    let frame = zstd::stream::encode_all(&[7; 640][..], 1).unwrap();
+    let mut compressor = zstd::bulk::Compressor::new(1).unwrap();
+    compressor.set_parameter(zstd::zstd_safe::CParameter::ContentSizeFlag(false)).unwrap();
+    let frame = compressor.compress(&[7; 640]).unwrap();
     assert_eq!(zstd::zstd_safe::get_frame_content_size(&frame).ok(), Some(None));
     let spec = ArraySpec::new::<u8>(&[640]).blocks(&[640]).codec(Codec::Zstd(1));
     assert_eq!(read_stored(&describe(spec), &[0; 8], &frame).unwrap(), [7; 640]);
