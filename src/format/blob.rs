@@ -92,7 +92,7 @@ impl Sums {
             match self.first {
                 None => self.first = Some(sum),
                 Some(first) if self.trailer.is_empty() => {
-                    self.trailer.extend([first, sum].map(u64::to_le_bytes).as_flattened())
+                    self.trailer.extend([first, sum].map(u64::to_le_bytes).as_flattened());
                 }
                 Some(_) => self.trailer.extend(sum.to_le_bytes()),
             }

@@ -11,8 +11,11 @@ use super::disk::Call;
 use super::warmth::Warmth;
 use super::{Disk, Map, sys};
 
-/// The kernel silently caps a single request for read-ahead, so longer ones are sliced.
+/// The kernel silently caps a request for read-ahead, at a size that depends on the device and may
+/// be as low as this.
 const ADVICE_SLICE: u64 = 128 << 10;
+/// A fast device takes this much in one request, with one interrupt.
+const LONG_ADVICE: u64 = 1 << 20;
 
 pub(crate) struct DataFile {
     file: File,
@@ -99,11 +102,16 @@ impl DataFile {
     pub(crate) fn advise(&self, offset: u64, len: u64) {
         let end = offset.saturating_add(len);
         let mut start = offset;
-        while start < end {
-            // Later slices start on a page, so that no page is split between two requests.
-            let stop = end.min((start & !4095).saturating_add(ADVICE_SLICE));
-            sys::will_need(&self.file, start, stop - start);
-            start = stop;
+        for slice in 0.. {
+            if start >= end {
+                break;
+            }
+            // Some slices offer more. If the kernel takes it, the next ones find nothing left to do.
+            let offered =
+                if slice % (LONG_ADVICE / ADVICE_SLICE) == 0 { LONG_ADVICE } else { ADVICE_SLICE };
+            let page = start & !4095;
+            sys::will_need(&self.file, start, end.min(page.saturating_add(offered)) - start);
+            start = page.saturating_add(ADVICE_SLICE);
         }
     }
 

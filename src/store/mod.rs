@@ -26,7 +26,7 @@ use handle::Handle;
 #[cfg(feature = "testing")]
 pub use options::Tuning;
 pub use options::{Durability, Options, Verify};
-pub(crate) use read::{Catalog, Entry, ValueId, fetching_ahead};
+pub(crate) use read::{Catalog, ValueId, fetching_ahead};
 pub use read::{Cursor, Found, Iter, KeyRange, Keys, OwnedTable, Snapshot, Table, Value};
 pub use stats::Stats;
 pub use upkeep::{Damage, Report};

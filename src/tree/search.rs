@@ -98,9 +98,18 @@ pub(crate) fn find(
     loop {
         let candidates = probe.narrow(node)?;
         if node.is_leaf() {
+            prefetch_cell(node, &candidates);
             return probe.pick(node, candidates)?.map(|index| node.cell(index)).transpose();
         }
         node = load(pages, node.child(probe.route(node, candidates)?)?, below(node))?;
+    }
+}
+
+/// Starts loading the cell that a step is likeliest to end on: a pointer, or a key and a small value.
+#[inline]
+fn prefetch_cell(node: Node<'_>, candidates: &Range<usize>) {
+    if let Some(cell) = node.tail_from_cell(candidates.end.saturating_sub(1)) {
+        cpu_prefetch(&cell[..cell.len().min(if node.is_leaf() { 193 } else { 65 })]);
     }
 }
 
@@ -141,11 +150,7 @@ pub(crate) fn find_many<'a>(
                     descent.node = load(pages, descent.pointer, Some(level))?;
                 }
                 descent.candidates = descent.probe.narrow(descent.node)?;
-                if let Some(cell) =
-                    descent.node.tail_from_cell(descent.candidates.end.saturating_sub(1))
-                {
-                    cpu_prefetch(&cell[..cell.len().min(if level == 0 { 192 } else { 65 })]);
-                }
+                prefetch_cell(descent.node, &descent.candidates);
             }
             if level > 0 {
                 for Descent { probe, pointer, node, candidates, .. } in &mut batch {

@@ -14,10 +14,10 @@ const CHILD: &str = "CHUNKWELL_TEST_CHILD";
 fn assert_child_passes(command: &mut Command, test: &str, path: &std::path::Path) {
     let output =
         command.args(["--exact", test, "--test-threads=1"]).env(CHILD, path).output().unwrap();
-    let text = String::from_utf8_lossy(&output.stdout);
+    let printed = String::from_utf8_lossy(&output.stdout);
     assert!(
-        output.status.success() && text.contains("1 passed"),
-        "{text}{}",
+        output.status.success() && printed.contains("1 passed"),
+        "{printed}{}",
         String::from_utf8_lossy(&output.stderr)
     );
 }

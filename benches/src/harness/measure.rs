@@ -37,6 +37,14 @@ pub fn measure(work: impl FnOnce()) -> Sample {
     }
 }
 
+/// Measures work on data that is meant to be in memory, after `warm_up` has brought it there.
+///
+/// A run that had to read from the disk after all, because the system dropped pages, is repeated.
+pub fn measure_warm(mut warm_up: impl FnMut(), mut work: impl FnMut()) -> Sample {
+    let runs = (0..20).map(|_| (warm_up(), measure(&mut work)).1);
+    runs.into_iter().find(|sample| sample.bytes_read == 0).expect("the data fits in memory")
+}
+
 /// Drops a file, or every file in a folder, from the page cache. Nothing may have it mapped.
 pub fn drop_from_cache(path: &Path) {
     if path.is_dir() {

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use super::cold::{VALUE_LEN, build};
 use super::data::{KeyStyle, Records};
 use super::engines;
-use crate::harness::{Row, Settings, Suite, Unit, drop_from_cache, measure};
+use crate::harness::{Row, Settings, Suite, Unit, drop_from_cache, measure, measure_warm};
 
 /// Holds a worker's orders: the contender, the number of records, its share and the round.
 const WORKER: &str = "CHUNKWELL_BENCH_WORKER";
@@ -92,19 +92,21 @@ fn threads(settings: &Settings, suite: &mut Suite<'_>) {
     let stores = [NAMES[0], NAMES[1]].map(|name| {
         let store = engines::open(name, dir.path());
         store.commit(&records.pairs(0..records.len()), false);
-        store.get_each(&keys[0].0);
         store
     });
     for threads in [1, 2] {
         let samples = settings.alternate(&NAMES[..2], |index, _| {
             let store = &*stores[index];
-            measure(|| {
-                std::thread::scope(|scope| {
-                    for (keys, digest) in &keys[..threads] {
-                        scope.spawn(move || assert_eq!(store.get_each(keys), *digest));
-                    }
-                });
-            })
+            measure_warm(
+                || _ = store.scan(&[0], records.len()),
+                || {
+                    std::thread::scope(|scope| {
+                        for (keys, digest) in &keys[..threads] {
+                            scope.spawn(move || assert_eq!(store.get_each(keys), *digest));
+                        }
+                    });
+                },
+            )
         });
         let work = format!(
             "Warm random get of 100 B values, from {}",

@@ -2,7 +2,7 @@
 
 use super::data::{KeyStyle, Records};
 use super::engines::{self, ALL};
-use crate::harness::{Row, Settings, Suite, Unit, measure};
+use crate::harness::{Row, Settings, Suite, Unit, measure_warm};
 
 pub fn run(settings: &Settings, suite: &mut Suite<'_>) {
     if !settings.wants(&["S1", "S2", "S3"]) {
@@ -16,9 +16,10 @@ pub fn run(settings: &Settings, suite: &mut Suite<'_>) {
         let stores = ALL.map(|name| {
             let store = engines::open(name, dir.path());
             engines::load(&*store, &pairs, pairs.len());
-            assert_eq!(store.scan(first, records.len()), whole.digest);
             store
         });
+        let scan =
+            |index: usize| assert_eq!(stores[index].scan(first, records.len()), whole.digest);
 
         let count = settings.scaled(300_000);
         let queries: Vec<_> =
@@ -30,16 +31,19 @@ pub fn run(settings: &Settings, suite: &mut Suite<'_>) {
                 let samples = settings.alternate(&ALL, |index, round| {
                     let (store, query) = (&stores[index], &queries[round as usize]);
                     let keys = query.keys();
-                    measure(|| {
-                        assert_eq!(
-                            if id == "S1" {
-                                store.get_each(&keys)
-                            } else {
-                                store.get_batches(&keys)
-                            },
-                            query.digest
-                        )
-                    })
+                    measure_warm(
+                        || scan(index),
+                        || {
+                            assert_eq!(
+                                if id == "S1" {
+                                    store.get_each(&keys)
+                                } else {
+                                    store.get_batches(&keys)
+                                },
+                                query.digest
+                            )
+                        },
+                    )
                 });
                 suite.add(
                     Row::new(
@@ -52,9 +56,8 @@ pub fn run(settings: &Settings, suite: &mut Suite<'_>) {
                 );
             }
         }
-        let samples = settings.alternate(&ALL, |index, _| {
-            measure(|| assert_eq!(stores[index].scan(first, records.len()), whole.digest))
-        });
+        let samples =
+            settings.alternate(&ALL, |index, _| measure_warm(|| scan(index), || scan(index)));
         suite.add(
             Row::new(
                 "S3",

@@ -59,8 +59,4 @@ impl<'a> Catalog<'a> {
         let ordinals = self.tree.ordinals(starting_with(&kind.key(prefix)).bounds())?;
         Ok(ordinals.end - ordinals.start)
     }
-
-    pub(crate) fn has_prefix(&self, kind: Kind, prefix: &str) -> Result<bool> {
-        Ok(self.count(kind, prefix)? > 0)
-    }
 }

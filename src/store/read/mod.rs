@@ -13,7 +13,7 @@ mod table;
 mod value;
 
 pub(super) use blob::BlobReader;
-pub(crate) use catalog::{Catalog, Entry};
+pub(crate) use catalog::Catalog;
 pub use cursor::Cursor;
 pub(crate) use fetch::fetching_ahead;
 pub use iter::{Found, Iter, Keys};

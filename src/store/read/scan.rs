@@ -9,6 +9,7 @@ use super::source::Source;
 use super::{Table, Value};
 use crate::Result;
 use crate::format::{Cell, Payload};
+use crate::os::cpu_prefetch;
 use crate::tree::Walker;
 
 const MAX_LEAVES_AHEAD: u64 = 512;
@@ -41,6 +42,9 @@ pub(super) struct Scan<'a> {
     route: Route,
     walker: Walker<'a, Source>,
     step: u64,
+    /// What has not been prefetched of the next leaf, and how much of it each step does.
+    upcoming: &'a [u8],
+    upcoming_step: usize,
     leaf_scout: Walker<'a, Source>,
     leaves_scouted: u64,
     value_scout: Walker<'a, Source>,
@@ -58,6 +62,8 @@ impl<'a> Scan<'a> {
             route,
             walker: walker(),
             step: 0,
+            upcoming: &[],
+            upcoming_step: 0,
             leaf_scout: walker(),
             leaves_scouted: 0,
             value_scout: walker(),
@@ -82,6 +88,10 @@ impl<'a> Scan<'a> {
             None => self.enter_leaf(),
         }?;
         self.step += 1;
+        // A whole page at once would stall the processor; a little each step overlaps with the work.
+        let (now, later) = self.upcoming.split_at(self.upcoming_step.min(self.upcoming.len()));
+        cpu_prefetch(now);
+        self.upcoming = later;
         Ok(cell)
     }
 
@@ -104,9 +114,11 @@ impl<'a> Scan<'a> {
         let next = self.step_after(&leaf.ordinals());
         if self.step > 0
             && next < self.route.steps
-            && let Ok(leaf) = self.walker.leaf_of(self.route.ordinal(next))
+            && let Ok(next) = self.walker.leaf_of(self.route.ordinal(next))
         {
-            self.source.warm_up(leaf.pointer);
+            self.upcoming = self.source.unverified_page(next.pointer);
+            self.upcoming_step =
+                (self.upcoming.len() / leaf.pointer.count as usize + 1).next_multiple_of(64);
         }
         Ok(cell)
     }

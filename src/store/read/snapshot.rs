@@ -203,6 +203,6 @@ impl fmt::Debug for OwnedTable {
         f.debug_struct("OwnedTable")
             .field("snapshot", &self.snapshot)
             .field("len", &self.len())
-            .finish()
+            .finish_non_exhaustive()
     }
 }

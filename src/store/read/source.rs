@@ -113,10 +113,10 @@ impl Source {
         self.has_seen(node_mark(pointer))
     }
 
-    /// Starts loading a whole node into the CPU's cache.
+    /// A stored node's bytes, which are good only for prefetching.
     #[inline]
-    pub(super) fn warm_up(&self, pointer: NodePtr) {
-        cpu_prefetch(self.try_mapped(pointer.extent()).unwrap_or_default());
+    pub(super) fn unverified_page(&self, pointer: NodePtr) -> &[u8] {
+        self.try_mapped(pointer.extent()).unwrap_or_default()
     }
 
     #[cold]

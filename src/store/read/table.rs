@@ -132,6 +132,7 @@ impl<'a> Table<'a> {
     }
 
     /// The entries whose keys are in `range`, in key order.
+    #[expect(clippy::needless_pass_by_value, reason = "callers write the range in place")]
     pub fn range(&self, range: impl KeyRange) -> Iter<'a> {
         Iter::new(*self, self.ordinals(range.bounds()))
     }

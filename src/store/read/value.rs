@@ -79,7 +79,7 @@ impl<'a> Value<'a> {
         match self.payload {
             Payload::Inline(bytes) => out.copy_from_slice(&bytes[offset as usize..][..out.len()]),
             Payload::Blob(blob) => {
-                self.source.blob_into(blob, offset, out).map_err(|error| self.about(error))?
+                self.source.blob_into(blob, offset, out).map_err(|error| self.about(error))?;
             }
         }
         Ok(())

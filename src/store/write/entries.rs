@@ -23,10 +23,6 @@ impl WriteTxn {
         TableMut { txn: self, id }
     }
 
-    pub(crate) fn metadata(&self, id: TreeId) -> &[u8] {
-        &self.trees[id].metadata
-    }
-
     /// Kept in memory until the commit, so it may be called often.
     pub(crate) fn set_metadata(&mut self, id: TreeId, metadata: &[u8]) {
         metadata.clone_into(&mut self.trees[id].metadata);

@@ -11,15 +11,14 @@ use crate::{Error, ErrorKind, Result};
 const WRITE_BACK_BYTES: u64 = 1 << 20;
 const MAX_GROWTH_BYTES: u64 = 64 << 20;
 
+/// Adds a range of a value to the buffer. It is called for each segment, in order.
+pub(super) type Append<'a> = &'a mut dyn FnMut(&mut Vec<u8>, std::ops::Range<u64>) -> Result<()>;
+
 impl Workspace {
-    /// Writes a blob of `len` bytes. `append` adds each range of it to the buffer, in order.
+    /// Writes a blob of `len` bytes.
     ///
     /// The inner error is `append`'s own, after which the transaction is as it was.
-    pub(super) fn write_blob(
-        &mut self,
-        len: u64,
-        append: impl FnMut(&mut Vec<u8>, std::ops::Range<u64>) -> Result<()>,
-    ) -> Result<Result<BlobPtr>> {
+    pub(super) fn write_blob(&mut self, len: u64, append: Append<'_>) -> Result<Result<BlobPtr>> {
         // A transaction that has written much is likely to write more, and should get room for it.
         self.reserve(stored_len(len), self.written_bytes)?;
         self.fill_blob(len, append)
@@ -29,7 +28,7 @@ impl Workspace {
     pub(super) fn write_log_segment(&mut self, segment: &[u8]) -> Result<BlobPtr> {
         let len = segment.len() as u64;
         self.reserve_pages(page_ceil(stored_len(len)), 0)?;
-        self.fill_blob(len, |buffer, range| {
+        self.fill_blob(len, &mut |buffer, range| {
             buffer.extend_from_slice(&segment[range.start as usize..range.end as usize]);
             Ok(())
         })?
@@ -47,11 +46,7 @@ impl Workspace {
         Ok(offset)
     }
 
-    fn fill_blob(
-        &mut self,
-        len: u64,
-        mut append: impl FnMut(&mut Vec<u8>, std::ops::Range<u64>) -> Result<()>,
-    ) -> Result<Result<BlobPtr>> {
+    fn fill_blob(&mut self, len: u64, append: Append<'_>) -> Result<Result<BlobPtr>> {
         let offset = self.own().position();
         let mut sums = Sums::default();
         for range in pieces(0..len, SEGMENT) {

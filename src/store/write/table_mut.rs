@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::{self, Read};
 use std::ops::Range;
 
+use super::output::Append;
 use super::{TreeId, WriteTxn};
 use crate::format::{Cell, MAX_FILE_LEN, Payload, fits_inline};
 use crate::limits::check_key;
@@ -92,12 +93,7 @@ impl TableMut<'_> {
         }
     }
 
-    fn put_blob(
-        &mut self,
-        key: &[u8],
-        len: u64,
-        append: &mut dyn FnMut(&mut Vec<u8>, Range<u64>) -> Result<()>,
-    ) -> Result<()> {
+    fn put_blob(&mut self, key: &[u8], len: u64, append: Append<'_>) -> Result<()> {
         self.admit(key)?;
         if len > MAX_FILE_LEN / 2 {
             let message =
@@ -126,6 +122,7 @@ impl TableMut<'_> {
     }
 
     /// Removes the entries whose keys are in `range`, without reading their values. Returns how many.
+    #[expect(clippy::needless_pass_by_value, reason = "callers write the range in place")]
     pub fn delete_range(&mut self, range: impl KeyRange) -> Result<u64> {
         self.txn.ensure_usable()?;
         self.remove(self.as_table().ordinals(range.bounds())?)

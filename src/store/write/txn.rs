@@ -210,6 +210,7 @@ impl WriteTxn {
     }
 
     /// Takes the attachment out, or makes one. Put it back with [`Self::attach`].
+    #[expect(clippy::unnecessary_box_returns, reason = "the box goes back in, without allocating")]
     pub(crate) fn take_attachment<T: Attachment + Default>(&mut self) -> Box<T> {
         self.attachment
             .take()
