@@ -114,6 +114,9 @@ impl Space {
             || self.log_is_lost
             || extents <= FEW_EXTENTS
             || self.log_bytes > extents * BYTES_PER_EXTENT;
+        if self.log_head().birth >= now {
+            return Err(Error::corrupt("the space log is newer than its commit"));
+        }
         if restate {
             self.dropped
                 .extend(self.log.drain(..).map(|segment| (pages_of(segment), segment.birth)));
