@@ -1,4 +1,23 @@
-//! An embedded key-value store for chunk blobs and arrays.
+//! An embedded key-value store for chunk blobs and arrays: one memory-mapped file that grows by itself.
+//!
+//! A [`Store`] hands out any number of [`Snapshot`]s and one [`WriteTxn`] at a time, across threads
+//! and processes. [`array`](mod@array) keeps N-dimensional arrays in the same file, and [`sample`]
+//! shuffles and loads batches for training.
+//!
+//! ```
+//! # let dir = tempfile::tempdir()?;
+//! let store = chunkwell::Store::open_or_create(dir.path().join("data.cw"))?;
+//!
+//! let mut txn = store.write()?;
+//! txn.put("img/cat", b"meow")?;
+//! txn.put("img/dog", b"woof")?;
+//! txn.commit()?;
+//!
+//! let snap = store.read()?;
+//! assert_eq!(snap.get_many(&["img/dog", "img/eel"])?, [Some(&b"woof"[..]), None]);
+//! assert_eq!(snap.nth(0)?, Some((&b"img/cat"[..], &b"meow"[..])));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 #[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
 compile_error!(
@@ -33,3 +52,8 @@ pub mod testing {
     pub use crate::os::{Call, Disk, RealDisk};
     pub use crate::store::Tuning;
 }
+
+/// Runs the Rust examples of the manual as tests.
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/guide.md"), include_str!("../docs/arrays.md"))]
+struct Manual;

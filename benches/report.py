@@ -1,0 +1,167 @@
+#!/usr/bin/env python3
+"""Writes the results in benches/results into docs/benchmarks.md, its chart and the README."""
+
+import json
+import math
+import re
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+SUITES = {
+    "store": "The store, from Rust",
+    "arrays": "Arrays, from Rust",
+    "python-arrays": "Arrays, from Python",
+    "python-loader": "DataLoader",
+    "python-lmdb": "The py-lmdb API",
+    "python-zarr": "As a Zarr store",
+}
+# The first row of each of these ids, beside this peer, stands in the README.
+HEADLINES = [
+    ("store", "S1", "LMDB"),
+    ("store", "S2", "LMDB"),
+    ("store", "S4", "LMDB"),
+    ("store", "S5", "LMDB"),
+    ("store", "S8", "LMDB"),
+    ("store", "S11", "LMDB"),
+    ("python-arrays", "A3", "zarr"),
+    ("python-arrays", "A5", "zarr"),
+]
+# Measured to show a ceiling or a baseline. They are not stores that a user could choose.
+NOT_PEERS = ("chunkwell", "numpy", "fio", "plain", "a tenth", "no frees")
+
+
+@dataclass
+class Figure:
+    name: str
+    value: float
+    low: float
+    high: float
+
+
+@dataclass
+class Row:
+    id: str
+    work: str
+    unit: str
+    lower_is_better: bool
+    figures: list[Figure]
+    checks: list[tuple[str, float, bool]]
+
+    def best(self, prefix: str = "") -> Figure | None:
+        """The best of the peers whose names start with `prefix`."""
+        peers = [f for f in self.figures[1:] if not f.name.lower().startswith(NOT_PEERS)]
+        peers = [f for f in peers if f.name.startswith(prefix) and f.value > 0]
+        choose = min if self.lower_is_better else max
+        return choose(peers, key=lambda figure: figure.value, default=None)
+
+    def lead(self, peer: Figure) -> float:
+        ours = max(self.figures[0].value, 1e-3)
+        return peer.value / ours if self.lower_is_better else ours / peer.value
+
+
+def load(suite: str) -> tuple[dict[str, str], list[Row]]:
+    results = json.loads((ROOT / "benches/results" / f"{suite}.json").read_text())
+    rows = [
+        Row(
+            row["id"],
+            row["work"],
+            row["unit"],
+            row["lower_is_better"],
+            [Figure(f["name"], f["value"], f["low"], f["high"]) for f in row["results"]],
+            [(c["target"], c["measured"], c["met"]) for c in row["checks"]],
+        )
+        for row in results["rows"]
+    ]
+    rows.sort(key=lambda row: (row.id[0] == "M", row.id[0], int(re.sub(r"\D", "", row.id) or 0)))
+    return results["versions"], rows
+
+
+def number(value: float) -> str:
+    """Three significant digits, without an exponent."""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
+
+
+def table(suite: str) -> str:
+    versions, rows = load(suite)
+    lines = [
+        f"### {SUITES[suite]}\n",
+        "; ".join(f"{name} {version}" for name, version in versions.items()) + ".\n",
+        "| | Work | Unit | Chunkwell (range) | Others | Target: measured |",
+        "|---|---|---|---|---|---|",
+    ]
+    for row in rows:
+        ours, *others = row.figures
+        spread = f" ({number(ours.low)} to {number(ours.high)})" if ours.low != ours.high else ""
+        checks = [
+            f"{target}: {number(measured)}" + ("" if met else " **missed**")
+            for target, measured, met in row.checks
+        ]
+        peers = [f"{figure.name}: {number(figure.value)}" for figure in others]
+        cells = [row.id, row.work, row.unit, number(ours.value) + spread]
+        lines.append("| " + " | ".join([*cells, "<br>".join(peers), "<br>".join(checks)]) + " |")
+    return "\n".join(lines) + "\n"
+
+
+def headlines() -> str:
+    lines = ["| Work | Chunkwell | Peer | Speed-up |", "|---|---|---|---|"]
+    for suite, row_id, name in HEADLINES:
+        row = next(row for row in load(suite)[1] if row.id == row_id)
+        peer = row.best(name)
+        assert peer, f"{name} is not measured in {row_id}"
+        unit = row.unit if row.unit.startswith("/") else f" {row.unit}"
+        ours, theirs = number(row.figures[0].value) + unit, number(peer.value) + unit
+        lines.append(f"| {row.work} | {ours} | {name} {theirs} | {number(row.lead(peer))}x |")
+    return "\n".join(lines) + "\n"
+
+
+def chart() -> str:
+    """A bar for each row with a target: the lead over its best peer, on a logarithmic scale."""
+    labels, octave, even, step = 600, 36, 690, 17
+    parts, y = [], 40
+    for suite, title in SUITES.items():
+        y += step + 6
+        parts.append(f'<text x="8" y="{y}" font-weight="bold">{escape(title)}</text>')
+        for row in load(suite)[1]:
+            if not row.checks or not (peer := row.best()):
+                continue
+            y += step
+            lead = row.lead(peer)
+            end = even + octave * min(max(math.log2(lead), -2), 5)
+            colour = "#2a7ab0" if lead >= 1 else "#d1603d"
+            label = escape(f"{row.id}  {row.work.replace('`', '')} ({row.unit})")
+            parts += [
+                f'<text x="{labels}" y="{y}" text-anchor="end">{label}</text>',
+                f'<rect x="{min(even, end):.0f}" y="{y - 11}" height="13" fill="{colour}"'
+                f' width="{max(abs(end - even), 1):.0f}"/>',
+                f'<text x="{max(even, end) + 5:.0f}" y="{y}">'
+                f"{number(lead)}x {escape(peer.name)}</text>",
+            ]
+    grid = [
+        f'<path d="M{even + power * octave} 46V{y + 8}" stroke="#ddd"/>'
+        f'<text x="{even + power * octave}" y="40" text-anchor="middle">{2.0**power:g}x</text>'
+        for power in range(-2, 6)
+    ]
+    head = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 1100 {y + 16}"'
+        ' font-family="sans-serif" font-size="12">',
+        '<rect width="100%" height="100%" fill="white"/>',
+        '<text x="8" y="20" font-size="15" font-weight="bold">'
+        "How many times better Chunkwell is than the best peer in each row</text>",
+    ]
+    return "\n".join([*head, *grid, *parts, "</svg>\n"])
+
+
+def replace(page: str, marker: str, text: str) -> None:
+    path = ROOT / page
+    before, rest = path.read_text().split(f"<!-- {marker} -->\n")
+    after = rest.split("<!-- end -->", 1)[1]
+    path.write_text(f"{before}<!-- {marker} -->\n{text}<!-- end -->{after}")
+
+
+if __name__ == "__main__":
+    replace("docs/benchmarks.md", "results", "\n".join(map(table, SUITES)))
+    replace("README.md", "headline", headlines())
+    (ROOT / "docs/benchmarks.svg").write_text(chart())
