@@ -36,7 +36,9 @@ pub(crate) fn ensure_room(folder: &Path, bytes: u64) -> Result<()> {
                 bytes.div_ceil(1_000_000),
                 free / 1_000_000
             );
-            Err(Error::new(ErrorKind::DiskFull, message).in_file(folder))
+            // The folder may be ".", which would not say which disk is meant.
+            let named = std::path::absolute(folder).unwrap_or_else(|_| folder.to_owned());
+            Err(Error::new(ErrorKind::DiskFull, message).in_file(&named))
         }
         _ => Ok(()),
     }

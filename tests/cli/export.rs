@@ -169,3 +169,11 @@ fn the_view_lists_and_serves_what_export_writes() {
     assert_eq!(view.get("g/c/c/1/0").unwrap().unwrap(), [5, 6, 9, 9]);
     assert_eq!(shell.read("out/g/c/c/1/0"), [5, 6, 9, 9]);
 }
+
+#[test]
+fn an_export_larger_than_the_disk_is_refused_before_it_starts() {
+    let shell = Shell::new();
+    shell.build("s.cw", |txn| txn.create_array("x", ArraySpec::new::<u8>(&[1 << 60])).map(drop));
+    shell.says("export s.cw x.npy", 1, &["needs about 1152921504607 MB", "another disk"]);
+    assert_eq!(shell.names(), ["s.cw"]);
+}
