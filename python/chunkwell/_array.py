@@ -56,6 +56,10 @@ class Array(_native.Array):
         step = 1 if self._source.is_transaction else max(_ITERATION_BYTES // (row_bytes + 8), 1)
         return (row for start in range(0, length, step) for row in array[start : start + step])
 
+    def __reversed__(self) -> Iterator[Any]:
+        array = self._steady()
+        return (array[i] for i in reversed(range(len(array))))
+
     def __contains__(self, value: Any) -> bool:
         return any(np.any(row == value) for row in (self if self.ndim else [self[()]]))
 

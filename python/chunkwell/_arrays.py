@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from chunkwell import _dtypes
@@ -151,7 +152,9 @@ def _layout(
 
 
 def _grid(name: str, lengths: Any, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """A chunk or block shape, in which None or -1 stands for a whole axis."""
+    """A chunk or block shape. None or -1 stands for a whole axis, and one length for every axis."""
+    if not np.iterable(lengths):
+        lengths = [lengths] * len(shape)
     if isinstance(lengths, tuple | list) and len(lengths) == len(shape):
         pairs = zip(lengths, shape, strict=True)
         lengths = [max(whole, 1) if length in (None, -1) else length for length, whole in pairs]

@@ -110,9 +110,10 @@ def test_append_and_resize(store):
     for shape in ((2,), (2, -1), (2, 2**64)):
         with pytest.raises(cw.InvalidError):
             x.resize(shape)
-    hollow = store.create_array("hollow", (0, 0))
+    assert [row.tolist() for row in reversed(x)] == [[-1, -1], [1, -1]]
+    hollow = store.create_array("hollow", (0, 0), chunks=5)
     hollow.append(np.empty((3, 0)))
-    assert hollow[:].shape == (3, 0)
+    assert (hollow[:].shape, hollow.chunks) == ((3, 0), (5, 5))
 
 
 def test_an_array_acts_as_a_sequence(store):
