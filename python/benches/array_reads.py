@@ -161,6 +161,7 @@ class RowsInLmdb(Library):
 
 
 def compressed_batches(bench: Bench) -> Iterator[Row]:
+    """Below full size, Chunkwell's 32 MiB cache of decoded blocks holds too much of the data."""
     data = features(bench)
     for chunk_rows in (64, 1024):
         libraries = filled(bench, data, (chunk_rows, 256), True, 4, 16)

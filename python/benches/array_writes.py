@@ -80,7 +80,7 @@ def appends(bench: Bench) -> Iterator[Row]:
             library.flush()
 
     for count in (1000, bench.scaled(113_000, 2000), bench.scaled(1_000_000, 3000)):
-        # The others take many minutes to write this many chunks, or to shrink beside them.
+        # Only h5py is given the large arrays, which keeps their set-up short.
         kinds = LIBRARIES if count <= 1000 else (Chunkwell, H5py)
         libraries = {
             kind.name: with_chunks(kind(bench.folder / kind.name), count) for kind in kinds
@@ -94,8 +94,10 @@ def appends(bench: Bench) -> Iterator[Row]:
             last = 2 if change is grow else 1
             assert all((it.read(it.array.shape[0] - 1) == last).all() for it in libraries.values())
             seconds = row.measured["chunkwell"].seconds
-            row.at_least("speed over h5py", row.ratio("h5py"), 4).ahead()
-            if count > 1000:
+            row.at_least("speed over h5py", row.ratio("h5py"), 4)
+            if count == 1000:
+                row.ahead()
+            else:
                 row.at_most("time over that at 1,000 chunks", seconds / smallest[work], 1.5)
             smallest.setdefault(work, seconds)
             yield row
@@ -182,5 +184,6 @@ def many_arrays(bench: Bench) -> Iterator[Row]:
             kind.name: Fresh(bench, kind, partial(with_chunks, count=chunks)) for kind in kinds
         }
         contenders = {name: it.contender(delete, 1) for name, it in fresh.items()}
-        yield bench.compare("A8", f"delete an array of {chunks:,} chunks", contenders).ahead()
+        row = bench.compare("A8", f"delete an array of {chunks:,} chunks", contenders)
+        yield row.ahead() if kinds is LIBRARIES else row.at_least("speed over h5py", row.ratio(), 1)
         close({name: it.library for name, it in fresh.items()})

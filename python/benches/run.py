@@ -92,6 +92,8 @@ def main() -> None:
         rows = []
         with tempfile.TemporaryDirectory(prefix="chunkwell-bench-", dir=arguments.dir) as folder:
             for row in benchmark(Bench(Path(folder), arguments.scale, arguments.rounds)):
+                if arguments.scale != 1:
+                    row.work += f" (data at {arguments.scale:g} of full size)"
                 rows.append(row.as_json())
                 show(rows[-1])
         if arguments.json:
