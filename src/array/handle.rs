@@ -277,7 +277,13 @@ macro_rules! read_calls {
 
             /// A hint that reading `row` will neither wait for the disk nor decode a block.
             pub fn row_is_warm(&self, row: u64) -> bool {
-                self.reader().row_is_warm(row)
+                self.warm_row(row).is_some()
+            }
+
+            /// As [`view_row_raw`](Self::view_row_raw), but `None` where that would fail or is
+            /// likely to wait for the disk or a checksum. For callers that must not block.
+            pub fn warm_row(&self, row: u64) -> Option<&[u8]> {
+                self.reader().warm_row(row)
             }
 
             /// Reads the selected elements of a [`DType::Text`] array.

@@ -304,11 +304,12 @@ impl<'a> Reader<'a> {
         .map_err(|error| in_block(error, place.key()))
     }
 
-    pub(super) fn row_is_warm(self, row: u64) -> bool {
-        match self.layout.place_row(row).map(|place| self.find(place.key())) {
-            Some(Ok(Found::Decoded(_))) => true,
-            Some(Ok(Found::Raw(value))) => value.is_warm(),
-            _ => false,
+    #[inline]
+    pub(super) fn warm_row(self, row: u64) -> Option<&'a [u8]> {
+        let place = self.layout.place_row(row).filter(|_| self.layout.codec == Codec::None)?;
+        match self.find(place.key()).ok()? {
+            Found::Raw(value) if !value.is_warm() => None,
+            found => self.lend(found, place.bytes).ok(),
         }
     }
 

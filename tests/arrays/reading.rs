@@ -73,6 +73,19 @@ fn an_image_is_one_block_that_can_be_lent() {
 }
 
 #[test]
+fn a_row_is_warm_once_it_has_been_read() {
+    let spec = ArraySpec::new::<u8>(&[0, 4]);
+    let x = Fixture::with(spec.clone(), |x| x.append(&[1u8, 2, 3, 4])).x();
+    assert_eq!(x.warm_row(0), None);
+    x.read::<u8>(..).unwrap();
+    assert_eq!((x.warm_row(0), x.warm_row(1)), (Some(&[1, 2, 3, 4][..]), None));
+    assert_eq!(
+        Fixture::with(spec.shape(&[1, 4]).codec(Codec::Lz4), |_| Ok(())).x().warm_row(0),
+        None
+    );
+}
+
+#[test]
 fn a_view_that_is_impossible_says_why() {
     let x = Fixture::with(ArraySpec::new::<u8>(&[4, 4]).blocks(&[2, 4]), |_| Ok(())).x();
     for region in [[1..3, 0..4], [0..2, 0..2]] {
