@@ -12,7 +12,7 @@ fn the_forger_computes_the_checksums_that_the_store_does() {
 
 #[test]
 fn a_forged_file_causes_no_panic_or_hang() {
-    let (dir, seeds) = (scratch(), seeds(500, 200_000));
+    let (dir, seeds) = (scratch(), seeds(2000, 200_000));
     let reaches_damage = |&seed: &u64| {
         let _case = Case(format!("CHUNKWELL_SEEDS={seed}..{}", seed + 1));
         let mut dice = Dice::new(seed);

@@ -6,17 +6,17 @@ use crate::sim::{Case, Cutter, Defect, Dice};
 fn cut_workload(cutter: &mut Cutter, seed: u64) {
     let _case = Case(format!("CHUNKWELL_SEEDS={seed}..{}", seed + 1));
     let mut workload = cutter.workload(None, Dice::new(seed));
-    let is_fragmented = seed % 32 == 5;
+    let is_fragmented = seed % 23 == 5;
     if is_fragmented {
         workload.fragment();
     }
-    workload.run(if is_fragmented { 10 } else { 24 }, seed.is_multiple_of(2).then_some(3));
+    workload.run(24, seed.is_multiple_of(2).then_some(3));
     cutter.cut_everywhere(&workload.finish(), if is_fragmented { 1 } else { 2 });
 }
 
 #[test]
 fn every_cut_leaves_one_whole_commit_no_older_than_the_last_durable_one() {
-    let (seeds, mut cutter) = (seeds(64, 2500), Cutter::new(None));
+    let (seeds, mut cutter) = (seeds(64, 3000), Cutter::new(None));
     seeds.clone().for_each(|seed| cut_workload(&mut cutter, seed));
     let tally = cutter.tally;
     println!("seeds {seeds:?}: {tally:?}");

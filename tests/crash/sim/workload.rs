@@ -31,7 +31,6 @@ pub(crate) struct Workload {
     errors_in_a_row: u32,
     /// Whether the cache may hold pages that only look clean.
     cache_lies: bool,
-    fragments: bool,
 }
 
 impl Workload {
@@ -71,13 +70,17 @@ impl Workload {
             promise,
             errors_in_a_row: 0,
             cache_lies: false,
-            fragments: false,
         }
     }
 
-    /// Makes the next transaction leave hundreds of holes.
+    /// Leaves hundreds of holes. That takes thousands of like steps, so the record starts afterwards.
     pub(crate) fn fragment(&mut self) {
-        self.fragments = true;
+        let mut txn = self.store(0).unwrap().write().unwrap();
+        let mut next = Model::clone(&self.current);
+        next.fragment(&mut txn, &mut self.dice).unwrap();
+        self.commit(0, txn, &Arc::new(next)).unwrap();
+        self.disk.take_trace();
+        self.disk.promise(&self.promise);
     }
 
     pub(crate) fn arm(&self, fault: Fault) {
@@ -243,9 +246,6 @@ impl Workload {
     }
 
     fn change(&mut self, next: &mut Model, txn: &mut WriteTxn) -> Result<()> {
-        if std::mem::take(&mut self.fragments) {
-            next.fragment(txn, &mut self.dice)?;
-        }
         for _ in 0..self.dice.below(6) {
             next.change(txn, &mut self.dice)?;
         }
