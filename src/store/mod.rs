@@ -29,14 +29,14 @@ pub use options::{Durability, Options, Verify};
 pub(crate) use read::{Catalog, ValueId, fetching_ahead};
 pub use read::{Cursor, Found, Iter, KeyRange, Keys, OwnedTable, Snapshot, Table, Value};
 pub use stats::Stats;
+pub(crate) use upkeep::Draft;
 pub use upkeep::{Damage, Report};
-pub(crate) use upkeep::{Draft, copy_entries};
 pub(crate) use write::{Attachment, TreeId};
 pub use write::{TableMut, WriteTxn};
 
 pub(crate) use crate::format::catalog::Kind;
 use crate::os::Wait;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// A handle on a store. Clones share it, between threads and across `fork`.
 ///
@@ -112,7 +112,7 @@ impl Store {
 
     /// The snapshot that gave `token` from [`Snapshot::token`], in this process or another.
     ///
-    /// Fails with [`ErrorKind::Expired`] unless it is still the newest or someone still holds it.
+    /// Fails with [`ErrorKind::Expired`](crate::ErrorKind::Expired) unless it is still the newest or someone still holds it.
     pub fn read_at(&self, token: &[u8]) -> Result<Snapshot> {
         let file = &self.handle().file;
         file.named(Snapshot::from_token(file, token))
@@ -130,7 +130,7 @@ impl Store {
         WriteTxn::begin(self, Wait::Until(Instant::now()))
     }
 
-    /// Begins a write transaction, or fails with [`ErrorKind::Busy`] once `timeout` has passed.
+    /// Begins a write transaction, or fails with [`ErrorKind::Busy`](crate::ErrorKind::Busy) once `timeout` has passed.
     pub fn write_timeout(&self, timeout: Duration) -> Result<WriteTxn> {
         WriteTxn::begin(self, within(timeout))?.ok_or_else(|| self.busy())
     }
@@ -144,7 +144,7 @@ impl Store {
         self.handle().file.named(write::sync(self.handle(), Wait::Forever))
     }
 
-    /// As [`sync`](Self::sync), but fails with [`ErrorKind::Busy`] after waiting `timeout` for a writer.
+    /// As [`sync`](Self::sync), but fails with [`ErrorKind::Busy`](crate::ErrorKind::Busy) after waiting `timeout` for a writer.
     pub fn sync_timeout(&self, timeout: Duration) -> Result<()> {
         self.handle().file.named(write::sync(self.handle(), within(timeout)))
     }

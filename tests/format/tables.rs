@@ -43,7 +43,7 @@ pub(crate) fn write(store: &Store) {
     txn.array("holes").unwrap().write(.., &[1_u8, 0].repeat(800)).unwrap();
     txn.commit().unwrap();
     store.sync().unwrap();
-    for i in 20..23 {
+    for i in 20..22 {
         let mut txn = store.write().unwrap();
         txn.put(main_key(i), bytes(i, 1000)).unwrap();
         txn.commit().unwrap();
@@ -55,7 +55,7 @@ pub(crate) fn assert_holds(snapshot: &Snapshot) {
         entry.map(|(key, value)| (key.to_vec(), value.to_vec())).unwrap()
     };
     assert_eq!(snapshot.array("holes").unwrap().read::<u8>(..).unwrap(), [1, 0].repeat(800));
-    let main: Entries = (0..23)
+    let main: Entries = (0..22)
         .filter(|i| i % 2 == 1 || *i >= 20)
         .map(|i| (main_key(i).into_bytes(), bytes(i, 1000)))
         .collect();

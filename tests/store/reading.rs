@@ -141,3 +141,22 @@ fn cold_reads_fetch_about_the_bytes_asked_for_without_a_fault_for_each_page() {
     let (bytes, _) = cold(&|snapshot| assert_eq!(snapshot.keys().count(), 400));
     assert!(bytes < 100_000, "listing the keys read {bytes} bytes");
 }
+
+#[test]
+fn a_check_or_a_copy_reports_progress_and_can_be_stopped() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::open(closed_store(dir.path(), 10, 5000)).unwrap();
+    let mut done = 0;
+    let mut stop_halfway = |bytes| {
+        done += bytes;
+        if done % 25_000 == 0 {
+            Err(chunkwell::Error::new(ErrorKind::Interrupted, "enough"))
+        } else {
+            Ok(())
+        }
+    };
+    assert_eq!(store.check_with(&mut stop_halfway).unwrap_err().kind(), ErrorKind::Interrupted);
+    let copied = store.read().unwrap().copy_to_with(dir.path().join("copy.cw"), &mut stop_halfway);
+    assert_eq!((copied.unwrap_err().kind(), done), (ErrorKind::Interrupted, 50_000));
+    assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
+}

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::survey::{Surveyor, cause, push_extent, survey, verify_value};
+use super::survey::{Progress, Surveyor, cause, push_extent, survey, verify_value};
 use crate::error::Printable;
 use crate::format::header::{DATA_START, IDENTITY_LEN, Identity, cut_short};
 use crate::format::root::Root;
@@ -10,7 +10,7 @@ use crate::format::{Commit, Extent};
 use crate::space::Space;
 use crate::store::read::Source;
 use crate::store::{Snapshot, Store, Value};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// What a check or a salvage found.
 #[derive(Clone, Debug)]
@@ -71,13 +71,14 @@ impl Report {
     }
 }
 
-struct Checker {
+struct Checker<'p> {
+    progress: Progress<'p>,
     report: Report,
     used: Vec<Extent>,
     buffer: Vec<u8>,
 }
 
-impl Surveyor for Checker {
+impl Surveyor for Checker<'_> {
     fn extent(&mut self, extent: Extent) -> Result<()> {
         push_extent(&mut self.used, extent);
         Ok(())
@@ -86,7 +87,7 @@ impl Surveyor for Checker {
     fn value(&mut self, value: &Value<'_>) -> Result<()> {
         verify_value(value, &mut self.buffer)?;
         self.report.count(value);
-        Ok(())
+        (self.progress)(value.len())
     }
 
     fn damage(&mut self, damage: Damage, _error: Error) -> Result<()> {
@@ -98,7 +99,12 @@ impl Surveyor for Checker {
 impl Store {
     /// Reads the whole newest commit, while others write, and fails if any of it is damaged.
     pub fn check(&self) -> Result<Report> {
-        let report = self.inspect()?;
+        self.check_with(&mut |_| Ok(()))
+    }
+
+    /// As [`check`](Self::check), giving `progress` the length of each value read. An error from it stops the check.
+    pub fn check_with(&self, progress: &mut dyn FnMut(u64) -> Result<()>) -> Result<Report> {
+        let report = self.examine(progress)?;
         let Some((first, others)) = report.damage.split_first() else { return Ok(report) };
         let more =
             if others.is_empty() { String::new() } else { format!(" (and {} more)", others.len()) };
@@ -108,14 +114,25 @@ impl Store {
 
     /// As [`check`](Self::check), but damage is listed in the report instead of being an error.
     pub fn inspect(&self) -> Result<Report> {
+        self.examine(&mut |_| Ok(()))
+    }
+
+    fn examine(&self, progress: Progress<'_>) -> Result<Report> {
         let snapshot = self.read()?;
         let (source, root) = (snapshot.source().careful(), snapshot.root());
-        let mut checker =
-            Checker { report: Report::new(&snapshot), used: Vec::new(), buffer: Vec::new() };
+        let mut checker = Checker {
+            progress,
+            report: Report::new(&snapshot),
+            used: Vec::new(),
+            buffer: Vec::new(),
+        };
         let surveyed = survey(&source, root, Commit(0), &mut checker);
         let Checker { mut report, used, .. } = checker;
-        let surveyed = surveyed.map(|nodes| report.nodes = nodes);
-        report.note("the file", surveyed);
+        match surveyed {
+            Err(error) if error.kind() != ErrorKind::Corruption => return Err(error),
+            Err(error) => report.note("the file", Err(error)),
+            Ok(nodes) => report.nodes = nodes,
+        }
         let used = report.damage.is_empty().then_some(used);
         report.note("the record of free space", check_space(&source, root, used));
         report.note("the file", check_header(&source, root));

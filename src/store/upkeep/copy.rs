@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
-use super::survey::{Surveyor, survey};
+use super::survey::{Progress, Surveyor, survey};
 use super::{Damage, Draft, Report};
 use crate::format::Commit;
-use crate::store::{Store, Table, TableMut, TreeId, Value, WriteTxn};
+use crate::store::{Snapshot, Store, TreeId, Value, WriteTxn};
 use crate::{Error, Result};
 
-struct Copier {
+struct Copier<'p> {
+    progress: Progress<'p>,
     txn: WriteTxn,
     /// The named tree being filled, once the main table is done.
     tree: Option<TreeId>,
@@ -16,7 +17,7 @@ struct Copier {
     report: Report,
 }
 
-impl Surveyor for Copier {
+impl Surveyor for Copier<'_> {
     fn tree(&mut self, key: &[u8], metadata: &[u8]) -> Result<()> {
         self.tree = Some(self.txn.create_key(key.to_vec(), metadata)?);
         Ok(())
@@ -29,7 +30,7 @@ impl Surveyor for Copier {
         }
         .put_copy(value.key(), value)?;
         self.report.count(value);
-        Ok(())
+        (self.progress)(value.len())
     }
 
     fn damage(&mut self, damage: Damage, error: Error) -> Result<()> {
@@ -48,35 +49,41 @@ impl Store {
     /// Every checksum is verified on the way. The copy appears whole or not at all, and never
     /// replaces a file.
     pub fn copy_to(&self, destination: impl AsRef<Path>) -> Result<()> {
-        self.copy(destination.as_ref(), false).map(drop)
+        self.read()?.copy_to_with(destination, &mut |_| Ok(()))
     }
 
     /// As [`copy_to`](Self::copy_to), but leaves out what is damaged and lists it.
     pub fn salvage_to(&self, destination: impl AsRef<Path>) -> Result<Report> {
-        self.copy(destination.as_ref(), true)
+        self.read()?.copy(destination.as_ref(), true, &mut |_| Ok(()))
+    }
+}
+
+impl Snapshot {
+    /// Copies this commit as [`Store::copy_to`] copies the newest.
+    ///
+    /// `progress` is given the length of each value copied. An error from it stops the copy.
+    pub fn copy_to_with(
+        &self,
+        destination: impl AsRef<Path>,
+        progress: &mut dyn FnMut(u64) -> Result<()>,
+    ) -> Result<()> {
+        self.copy(destination.as_ref(), false, progress).map(drop)
     }
 
-    fn copy(&self, destination: &Path, skips_damage: bool) -> Result<Report> {
-        let snapshot = self.read()?;
-        let source = snapshot.source().careful();
+    fn copy(
+        &self,
+        destination: &Path,
+        skips_damage: bool,
+        progress: Progress<'_>,
+    ) -> Result<Report> {
+        let source = self.source().careful();
         let draft = Draft::new(destination)?;
-        let mut copier = Copier {
-            txn: draft.store().write()?,
-            tree: None,
-            skips_damage,
-            report: Report::new(&snapshot),
-        };
-        copier.report.nodes =
-            source.named(survey(&source, snapshot.root(), Commit(0), &mut copier))?;
+        let txn = draft.store().write()?;
+        let mut copier =
+            Copier { progress, txn, tree: None, skips_damage, report: Report::new(self) };
+        copier.report.nodes = source.named(survey(&source, self.root(), Commit(0), &mut copier))?;
         copier.txn.commit()?;
         draft.finish()?;
         Ok(copier.report)
     }
-}
-
-/// Puts every entry of `from` into `to`. Blobs stay aligned, and large ones are streamed.
-pub(crate) fn copy_entries(from: Table<'_>, to: &mut TableMut<'_>) -> Result<()> {
-    from.iter()
-        .found()
-        .try_for_each(|value| value.and_then(|value| to.put_copy(value.key(), &value)))
 }

@@ -6,6 +6,6 @@ mod draft;
 mod survey;
 
 pub use check::{Damage, Report};
-pub(crate) use copy::copy_entries;
+
 pub(crate) use draft::Draft;
 pub(super) use survey::{used_extents, verify_deferred};

@@ -13,6 +13,9 @@ use crate::store::{Damage, Value, fetching_ahead};
 use crate::tree::{self, Visitor};
 use crate::{Error, ErrorKind, Result};
 
+/// Is told the length of each value that has been dealt with. An error from it stops the work.
+pub(super) type Progress<'a> = &'a mut dyn FnMut(u64) -> Result<()>;
+
 /// Is shown the main table first, and then the catalog with each tree that it names.
 pub(super) trait Surveyor {
     /// Whether `value` reads the values, so that they are worth prefetching.
