@@ -17,7 +17,7 @@ use crate::array::Opened;
 use crate::errors::{
     ClosedError, InvalidError, OrRaise, ReadOnlyError, WrongTypeError, to_exception,
 };
-use crate::interrupt::lock;
+use crate::interrupt::{Interrupt, lock};
 use crate::transaction::Transaction;
 use crate::writer;
 
@@ -324,7 +324,9 @@ impl Source {
 
     fn check<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let store = self.store()?;
-        let report = py.detach(|| store.check()).or_raise()?;
+        let interrupt = Interrupt::new();
+        let checked = py.detach(|| store.check_with(&mut |_| interrupt.check()));
+        let report = interrupt.finish(checked)?;
         fields!(py, report: commit, entries, nodes, value_bytes, rolled_back)
     }
 
@@ -337,7 +339,11 @@ impl Source {
 
     fn copy_to(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         let store = self.store()?;
-        py.detach(|| store.copy_to(path)).or_raise_for_path()
+        let interrupt = Interrupt::new();
+        match py.detach(|| store.read()?.copy_to_with(path, &mut |_| interrupt.check())) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => interrupt.finish(Err(error)),
+            copied => copied.or_raise_for_path(),
+        }
     }
 
     fn table_names(&self, py: Python<'_>) -> PyResult<Vec<String>> {

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use chunkwell::convert::lmdb::copy_snapshot;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyMemoryView, PyTuple, PyType};
@@ -123,7 +122,7 @@ impl Transaction {
         key: &[u8],
     ) -> Result<Option<Bound<'py, PyBytes>>> {
         self.read(py, |source| {
-            let found = py.detach(|| source.tree(name)?.find(key))?;
+            let found = source.tree(name)?.find(key)?;
             found.map(|found| found.to_bytes(py)).transpose()
         })
     }
@@ -455,7 +454,7 @@ impl Transaction {
             Failure::new("InvalidParameterError", "only a read transaction can be copied")
         })?;
         Ok(py.detach(|| match &*view {
-            View::Store(commit) => copy_snapshot(&commit.snapshot, &path),
+            View::Store(commit) => commit.snapshot.copy_to_with(&path, &mut |_| Ok(())),
             View::Lmdb(file) => file.copy_to(&path),
         })?)
     }

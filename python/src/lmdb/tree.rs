@@ -21,9 +21,6 @@ use crate::values;
 
 /// The value shown for a table's name: as long as LMDB's record of a database.
 const NAME_VALUE: &[u8] = &[0; 48];
-/// A longer copy is made without the GIL.
-const LONG_COPY_BYTES: u64 = 32 << 10;
-
 /// The names of a store's tables as LMDB would have them, listed when first needed.
 #[derive(Default)]
 pub(super) struct Names(OnceLock<Vec<Vec<u8>>>);
@@ -314,16 +311,15 @@ impl<'a> Found<'a> {
         }
     }
 
-    /// Copies the value, without the GIL if that may take a while.
+    /// Copies the value: from the map if it is there already, and otherwise without the GIL.
     #[inline]
     pub(super) fn to_bytes(self, py: Python<'_>) -> Result<Bound<'_, PyBytes>> {
+        let is_quick = self.len() < values::QUICK_BYTES as u64 && self.is_warm();
         match self {
-            Self::Value(value) => Ok(values::to_bytes(py, value)?),
-            Self::Record(record) if !record.is_warm() || self.len() >= LONG_COPY_BYTES => {
-                Ok(new_bytes(py, self.len() as usize, |out| {
-                    py.detach(|| record.read_into(out)).map_err(|error| to_exception(&error))
-                })?)
-            }
+            Self::Value(value) if !is_quick => Ok(values::to_bytes(py, value)?),
+            Self::Record(record) if !is_quick => Ok(new_bytes(py, self.len() as usize, |out| {
+                py.detach(|| record.read_into(out)).map_err(|error| to_exception(&error))
+            })?),
             _ => Ok(PyBytes::new(py, self.bytes()?)),
         }
     }

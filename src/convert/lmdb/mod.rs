@@ -4,7 +4,6 @@
 //! here serves the Python package and the fuzzer, and is not part of the stable API.
 #![doc(hidden)]
 
-mod copy;
 mod database;
 mod dump;
 mod file;
@@ -16,7 +15,6 @@ mod record;
 mod scan;
 mod shape;
 
-pub use copy::copy_snapshot;
 pub use database::Database;
 pub(crate) use dump::write_dump;
 pub use file::{LmdbFile, is_lmdb};
