@@ -31,7 +31,9 @@ pub(crate) fn write(store: &Store) {
     let mut txn = store.write().unwrap();
     for (name, entries) in tables() {
         let mut table = txn.create_table(name).unwrap();
-        entries.iter().for_each(|(key, value)| table.put(key, value).unwrap());
+        for (key, value) in entries {
+            table.put(key, value).unwrap();
+        }
     }
     (0..20).for_each(|i| txn.put(main_key(i), bytes(i, 1000)).unwrap());
     let spec = ArraySpec::new::<u8>(&[1600]).chunks(&[1]).blocks(&[1]);

@@ -270,7 +270,7 @@ impl Run {
                         make_key(style, first.wrapping_add(i.wrapping_mul(stride))),
                         len,
                         false,
-                    )
+                    );
                 });
             }
             Step::Delete { table, key } => {

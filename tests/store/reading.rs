@@ -124,7 +124,7 @@ fn cold_reads_fetch_about_the_bytes_asked_for_without_a_fault_for_each_page() {
     let reads: [&dyn Fn(&Snapshot); 3] = [
         &|snapshot| assert!(keys.iter().all(|key| snapshot.get(key).unwrap().is_some())),
         &|snapshot| {
-            assert!(keys.iter().all(|key| snapshot.get_into(key, &mut Vec::new()).unwrap()))
+            assert!(keys.iter().all(|key| snapshot.get_into(key, &mut Vec::new()).unwrap()));
         },
         &|snapshot| assert_eq!(snapshot.get_many(&keys).unwrap().len(), 40),
     ];

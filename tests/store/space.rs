@@ -95,7 +95,7 @@ fn deletes_merge_the_nodes_that_they_thin_out() {
     fixture.commit(|txn| (0..20_000).for_each(|i| txn.put(key(i), [0; 100]).unwrap()));
     let full = fixture.store.check().unwrap().nodes;
     fixture.commit(|txn| {
-        (0..20_000).filter(|i| i % 20 != 0).for_each(|i| assert!(txn.delete(key(i)).unwrap()))
+        (0..20_000).filter(|i| i % 20 != 0).for_each(|i| assert!(txn.delete(key(i)).unwrap()));
     });
     let thinned = fixture.store.check().unwrap().nodes;
     assert!(thinned < full / 8, "{full} nodes became {thinned}");
