@@ -275,11 +275,6 @@ macro_rules! read_calls {
                 self.reader().call(|reader| reader.view_row(row))
             }
 
-            /// A hint that reading `row` will neither wait for the disk nor decode a block.
-            pub fn row_is_warm(&self, row: u64) -> bool {
-                self.warm_row(row).is_some()
-            }
-
             /// As [`view_row_raw`](Self::view_row_raw), but `None` where that would fail or is
             /// likely to wait for the disk or a checksum. For callers that must not block.
             pub fn warm_row(&self, row: u64) -> Option<&[u8]> {

@@ -143,10 +143,11 @@ impl Array {
     ) -> PyResult<Bound<'py, PyAny>> {
         let py = slf.py();
         let result = slf.get().read(py, |array, dtype| {
-            if let (Some(&len), Some(bytes)) = (array.shape().first(), array.row_bytes())
+            if let Some(&len) = array.shape().first()
+                && array.dtype().item_size().is_some()
                 && is_integer(key)
             {
-                return read::row(&array, dtype, resolve(key, len)?, bytes).map(Some);
+                return read::row(&array, dtype, resolve(key, len)?).map(Some);
             }
             let axes = Axes::plain(key, array.shape())?;
             axes.map(|axes| read::selection(array, dtype, &axes)).transpose()

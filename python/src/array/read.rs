@@ -26,11 +26,13 @@ pub(super) fn row<'py>(
     array: &ArrayRef<'_>,
     dtype: &Descr<'py>,
     row: u64,
-    bytes: usize,
 ) -> PyResult<Ndarray<'py>> {
     new_array(dtype, &array.shape()[1..], |out| {
-        if bytes < QUICK_BYTES && array.row_is_warm(row) {
-            return array.read_row_raw_into(row, out).or_raise();
+        if out.len() < QUICK_BYTES
+            && let Some(bytes) = array.warm_row(row)
+        {
+            out.copy_from_slice(bytes);
+            return Ok(());
         }
         patiently(dtype.py(), array.as_array_ref(), |array| array.read_row_raw_into(row, out))
     })
@@ -89,7 +91,9 @@ pub(super) fn take_into(
 pub(super) fn view_row<'py>(opened: &Bound<'py, Opened>, row: u64) -> PyResult<Ndarray<'py>> {
     let (py, this) = (opened.py(), opened.get());
     lend_array(opened, this.dtype.bind(py), &this.array.shape()[1..], |Opened { array, .. }| {
-        detach_if(py, !array.row_is_warm(row), || array.view_row_raw(row)).map_err(no_view)
+        array
+            .warm_row(row)
+            .map_or_else(|| py.detach(|| array.view_row_raw(row)).map_err(no_view), Ok)
     })
 }
 
