@@ -102,7 +102,7 @@ fn dropping_an_endless_loader_ends_its_threads() {
     let alive = Arc::new(());
     let held = Arc::clone(&alive);
     let data = numbers(move |_| {
-        let _held = &held;
+        assert_eq!(Arc::strong_count(&held), 2);
         Ok(())
     });
     let mut loader = Loader::options().start(data, 0..).unwrap();

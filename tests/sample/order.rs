@@ -113,8 +113,8 @@ fn a_window_of_the_block_shuffle_mixes_a_few_runs() {
     let sampler = Sampler::new(10_000).shuffle(Shuffle::Blocks { size: 100, window: 4 });
     let order: Vec<u64> = sampler.iter().collect();
     for window in order.chunks(400) {
-        let samples: BTreeSet<u64> = window.iter().copied().collect();
-        let runs = samples.iter().filter(|&&i| !samples.contains(&((i + 1) % 10_000))).count();
+        let drawn: BTreeSet<u64> = window.iter().copied().collect();
+        let runs = drawn.iter().filter(|&&i| !drawn.contains(&((i + 1) % 10_000))).count();
         assert!(runs <= 4, "{runs} runs");
         assert!(window.windows(2).filter(|pair| pair[0] + 1 == pair[1]).count() < 10);
     }
