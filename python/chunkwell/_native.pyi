@@ -1,6 +1,16 @@
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, SupportsIndex, TypeAlias, TypedDict, final, type_check_only
+from typing import (
+    Any,
+    Literal,
+    Self,
+    SupportsIndex,
+    TypeAlias,
+    TypedDict,
+    final,
+    overload,
+    type_check_only,
+)
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -26,7 +36,6 @@ _Key: TypeAlias = bytes | str | bytearray | memoryview
 
 __version__: str
 SLAB_BYTES: int
-convert: Any
 lmdb: Any
 
 def run_command(args: Sequence[str]) -> int: ...
@@ -167,3 +176,37 @@ class Samples:
 class Batches:
     def __iter__(self) -> Self: ...
     def __next__(self) -> list[Any]: ...
+
+_Progress: TypeAlias = Callable[[int, int], object] | None
+_Counts: TypeAlias = tuple[int, int, int, list[tuple[bytes, str]]]
+
+def pack(
+    folder: str,
+    store: str,
+    settings: tuple[str | None, bytes, bool, bool, str],
+    progress: _Progress,
+) -> _Counts: ...
+def unpack(
+    source: Source, folder: str, settings: tuple[str | None, bytes, bool], progress: _Progress
+) -> _Counts: ...
+def import_(
+    source: str, store: str, settings: tuple[str | None, str | None, bool], progress: _Progress
+) -> _Counts: ...
+def export(
+    source: Source, destination: str, settings: tuple[str | None, str | None], progress: _Progress
+) -> _Counts: ...
+def merge(
+    destination: str, sources: Sequence[str], on_conflict: str, progress: _Progress
+) -> _Counts: ...
+@overload
+def read_slice(table: Table, key: bytes, part: slice, wait: Literal[True]) -> bytes | None: ...
+@overload
+def read_slice(table: Table, key: bytes, part: slice, wait: bool) -> bytes | int | None: ...
+
+@final
+class ZarrView:
+    def __new__(cls, source: Source) -> Self: ...
+    def get(self, key: str) -> memoryview | None: ...
+    def contains(self, key: str) -> bool: ...
+    def list_dir(self, prefix: str) -> list[str]: ...
+    def list_prefix(self, prefix: str) -> list[str]: ...

@@ -1,0 +1,154 @@
+"""Moves data between stores and folders, LMDB, Zarr and NumPy's files, and joins stores.
+
+These are the commands of the same names. Each streams in bounded memory, without the GIL, and takes
+a store as a path or as an open `Store`. `progress(done, total)` is called with counts of bytes, in
+the calling thread. Ctrl-C or an exception from `progress` stops the work and, except in `unpack`,
+undoes it. Whatever is left out is listed in the summary and raises a warning.
+"""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from chunkwell import _native
+from chunkwell._errors import BusyError, WrongTypeError
+from chunkwell._paths import path_text, snapshot_of
+from chunkwell._store import PathLike, Snapshot, Store, open
+from chunkwell._table import Key, key_bytes
+
+__all__ = ["Summary", "export", "import_", "merge", "pack", "unpack"]
+
+_Progress: TypeAlias = Callable[[int, int], object] | None
+_OnConflict: TypeAlias = Literal["error", "keep", "replace"]
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a conversion did."""
+
+    entries: int
+    """The keys or files that were written."""
+    arrays: int
+    """The arrays that were written."""
+    bytes: int
+    """The bytes of values and array data that were read."""
+    skipped: list[tuple[str, str]]
+    """The name of each file, key, table or array that was left out, and the reason."""
+
+
+def import_(
+    source: PathLike,
+    store: Store | PathLike,
+    *,
+    name: str | None = None,
+    codec: str | None = "auto",
+    skip_unsupported: bool = False,
+    progress: _Progress = None,
+) -> Summary:
+    """Add LMDB, Zarr, .npy or .npz to `store` in one durable commit, creating it if need be.
+
+    `name` is that of a single array, of the group that takes several, or of the table that takes
+    LMDB's main database. `codec` is as for `create_array`; "auto" is zstd if the source is
+    compressed. `skip_unsupported` leaves out arrays whose dtype or codec would fail the import.
+    """
+    settings = name, None if codec == "auto" else codec or "none", skip_unsupported
+    return _summary(_native.import_(path_text(source), _writable(store), settings, progress))
+
+
+def export(
+    store: Store | Snapshot | PathLike,
+    destination: PathLike,
+    *,
+    format: Literal["zarr", "npy", "mdb-dump"] | None = None,
+    name: str | None = None,
+    progress: _Progress = None,
+) -> Summary:
+    """Write one commit of `store` to `destination`, which must not exist.
+
+    The `format` follows from the extension .npy, .dump or .mdb-dump, and is otherwise Zarr v3.
+    `name` picks one array or, for Zarr, one group.
+    """
+    with snapshot_of(store) as snapshot:
+        path = path_text(destination)
+        return _summary(_native.export(snapshot._source, path, (format, name), progress))
+
+
+def merge(
+    destination: PathLike,
+    sources: Iterable[Store | PathLike],
+    *,
+    on_conflict: _OnConflict = "error",
+    progress: _Progress = None,
+) -> Summary:
+    """Create the store `destination` from `sources`.
+
+    Tables unite, and arrays of one name are concatenated along their first axis, in the order
+    given. Where a key or attribute has two values, "keep" takes the first and "replace" the last.
+    """
+    if isinstance(sources, str | bytes | os.PathLike | Store | Snapshot):
+        raise WrongTypeError("merge takes a list of sources, not one source")
+    paths = [path_text(it.path if isinstance(it, Store) else it) for it in sources]
+    return _summary(_native.merge(path_text(destination), paths, on_conflict, progress))
+
+
+def pack(
+    folder: PathLike,
+    store: Store | PathLike,
+    *,
+    table: str | None = None,
+    prefix: Key = b"",
+    follow_links: bool = False,
+    strict: bool = False,
+    on_conflict: _OnConflict = "error",
+    progress: _Progress = None,
+) -> Summary:
+    """Store each file of `folder` under `prefix` and its relative path, in one durable commit.
+
+    `strict` fails, and writes nothing, where a link or an unreadable file would be skipped.
+    """
+    settings = table, key_bytes(prefix), follow_links, strict, on_conflict
+    return _summary(_native.pack(path_text(folder), _writable(store), settings, progress))
+
+
+def unpack(
+    store: Store | Snapshot | PathLike,
+    folder: PathLike,
+    *,
+    table: str | None = None,
+    prefix: Key = b"",
+    overwrite: bool = False,
+    progress: _Progress = None,
+) -> Summary:
+    """Write the value of each key that has `prefix` to the file that the key names.
+
+    The folder must be absent or empty, unless `overwrite` is set. A key that would lead outside it
+    is skipped.
+    """
+    with snapshot_of(store) as snapshot:
+        settings = table, key_bytes(prefix), overwrite
+        return _summary(_native.unpack(snapshot._source, path_text(folder), settings, progress))
+
+
+def _writable(store: Store | PathLike) -> str:
+    """The path of a store, once it is clear that writing will not wait for this very thread."""
+    if isinstance(store, Store):
+        with suppress(BusyError):
+            store.write(timeout=0).abort()
+        return str(store.path)
+    path = path_text(store)
+    if not os.path.exists(path):
+        return path
+    with open(path, "r+") as opened:
+        return _writable(opened)
+
+
+def _summary(counts: tuple[int, int, int, list[tuple[bytes, str]]]) -> Summary:
+    skipped = [(name.decode(errors="surrogateescape"), reason) for name, reason in counts[3]]
+    if skipped:
+        name, reason = skipped[0]
+        more = f" (and {len(skipped) - 1:,} more; see the summary)" if len(skipped) > 1 else ""
+        warnings.warn(f"skipped {name!r}: {reason}{more}", stacklevel=3)
+    return Summary(*counts[:3], skipped)
