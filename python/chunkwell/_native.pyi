@@ -26,10 +26,16 @@ __all__ = [
     "Table",
     "Tree",
     "View",
+    "ZarrView",
     "__version__",
-    "convert",
+    "export",
+    "import_",
     "lmdb",
+    "merge",
+    "pack",
+    "read_slice",
     "run_command",
+    "unpack",
 ]
 
 _Key: TypeAlias = bytes | str | bytearray | memoryview

@@ -118,7 +118,8 @@ fn run(
     let (mut raised, mut last_look, mut was_whole) = (None, Instant::now(), false);
     let outcome = py.detach(|| {
         work(&mut |now| {
-            let is_whole = now.done == now.total;
+            // The total is 0 while the source is being listed.
+            let is_whole = now.total > 0 && now.done == now.total;
             if raised.is_none() && (is_whole && !was_whole || last_look.elapsed() >= PATIENCE) {
                 raised = Python::try_attach(|py| look(py, now).err()).flatten();
                 last_look = Instant::now();
