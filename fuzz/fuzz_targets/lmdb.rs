@@ -42,7 +42,7 @@ fn meta_pages(pages: u64, depth: u8) -> Vec<u8> {
 fuzz_target!(|input: &[u8]| {
     // A real file starts with a zero. Any other first byte asks for a sound header before the rest.
     let bytes = match input {
-        [choice @ 1.., body @ ..] => {
+        [choice @ 1..=255, body @ ..] => {
             let pages = body.len().div_ceil(256);
             let mut bytes = [&meta_pages(pages as u64, 1 + choice % 3), body].concat();
             bytes.resize((pages + 2) * 256, 0);
