@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use chunkwell::array::ArraySpec;
+use chunkwell::array::{ArraySpec, Select, Selection};
 use chunkwell::{Snapshot, Store};
 
 use crate::bytes;
@@ -42,7 +42,8 @@ pub(crate) fn write(store: &Store) {
     // Dropping every other block leaves so many holes that commits append to the log instead of restating it.
     let mut txn = store.write().unwrap();
     (0..20).step_by(2).for_each(|i| assert!(txn.delete(main_key(i)).unwrap()));
-    txn.array("holes").unwrap().write(.., &[1_u8, 0].repeat(800)).unwrap();
+    let every_other = [Select::Step { start: 1, step: 2, count: 800 }];
+    txn.array("holes").unwrap().fill(Selection::axes(&every_other), 0_u8).unwrap();
     txn.commit().unwrap();
     store.sync().unwrap();
     for i in 20..22 {
