@@ -36,13 +36,13 @@ pub(crate) fn write(store: &Store) {
         }
     }
     (0..20).for_each(|i| txn.put(main_key(i), bytes(i, 1000)).unwrap());
-    let spec = ArraySpec::new::<u8>(&[1600]).chunks(&[1]).blocks(&[1]);
+    let spec = ArraySpec::new::<u8>(&[2400]).chunks(&[1]).blocks(&[1]);
     txn.create_array("holes", spec).unwrap().fill(.., 1_u8).unwrap();
     txn.commit().unwrap();
     // Dropping every other block leaves so many holes that commits append to the log instead of restating it.
     let mut txn = store.write().unwrap();
     (0..20).step_by(2).for_each(|i| assert!(txn.delete(main_key(i)).unwrap()));
-    let every_other = [Select::Step { start: 1, step: 2, count: 800 }];
+    let every_other = [Select::Step { start: 1, step: 2, count: 1200 }];
     txn.array("holes").unwrap().fill(Selection::axes(&every_other), 0_u8).unwrap();
     txn.commit().unwrap();
     store.sync().unwrap();
@@ -57,7 +57,7 @@ pub(crate) fn assert_holds(snapshot: &Snapshot) {
     let owned = |entry: chunkwell::Result<(&[u8], &[u8])>| {
         entry.map(|(key, value)| (key.to_vec(), value.to_vec())).unwrap()
     };
-    assert_eq!(snapshot.array("holes").unwrap().read::<u8>(..).unwrap(), [1, 0].repeat(800));
+    assert_eq!(snapshot.array("holes").unwrap().read::<u8>(..).unwrap(), [1, 0].repeat(1200));
     let main: Entries = (0..22)
         .filter(|i| i % 2 == 1 || *i >= 20)
         .map(|i| (main_key(i).into_bytes(), bytes(i, 1000)))
