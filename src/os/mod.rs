@@ -35,6 +35,7 @@ pub(crate) use map::{Map, cpu_prefetch};
 pub(crate) use sys::map_ahead;
 
 /// The bytes that this user can still write on the file system that holds `dir`.
+#[cfg(feature = "convert")]
 pub(crate) fn free_space(dir: &std::path::Path) -> std::io::Result<u64> {
     fs2::available_space(dir)
 }

@@ -29,6 +29,7 @@ pub use options::{Durability, Options, Verify};
 pub(crate) use read::{Catalog, ValueId, fetching_ahead};
 pub use read::{Cursor, Found, Iter, KeyRange, Keys, OwnedTable, Snapshot, Table, Value};
 pub use stats::Stats;
+#[cfg(feature = "convert")]
 pub(crate) use upkeep::Draft;
 pub use upkeep::{Damage, Report};
 pub(crate) use write::{Attachment, TreeId};

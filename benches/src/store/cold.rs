@@ -242,23 +242,23 @@ pub fn beyond_memory(settings: &Settings, suite: &mut Suite<'_>) {
         let all = records.query(0..records.len());
         assert_eq!(store.get_batches(&all.keys()), all.digest);
         let mut times = Vec::new();
-        let (mut singly, mut in_batches) = (Vec::new(), Vec::new());
+        let (mut one_by_one, mut in_batches) = (Vec::new(), Vec::new());
         for round in 0..settings.rounds {
             let query = records.sample(count, 2 * round);
-            singly.push(measure(|| assert_eq!(store.get_each(&query.keys()), query.digest)));
+            one_by_one.push(measure(|| assert_eq!(store.get_each(&query.keys()), query.digest)));
             let query = records.sample(count, 2 * round + 1);
             in_batches.push(measure(|| {
-                let timed = |batch| {
+                let get_and_time = |batch| {
                     let start = Instant::now();
                     (store.get_batches(batch), times.push(start.elapsed().as_secs_f64() * 1e3)).0
                 };
                 assert_eq!(
-                    query.keys().chunks(BATCH).map(timed).fold(0, u64::wrapping_add),
+                    query.keys().chunks(BATCH).map(get_and_time).fold(0, u64::wrapping_add),
                     query.digest
                 );
             }));
         }
-        single.push((name.to_owned(), singly));
+        single.push((name.to_owned(), one_by_one));
         batched.push((name.to_owned(), in_batches));
         batch_times.push(times);
     }
