@@ -56,7 +56,7 @@ fn compare(table: Table<'_>, model: &Model, input: &mut Input<'_>) -> Result<()>
     let bounds = input.bounds();
     let (mut found, mut expected) = (
         table.range(bounds.clone()),
-        model.iter().filter(|(key, _)| bounds.contains(key)).map(pair),
+        model.iter().filter(|(key, _)| bounds.contains(*key)).map(pair),
     );
     for turn in (0..8).cycle().zip(std::iter::repeat(input.byte())).map(|(bit, ends)| ends >> bit) {
         let (found, expected) = match turn % 2 {

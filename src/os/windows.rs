@@ -9,8 +9,8 @@ use std::os::windows::io::{AsRawHandle, FromRawHandle};
 use std::path::Path;
 
 use windows_sys::Win32::Foundation::{
-    ERROR_INVALID_FUNCTION, ERROR_LOCK_VIOLATION, ERROR_NOT_SUPPORTED, GENERIC_READ, GENERIC_WRITE,
-    INVALID_HANDLE_VALUE,
+    ERROR_CALL_NOT_IMPLEMENTED, ERROR_INVALID_FUNCTION, ERROR_LOCK_VIOLATION, ERROR_NOT_SUPPORTED,
+    GENERIC_READ, GENERIC_WRITE, INVALID_HANDLE_VALUE,
 };
 use windows_sys::Win32::Storage::FileSystem::{
     FILE_SHARE_DELETE, FILE_SHARE_READ, FILE_SHARE_WRITE, LOCKFILE_EXCLUSIVE_LOCK,
@@ -32,6 +32,12 @@ fn has_code(error: &io::Error, code: u32) -> bool {
     error.raw_os_error() == Some(code.cast_signed())
 }
 
+fn is_unsupported(error: &io::Error) -> bool {
+    [ERROR_CALL_NOT_IMPLEMENTED, ERROR_INVALID_FUNCTION, ERROR_NOT_SUPPORTED]
+        .into_iter()
+        .any(|code| has_code(error, code))
+}
+
 pub(super) fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<usize> {
     file.seek_read(bytes, offset)
 }
@@ -41,7 +47,11 @@ pub(super) fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<usi
 }
 
 pub(super) fn extend(file: &File, _from: u64, to: u64) -> io::Result<()> {
-    fs2::FileExt::allocate(file, to)
+    match fs2::FileExt::allocate(file, to) {
+        // Not every file system can reserve blocks, and Wine cannot.
+        Err(error) if is_unsupported(&error) => file.set_len(to),
+        result => result,
+    }
 }
 
 /// Windows cannot map beyond the end of a file.
@@ -131,7 +141,7 @@ fn bisect(file: &File, range: Range<u64>, found: &mut Vec<u64>) -> io::Result<()
 }
 
 pub(super) fn means_no_locks(error: &io::Error) -> bool {
-    has_code(error, ERROR_NOT_SUPPORTED) || has_code(error, ERROR_INVALID_FUNCTION)
+    is_unsupported(error)
 }
 
 /// Windows has no `fork`.
