@@ -140,8 +140,13 @@ impl<'a, S: Surveyor> Visitor<'a> for Survey<'a, '_, S> {
     }
 
     fn leaf(&mut self, cells: &[Cell<'a>]) -> Result<()> {
-        let mut values =
-            cells.iter().map(|&cell| Value::new(self.source, cell)).collect::<Result<Vec<_>>>()?;
+        let mut values = Vec::with_capacity(cells.len());
+        for &cell in cells {
+            match Value::new(self.source, cell) {
+                Ok(value) => values.push(value),
+                Err(error) => self.report(self.place, Some(cell.key), cause(&error), error)?,
+            }
+        }
         if matches!(self.place, Place::Catalog) {
             return values.iter().try_for_each(|value| self.catalog_entry(value));
         }
