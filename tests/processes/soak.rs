@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use chunkwell::{Durability, Snapshot, Store, WriteTxn};
 
-use crate::support::{Job, Scene, Worker, number, say};
+use crate::support::{Job, Scene, Worker, number, pause, say};
 
 const ACCOUNTS: u64 = 200;
 const ROLES: [&str; 5] = ["writer 1", "writer 2", "writer 3", "reader", "reader"];
@@ -47,10 +47,14 @@ fn transfer(store: &Store, role: &str) -> u64 {
     count
 }
 
-fn work(job: &Job) -> ! {
+fn work(job: &Job) {
     let mut store = job.store();
     let mut held = store.read().unwrap();
-    loop {
+    for step in 1_u64.. {
+        // Wine keeps every closed description open while the file has a lock, and would run out.
+        if cfg!(windows) && step.is_multiple_of(10) {
+            pause();
+        }
         if job.role == "reader" {
             let newest = store.read().unwrap();
             assert!(newest.commit_number() >= held.commit_number());
@@ -81,7 +85,7 @@ fn work(job: &Job) -> ! {
 fn the_accounts_always_balance_and_no_acknowledged_commit_is_lost() {
     let this = the_accounts_always_balance_and_no_acknowledged_commit_is_lost;
     if let Some(job) = Job::given() {
-        work(&job);
+        return work(&job);
     }
     let scene = Scene::new();
     let store = scene.store();
@@ -89,9 +93,13 @@ fn the_accounts_always_balance_and_no_acknowledged_commit_is_lost() {
     (0..ACCOUNTS).for_each(|account| add(&mut txn, account, 0));
     txn.commit().unwrap();
 
-    let kills = if std::env::var_os("CHUNKWELL_LONG").is_some() { 2000 } else { 100 };
+    let usual = if cfg!(windows) { 20 } else { 100 };
+    let kills = if std::env::var_os("CHUNKWELL_LONG").is_some() { 2000 } else { usual };
     let mut workers = ROLES.map(|role| Worker::spawn(this, role, &scene.path));
     for _ in 0..kills {
+        if cfg!(windows) {
+            workers.iter_mut().for_each(Worker::resume);
+        }
         let victim = below(ROLES.len() as u64) as usize;
         let (role, worker) = (ROLES[victim], &mut workers[victim]);
         let mut said = (0..=below(8)).map(|_| worker.listen().expect("a worker failed")).last();
