@@ -29,7 +29,7 @@ HEADLINES = [
     ("python-arrays", "A5", "zarr"),
 ]
 # Measured to show a ceiling or a baseline. They are not stores that a user could choose.
-NOT_PEERS = ("chunkwell", "numpy", "fio", "plain", "a tenth", "no frees")
+NOT_PEERS = ("chunkwell", "numpy", "memory copy", "fio", "plain", "a tenth", "no frees")
 
 
 @dataclass
