@@ -127,3 +127,15 @@ fn a_copy_is_dense_and_its_figures_add_up() {
     }
     assert!(path.metadata().unwrap().len() < 1_100_000);
 }
+
+#[test]
+fn values_of_half_a_page_are_packed_although_freed_nodes_leave_small_holes() {
+    let fixture = Fixture::new();
+    for start in (0..20_000).step_by(500) {
+        let mut txn = fixture.store.write().unwrap();
+        (start..start + 500).for_each(|i| txn.put(scramble(i).to_le_bytes(), [1; 2100]).unwrap());
+        txn.commit().unwrap();
+    }
+    fixture.store.clone().close().unwrap();
+    assert!(fixture.file_len() < 20_000 * 2100 * 115 / 100, "{} bytes", fixture.file_len());
+}

@@ -19,8 +19,14 @@ impl Workspace {
     ///
     /// The inner error is `append`'s own, after which the transaction is as it was.
     pub(super) fn write_blob(&mut self, len: u64, append: Append<'_>) -> Result<Result<BlobPtr>> {
+        let stored = stored_len(len);
+        // A run wastes the rest of its last page. While little is free, blobs that would waste much
+        // leave the small holes to nodes, unless the transaction is too small to fill a larger one.
+        let is_wasteful = page_ceil(stored) - stored > stored / 16;
+        let is_choosy = is_wasteful && self.space.free_bytes() < self.space.end() / 8;
+        let least = if is_choosy { self.written_bytes.clamp(stored, 16 * stored) } else { stored };
         // A transaction that has written much is likely to write more, and should get room for it.
-        self.reserve(stored_len(len), self.written_bytes)?;
+        self.reserve(stored, least, self.written_bytes)?;
         self.fill_blob(len, append)
     }
 
@@ -75,19 +81,20 @@ impl Workspace {
 
     fn reserve_pages(&mut self, len: u64, wish: u64) -> Result<()> {
         debug_assert_eq!(self.own().position(), self.run_end);
-        self.reserve(len, wish)
+        self.reserve(len, len, wish)
     }
 
-    /// Makes room for `len` bytes at the buffer's position, in this run or a new one of about `wish` bytes.
-    fn reserve(&mut self, len: u64, wish: u64) -> Result<()> {
+    /// Makes room for `len` bytes at the buffer's position: in this run, or in a new one that has
+    /// room for `least` bytes, and if possible for `wish`.
+    fn reserve(&mut self, len: u64, least: u64, wish: u64) -> Result<()> {
         let position = self.own().position();
         if position + len <= self.run_end {
             return Ok(());
         }
         let mut pages = Extent::between(self.run_end, page_ceil(position + len));
-        if self.run_end == 0 || !self.space.can_extend(pages, page_ceil(len)) {
+        if self.run_end == 0 || !self.space.can_extend(pages, page_ceil(least)) {
             self.end_run(position)?;
-            pages = Extent { offset: self.space.find(page_ceil(len), wish), len: page_ceil(len) };
+            pages = Extent { offset: self.space.find(page_ceil(least), wish), len: page_ceil(len) };
             (self.own_mut().buffer_start, self.write_back_from) = (pages.offset, pages.offset);
         }
         self.space.take(pages)?;
