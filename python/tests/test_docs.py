@@ -29,3 +29,10 @@ def test_the_training_example_learns(run_python):
     pytest.importorskip("torch", reason="PyTorch is not installed")
     printed = run_python((PYTHON / "examples" / "train_digits.py").read_text())
     assert float(printed.split()[-1]) > 0.85
+
+
+def test_the_readme_example_runs(run_python):
+    pytest.importorskip("torch", reason="PyTorch is not installed")
+    readme = (PYTHON.parent / "README.md").read_text()
+    (example,) = re.findall(r"^```python\n(.*?)^```", readme, re.DOTALL | re.MULTILINE)
+    assert run_python(example).strip() == "tensor([3])"
