@@ -45,7 +45,7 @@ impl Source {
 
     /// The blob, if a write transaction has yet to write it out.
     #[inline]
-    fn buffered(&self, blob: BlobPtr) -> Result<Option<&[u8]>> {
+    pub(super) fn buffered(&self, blob: BlobPtr) -> Result<Option<&[u8]>> {
         let Some(own) = &self.own else { return Ok(None) };
         own.ensure_usable()?;
         Ok(own.buffered(Extent { offset: blob.offset, len: blob.len }))

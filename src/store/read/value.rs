@@ -27,7 +27,15 @@ pub(crate) struct ValueId(BlobPtr);
 impl<'a> Value<'a> {
     #[inline]
     pub(crate) fn new(source: &'a Source, cell: Cell<'a>) -> Result<Self> {
-        Ok(Self { source, key: cell.key, payload: cell.value()? })
+        let payload = cell.value()?;
+        // Callers allocate by the length, so it must be one that the store has room for.
+        if let Payload::Blob(blob) = payload
+            && blob.len > source.limit()
+            && source.buffered(blob)?.is_none()
+        {
+            source.mapped(blob.extent())?;
+        }
+        Ok(Self { source, key: cell.key, payload })
     }
 
     /// The entry's key.
