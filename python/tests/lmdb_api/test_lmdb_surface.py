@@ -188,7 +188,7 @@ def test_the_stubs_match_the_module(tmp_path):
         config,
         "chunkwell.lmdb._core",
     ]
-    result = subprocess.run(command, capture_output=True, text=True, cwd=config.parent)
+    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert result.returncode == 0, result.stdout
 
 
