@@ -3,6 +3,7 @@
 
 use super::hierarchy::{missing, normalise};
 use super::invalid;
+use super::non_finite::blank_non_finite;
 use super::read::Origin;
 use crate::store::Kind;
 use crate::{Error, Result, WriteTxn};
@@ -44,29 +45,10 @@ impl WriteTxn {
 
 fn check_object(json: &str) -> Result<()> {
     // A parser that skips a value checks its syntax but sets no limit on numbers or nesting.
-    serde_json::from_slice::<&serde_json::value::RawValue>(&without_bare_words(json))
+    serde_json::from_str::<&serde_json::value::RawValue>(&blank_non_finite(json))
         .map_err(|error| invalid(format!("the attributes are not JSON: {error}")))?;
     if json.trim_start().starts_with('{') {
         return Ok(());
     }
     Err(invalid("the attributes must be a JSON object"))
-}
-
-/// Replaces each bare word outside strings with an empty list of the same length.
-fn without_bare_words(json: &str) -> Vec<u8> {
-    let mut bytes = json.as_bytes().to_vec();
-    let (mut at, mut in_string) = (0, false);
-    while let Some(&byte) = bytes.get(at) {
-        let rest = &mut bytes[at..];
-        at += if in_string && byte == b'\\' { 2 } else { 1 };
-        in_string ^= byte == b'"';
-        let words = ["NaN", "Infinity", "-Infinity"];
-        if !in_string
-            && let Some(word) = words.iter().find(|word| rest.starts_with(word.as_bytes()))
-        {
-            rest[..word.len()].fill(b' ');
-            rest[..2].copy_from_slice(b"[]");
-        }
-    }
-    bytes
 }

@@ -32,6 +32,7 @@ mod handle;
 mod handle_mut;
 mod hierarchy;
 mod layout;
+pub(crate) mod non_finite;
 mod output;
 mod pending;
 mod plan;

@@ -8,6 +8,7 @@ use std::fmt;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::array::non_finite::{blank_non_finite, replace_non_finite};
 use crate::{Error, Result};
 
 /// An object's members: each name with its value's text.
@@ -31,8 +32,7 @@ impl Object {
     }
 
     pub(super) fn parse(text: &str) -> Result<Self> {
-        // The stand-ins are as long as the words, so a place in one text is a place in the other.
-        let strict = replace_non_finite(text, |word| format!("[{}]", " ".repeat(word.len() - 2)));
+        let strict = blank_non_finite(text);
         let members: BTreeMap<String, &RawValue> = serde_json::from_str(&strict)
             .map_err(|error| Error::corrupt(format!("it is not a JSON object: {error}")))?;
         let mut members: Vec<_> = members.into_iter().collect();
@@ -90,23 +90,4 @@ impl fmt::Display for Object {
         }
         f.write_str("}")
     }
-}
-
-/// Replaces `NaN`, `Infinity` and `-Infinity` wherever they stand outside a string.
-fn replace_non_finite(text: &str, stand_in: impl Fn(&str) -> String) -> String {
-    let mut out = String::with_capacity(text.len());
-    let (mut rest, mut in_string, mut escaped) = (text, false, false);
-    while let Some(c) = rest.chars().next() {
-        let words = ["NaN", "Infinity", "-Infinity"];
-        if !in_string && let Some(word) = words.into_iter().find(|word| rest.starts_with(word)) {
-            out.push_str(&stand_in(word));
-            rest = &rest[word.len()..];
-            continue;
-        }
-        in_string ^= c == '"' && !escaped;
-        escaped = in_string && c == '\\' && !escaped;
-        out.push(c);
-        rest = &rest[c.len_utf8()..];
-    }
-    out
 }
