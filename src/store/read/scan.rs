@@ -138,14 +138,11 @@ impl<'a> Scan<'a> {
             return;
         }
         self.leaves_scouted = self.leaves_scouted.max(front);
+        let reach = 2 * window.min(entries_per_leaf * MAX_LEAVES_AHEAD / 2);
+        let stop = self.route.steps.min(front + reach);
         let mut requests = Requests::new(&self.source.file.data);
         for _ in 0..MAX_LEAVES_AHEAD {
-            if self.leaves_scouted
-                >= self
-                    .route
-                    .steps
-                    .min(front + 2 * window.min(entries_per_leaf * MAX_LEAVES_AHEAD / 2))
-            {
+            if self.leaves_scouted >= stop {
                 break;
             }
             let Ok(leaf) = self.leaf_scout.leaf_of(self.route.ordinal(self.leaves_scouted)) else {
