@@ -5,8 +5,6 @@
 At full size P2 writes 4.5 GB, which it deletes again. It needs `posix_fadvise`.
 """
 
-import argparse
-import json
 import os
 import random
 import tempfile
@@ -15,8 +13,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from command import merged, parse, save, show
 from harness import Bench, Contender, Row
-from run import show
 
 import chunkwell.lmdb
 import lmdb
@@ -145,31 +143,10 @@ def cold_gets(bench: Bench) -> Iterator[Row]:
 BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {"P1": warm_gets, "P2": cold_gets}
 
 
-def save(path: Path, rows: list[dict[str, Any]]) -> None:
-    """Replaces the file's rows that have the ids of `rows`."""
-    old = json.loads(path.read_text())["rows"] if path.exists() else []
-    kept = [row for row in old if row["id"] not in {row["id"] for row in rows}]
-    versions = {"py-lmdb": lmdb.__version__, "LMDB": ".".join(map(str, lmdb.version()))}
-    rows = sorted(kept + rows, key=lambda row: row["id"])
-    results = {"suite": "python-lmdb", "versions": versions, "rows": rows}
-    path.write_text(json.dumps(results, indent=1) + "\n")
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--dir", type=Path, default=Path(), help="a folder on the disk to measure")
-    parser.add_argument("--scale", type=float, default=1, help="the data's size; 1 is full size")
-    parser.add_argument("--rounds", type=int, default=5, help="rounds to take the median of")
-    parser.add_argument("--only", default="P1,P2", choices=["P1", "P2", "P1,P2"])
-    parser.add_argument("--json", type=Path, help="a results file; its other rows are kept")
-    arguments = parser.parse_args()
-    if not (0 < arguments.scale < float("inf") and arguments.rounds > 0):
-        parser.error("--scale and --rounds must be positive")
-    if not arguments.dir.is_dir():
-        parser.error(f"{arguments.dir} is not a folder")
-    for id in arguments.only.split(","):
+    arguments = parse(__doc__, [*BENCHMARKS])
+    versions = {"py-lmdb": lmdb.__version__, "LMDB": ".".join(map(str, lmdb.version()))}
+    for id in arguments.only:
         rows = []
         with tempfile.TemporaryDirectory(prefix="chunkwell-bench-", dir=arguments.dir) as folder:
             for row in BENCHMARKS[id](Bench(Path(folder), arguments.scale, arguments.rounds)):
@@ -177,7 +154,7 @@ def main() -> None:
                 show(rows[-1])
             Reader.close()
         if arguments.json:
-            save(arguments.json, rows)
+            save(arguments.json, "python-lmdb", versions, merged(arguments.json, rows))
 
 
 if __name__ == "__main__":

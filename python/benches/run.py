@@ -6,16 +6,14 @@
 P3 also needs PyTorch. At full size it writes 9 GB, which it deletes again.
 """
 
-import argparse
 import importlib
 import importlib.metadata
 import importlib.util
-import json
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
+from command import Rows, merged, parse, save, show
 from harness import Bench
 
 # The ids that each function measures.
@@ -33,54 +31,17 @@ IDS = [id for ids in BENCHMARKS for id in ids]
 PEERS = {"A": ("numpy", "zarr", "tensorstore", "h5py", "blosc2", "lmdb"), "P": ("torch", "lmdb")}
 
 
-def parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--dir", type=Path, default=Path(), help="a folder on the disk to measure")
-    parser.add_argument("--scale", type=float, default=1, help="the data's size; 1 is full size")
-    parser.add_argument("--rounds", type=int, default=5, help="rounds to take the median of")
-    parser.add_argument("--only", type=lambda ids: ids.split(","), default=IDS, help="as in A1,A5")
-    parser.add_argument("--json", type=Path, help="a results file; its other rows are kept")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.only) - set(IDS):
-        parser.error(f"unknown ids {sorted(unknown)}; there are {', '.join(IDS)}")
-    if not (0 < arguments.scale < float("inf") and arguments.rounds > 0):
-        parser.error("--scale and --rounds must be positive")
-    if not arguments.dir.is_dir():
-        parser.error(f"{arguments.dir} is not a folder")
-    return arguments
-
-
-def show(row: dict[str, Any]) -> None:
-    print(f"\n{row['id']}  {row['work']}")
-    print(f"  {'':36}{row['unit']:>13}{'peak MB':>10}{'read KB':>11}{'written KB':>12}")
-    for it in row["results"]:
-        traffic = f"{it['bytes_read'] / 1e3:11,.1f}{it['bytes_written'] / 1e3:12,.1f}"
-        print(
-            f"  {it['name']:36}{it['value']:13,.2f}{it['peak_memory_bytes'] / 1e6:10.1f}{traffic}"
-        )
-    for check in row["checks"]:
-        verdict = "met" if check["met"] else "MISSED"
-        print(f"  {verdict}: {check['target']}: {check['measured']:.2f}", flush=True)
-
-
-def save(path: Path, rows: list[dict[str, Any]]) -> None:
-    """Replaces the file's rows that have the ids of `rows`."""
-    old = json.loads(path.read_text())["rows"] if path.exists() else []
-    measured = {row["id"] for row in rows}
-    rows = sorted([row for row in old if row["id"] not in measured] + rows, key=lambda r: r["id"])
+def record(path: Path, rows: Rows) -> None:
+    """Saves the rows under the name of the suite that the whole file then holds."""
+    rows = merged(path, rows)
     groups = sorted({row["id"][0] for row in rows})
     suite = {"A": "python-arrays", "P": "python-loader"}.get("".join(groups), "python")
     peers = [peer for group in groups for peer in PEERS[group]]
-    versions = {peer: importlib.metadata.version(peer) for peer in peers}
-    path.write_text(
-        json.dumps({"suite": suite, "versions": versions, "rows": rows}, indent=1) + "\n"
-    )
+    save(path, suite, {peer: importlib.metadata.version(peer) for peer in peers}, rows)
 
 
 def main() -> None:
-    arguments = parse()
+    arguments = parse(__doc__, IDS)
     for ids, name in BENCHMARKS.items():
         if not set(ids) & set(arguments.only):
             continue
@@ -97,7 +58,7 @@ def main() -> None:
                 rows.append(row.as_json())
                 show(rows[-1])
         if arguments.json:
-            save(arguments.json, rows)
+            record(arguments.json, rows)
 
 
 if __name__ == "__main__":

@@ -7,8 +7,6 @@ counts chunks and Z6 deletes an array. Z1 to Z4 run with each codec pipeline tha
 store is closed or synced on the clock, since LocalStore never syncs.
 """
 
-import argparse
-import json
 import os
 import shutil
 import tempfile
@@ -19,9 +17,9 @@ from typing import Any
 
 import numpy as np
 import zarr
+from command import merged, parse, save, show
 from harness import Bench, Contender, Row
 from numpy.typing import NDArray
-from run import show
 from zarr.abc.store import Store
 from zarr.storage import LocalStore
 
@@ -131,22 +129,7 @@ WORK = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--dir", type=Path, default=Path(), help="a folder on the disk to measure")
-    parser.add_argument("--scale", type=float, default=1, help="the data's size; 1 is full size")
-    parser.add_argument("--rounds", type=int, default=5, help="rounds to take the median of")
-    parser.add_argument(
-        "--only", type=lambda ids: ids.split(","), default=[*WORK], help="as in Z1,Z3"
-    )
-    parser.add_argument("--json", type=Path, help="a results file; its other rows are kept")
-    arguments = parser.parse_args()
-    if not set(arguments.only) <= set(WORK):
-        parser.error(f"the ids are {', '.join(WORK)}")
-    if not (0 < arguments.scale < float("inf") and arguments.rounds > 0 and arguments.dir.is_dir()):
-        parser.error("--scale and --rounds must be positive, and --dir must be a folder")
-
+    arguments = parse(__doc__, [*WORK])
     rows = []
     with tempfile.TemporaryDirectory(prefix="chunkwell-bench-", dir=arguments.dir) as folder:
         bench = Bench(Path(folder), arguments.scale, arguments.rounds)
@@ -164,12 +147,7 @@ def main() -> None:
                         rows.append(row.as_json())
                         show(rows[-1])
     if path := arguments.json:
-        old = json.loads(path.read_text())["rows"] if path.exists() else []
-        rows += [row for row in old if row["id"] not in arguments.only]
-        rows.sort(key=lambda row: row["id"])
-        results = {"suite": "python-zarr", "versions": {"zarr": zarr.__version__}, "rows": rows}
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(results, indent=1) + "\n")
+        save(path, "python-zarr", {"zarr": zarr.__version__}, merged(path, rows))
 
 
 if __name__ == "__main__":
