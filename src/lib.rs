@@ -38,6 +38,7 @@ pub mod sample;
 mod space;
 mod store;
 mod tree;
+mod workers;
 
 pub use error::{Error, ErrorKind, Result};
 pub use store::{

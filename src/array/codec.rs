@@ -9,7 +9,7 @@ use super::element::{copied, zeroed};
 use super::layout::Layout;
 use super::{MAX_BLOCK_BYTES, invalid};
 use crate::error::Printable;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, workers};
 
 /// How blocks are compressed. It displays as, and parses from, `none`, `lz4` or `zstd:LEVEL`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -25,6 +25,17 @@ pub enum Codec {
 }
 
 impl Codec {
+    /// How many threads are worth starting to pass `bytes` through it, the caller's included.
+    pub(super) fn threads_for(self, bytes: usize) -> usize {
+        // Each is some hundreds of microseconds of work, against some tens to start a thread.
+        let bytes_per_thread = match self {
+            Self::None => 2 << 20,
+            Self::Lz4 => 512 << 10,
+            Self::Zstd(_) => 256 << 10,
+        };
+        workers::worth_starting(bytes / bytes_per_thread)
+    }
+
     /// Refuses a codec that this build cannot encode with.
     pub(super) fn ensure_usable(self) -> Result<()> {
         match self {

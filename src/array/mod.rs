@@ -44,7 +44,6 @@ mod spec;
 #[cfg(test)]
 mod tests;
 mod variable;
-mod workers;
 mod write;
 
 pub use codec::Codec;

@@ -5,11 +5,11 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::Codec;
 use super::codec::Coder;
 use super::layout::{Layout, blame};
-use super::{Codec, workers};
 use crate::store::{Attachment, TreeId};
-use crate::{Result, TableMut, WriteTxn};
+use crate::{Result, TableMut, WriteTxn, workers};
 
 /// The most that one transaction's pending blocks may take, in all its arrays together.
 const BUDGET_BYTES: usize = 128 << 20;
@@ -131,7 +131,7 @@ impl Attachment for OpenArrays {
 
 /// Without a codec there is nothing to do but write, which one thread does.
 pub(super) fn encoding_threads(layout: &Layout, bytes: usize) -> usize {
-    if layout.codec == Codec::None { 1 } else { workers::thread_count(layout.codec, bytes) }
+    if layout.codec == Codec::None { 1 } else { layout.codec.threads_for(bytes) }
 }
 
 /// Stores an encoded block, or removes one that has become all fill.

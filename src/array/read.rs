@@ -12,14 +12,16 @@ use super::layout::{Layout, blame, in_block};
 use super::output::{Output, Sink, Stripes};
 use super::pending::Blocks;
 use super::plan::{Batch, Cover, Piece, Plan};
-use super::{Codec, Element, Select, Selection, workers};
+use super::{Codec, Element, Select, Selection};
 use crate::os::cpu_prefetch;
-use crate::store::Catalog;
-use crate::{Error, ErrorKind, Result, Snapshot, Table, Value, WriteTxn};
+use crate::store::{Catalog, prefetch_parts};
+use crate::{Error, ErrorKind, Result, Snapshot, Table, Value, WriteTxn, workers};
 
 /// A batch is looked up and prefetched together. It has at most this many blocks and bytes.
 pub(super) const BATCH_BLOCKS: usize = 256;
-const BATCH_BYTES: usize = 1 << 20;
+const BATCH_BYTES: usize = 4 << 20;
+/// Pieces up to this size are copied from the map; longer ones go by positional reads.
+const LENT_BYTES: usize = 16 << 10;
 /// Pieces up to this size are fetched into the CPU's cache, this many ahead of the copy.
 const SHORT_BYTES: usize = 2048;
 const PIECES_AHEAD: usize = 4;
@@ -155,7 +157,7 @@ impl<'a> Reader<'a> {
         let decoded =
             if codec == Codec::None { 0 } else { plan.blocks.saturating_mul(block_bytes) };
         let work = plan.bytes.max(decoded);
-        let threads = workers::thread_count(codec, work).min(plan.blocks);
+        let threads = codec.threads_for(work).min(plan.blocks);
         let mut size = (BATCH_BYTES / (work / plan.blocks)).clamp(1, BATCH_BLOCKS);
         let cache = self.cache(plan.blocks);
         let cache = cache.as_deref();
@@ -188,27 +190,34 @@ impl<'a> Reader<'a> {
         let keys: Vec<&[u8]> = pieces.iter().map(|piece| piece.key).collect();
         let mut blocks = Vec::with_capacity(pieces.len());
         for (piece, value) in pieces.iter().zip(self.source.table.find_many(&keys)?) {
-            let found = self.classify(piece.key, value)?;
-            match found {
-                Found::Raw(value) if pieces.len() > 1 => value.prefetch_part(wide(&piece.extent())),
-                Found::Encoded(value) if pieces.len() > 1 => value.prefetch(),
-                _ => {}
-            }
-            blocks.push(found);
+            blocks.push(self.classify(piece.key, value)?);
         }
-        // Copying a short row is mostly waiting for memory, so the CPU is told of those to come.
-        let mut short = Vec::with_capacity(pieces.len());
+        let is_prefetched = pieces.len() > 1;
+        if is_prefetched {
+            prefetch_parts(pieces.iter().zip(&blocks).filter_map(|(piece, found)| match *found {
+                Found::Raw(value) => Some((value, wide(&piece.extent()))),
+                Found::Encoded(value) => Some((value, 0..value.len())),
+                Found::Decoded(_) => None,
+            }));
+        }
+        let mut lent = Vec::with_capacity(pieces.len());
         for (piece, &found) in pieces.iter().zip(&blocks) {
             let extent = piece.extent();
-            let lends = extent.len() <= SHORT_BYTES && !matches!(found, Found::Encoded(_));
-            let bytes = lends.then(|| self.lend(found, extent)).transpose();
-            short.push(bytes.map_err(|error| in_block(error, piece.key))?);
+            lent.push(match found {
+                Found::Raw(value) if is_prefetched && extent.len() <= LENT_BYTES => {
+                    Some(value.fetched_part(wide(&extent)).map_err(|e| in_block(e, piece.key))?)
+                }
+                _ => None,
+            });
         }
         for (index, (piece, found)) in pieces.iter().zip(blocks).enumerate() {
-            if let Some(Some(coming)) = short.get(index + PIECES_AHEAD) {
+            // Copying a short row is mostly waiting for memory, so the CPU is told of those to come.
+            if let Some(Some(coming)) = lent.get(index + PIECES_AHEAD)
+                && coming.len() <= SHORT_BYTES
+            {
                 cpu_prefetch(coming);
             }
-            match short[index] {
+            match lent[index] {
                 Some(bytes) => scatter(piece, bytes, sink),
                 None => self
                     .read_piece(piece, found, cache, scratch, sink)

@@ -2,7 +2,7 @@
 //! the exact bytes of the format, and the amount of work that a call plans.
 
 use super::plan::Plan;
-use super::{ArraySpec, Codec, DType, Select, Selection, descriptor, workers};
+use super::{ArraySpec, Codec, DType, Select, Selection, descriptor};
 use crate::{ErrorKind, Result, Store};
 
 /// Reads all of an array that is made of the given descriptor and one stored value.
@@ -83,8 +83,8 @@ fn a_plan_visits_each_touched_block_once() {
 #[test]
 fn small_work_starts_no_thread() {
     for codec in [Codec::None, Codec::Lz4, Codec::Zstd(3)] {
-        assert_eq!(workers::thread_count(codec, 256 << 10), 1);
+        assert_eq!(codec.threads_for(256 << 10), 1);
         let cores = std::thread::available_parallelism().unwrap().get();
-        assert_eq!(workers::thread_count(codec, 1 << 40), cores);
+        assert_eq!(codec.threads_for(1 << 40), cores);
     }
 }

@@ -6,8 +6,8 @@ use super::element::copied;
 use super::layout::in_block;
 use super::plan::{Piece, Plan};
 use super::read::{BATCH_BLOCKS, Reader};
-use super::{DType, Selection, out_of_memory, workers};
-use crate::{Error, Result, Value};
+use super::{DType, Selection, out_of_memory};
+use crate::{Error, Result, Value, workers};
 
 impl Reader<'_> {
     pub(super) fn read_text(self, selection: Selection<'_>) -> Result<Vec<String>> {
@@ -67,7 +67,7 @@ impl Reader<'_> {
             }
             outcome
         };
-        let threads = workers::thread_count(layout.codec, bytes as usize);
+        let threads = layout.codec.threads_for(bytes as usize);
         workers::run_in_order(threads, pieces.len(), decode, place)
     }
 }

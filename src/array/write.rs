@@ -10,9 +10,9 @@ use super::layout::{Layout, in_block};
 use super::pending::{self, JOB_BYTES, OpenArrays};
 use super::plan::{Cover, Piece, Plan, copy_run};
 use super::read::BATCH_BLOCKS;
-use super::{DType, Select, Selection, invalid, workers};
+use super::{DType, Select, Selection, invalid};
 use crate::store::TreeId;
-use crate::{Result, Value, WriteTxn};
+use crate::{Result, Value, WriteTxn, workers};
 
 /// The elements to write.
 #[derive(Clone, Copy)]
@@ -206,7 +206,7 @@ impl Writer<'_> {
         let found = self.txn.tree(self.tree()).find_many(&keys)?;
         let values: Vec<Value<'_>> = found.into_iter().flatten().collect();
         values.iter().for_each(Value::prefetch);
-        let threads = workers::thread_count(layout.codec, values.len() * layout.block_bytes);
+        let threads = layout.codec.threads_for(values.len() * layout.block_bytes);
         let decode = |coder: &mut Coder, index: usize| {
             Ok((values[index].key(), decode(coder, layout, values[index])?))
         };

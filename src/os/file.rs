@@ -7,8 +7,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::appetite::{Appetite, STRIDE};
 use super::disk::Call;
-use super::warmth::Warmth;
+use super::warmth::{Residency, Warmth};
 use super::{Disk, Map, sys};
 
 /// The kernel silently caps a request for read-ahead, at a size that depends on the device and may
@@ -22,6 +23,7 @@ pub(crate) struct DataFile {
     path: PathBuf,
     disk: Arc<dyn Disk>,
     warmth: Warmth,
+    appetite: Appetite,
 }
 
 impl DataFile {
@@ -32,7 +34,8 @@ impl DataFile {
         }
         let file = OpenOptions::new().read(true).write(writable).open(path)?;
         sys::turn_off_read_ahead(&file);
-        Ok(Self { file, path: std::path::absolute(path)?, disk, warmth: Warmth::default() })
+        let path = std::path::absolute(path)?;
+        Ok(Self { file, path, disk, warmth: Warmth::default(), appetite: Appetite::default() })
     }
 
     #[cfg(feature = "convert")]
@@ -98,8 +101,34 @@ impl DataFile {
         sys::start_write_back(&self.file, offset, len);
     }
 
-    /// Starts reading exactly this range into the page cache.
+    /// Starts reading this range into the page cache. Only in a long stream does it read more, or wait.
     pub(crate) fn advise(&self, offset: u64, len: u64) {
+        if len == 0 {
+            return;
+        }
+        let Some(strides) = self.appetite.note(offset, len) else {
+            return self.advise_exactly(offset, len);
+        };
+        for start in strides.step_by(STRIDE as usize) {
+            if !sys::read_huge_page(&self.file, start, STRIDE) {
+                self.advise_exactly(start, STRIDE);
+            }
+        }
+    }
+
+    /// Reads the pages around a node that is not in memory, if values have earned that. Nodes that
+    /// were written together lie together, so one wait for the disk saves several.
+    pub(crate) fn fetch_with_neighbours(&self, offset: u64) {
+        if self.is_cold()
+            && self.appetite.can_afford_neighbours()
+            && matches!(sys::is_resident(&self.file, offset), Residency::OnDisk)
+        {
+            let around = self.appetite.neighbours(offset);
+            self.advise_exactly(around.start, around.end - around.start);
+        }
+    }
+
+    fn advise_exactly(&self, offset: u64, len: u64) {
         let end = offset.saturating_add(len);
         let mut start = offset;
         for slice in 0.. {
@@ -125,7 +154,9 @@ impl DataFile {
     /// Starts reading the range unless it seems to be in memory. Says whether it did.
     #[inline]
     pub(crate) fn fetch_if_cold(&self, offset: u64, len: u64, first_touch: bool) -> bool {
-        let cold = self.seems_cold(offset, len, first_touch);
+        // What a stream has read ahead is in memory, but the stream must go on.
+        let cold = self.seems_cold(offset, len, first_touch)
+            || (first_touch && self.appetite.is_streaming_at(offset));
         if cold {
             self.advise(offset, len);
         }

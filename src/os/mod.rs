@@ -3,6 +3,7 @@
 //! `unix` and `windows` offer the same functions under the name `sys`; the other modules are portable.
 #![allow(unsafe_code)]
 
+mod appetite;
 mod create;
 mod disk;
 mod file;

@@ -166,6 +166,10 @@ pub(super) fn turn_off_read_ahead(_file: &File) {}
 pub(super) fn will_need(_file: &File, _offset: u64, _len: u64) {}
 pub(super) fn start_write_back(_file: &File, _offset: u64, _len: u64) {}
 
+pub(super) fn read_huge_page(_file: &File, _offset: u64, _len: u64) -> bool {
+    false
+}
+
 pub(super) fn is_resident(_file: &File, _offset: u64) -> Residency {
     Residency::Unknown
 }

@@ -26,7 +26,7 @@ use handle::Handle;
 #[cfg(feature = "testing")]
 pub use options::Tuning;
 pub use options::{Durability, Options, Verify};
-pub(crate) use read::{Catalog, ValueId, fetching_ahead};
+pub(crate) use read::{Catalog, ValueId, fetching_ahead, prefetch_parts};
 pub use read::{Cursor, Found, Iter, KeyRange, Keys, OwnedTable, Snapshot, Table, Value};
 pub use stats::Stats;
 #[cfg(feature = "convert")]

@@ -8,7 +8,6 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::cli::progress::ensure_running;
 use crate::os::{DataFile, RealDisk};
@@ -161,7 +160,7 @@ impl Appender {
 
 /// The same number for the same `seed`, and no pattern between seeds.
 pub(super) fn scrambled(seed: u64) -> u64 {
-    xxh3_64(&seed.to_le_bytes())
+    twox_hash::XxHash3_64::oneshot(&seed.to_le_bytes())
 }
 
 /// Bytes that no file system can compress.

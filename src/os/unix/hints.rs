@@ -44,6 +44,20 @@ mod platform {
         advise(file, offset, len, libc::POSIX_FADV_WILLNEED);
     }
 
+    /// Reads an aligned range as one huge page and starts on the next. Says whether it all came.
+    ///
+    /// `will_need` fills the cache a small page at a time, which takes several times the CPU.
+    pub(in crate::os) fn read_huge_page(file: &File, offset: u64, len: u64) -> bool {
+        let mut options = memmap2::MmapOptions::new();
+        let Ok(map) = options.offset(offset).len(len as usize).map_raw_read_only(file) else {
+            return false;
+        };
+        // An older kernel reads only a little around the fault, so the last page tells.
+        map.advise(memmap2::Advice::HugePage).is_ok()
+            && map.advise_range(memmap2::Advice::PopulateRead, 0, 1).is_ok()
+            && matches!(is_resident(file, offset + len - 1), Residency::InMemory)
+    }
+
     #[cfg(feature = "cli")]
     pub(in crate::os) fn drop_from_cache(file: &File) -> io::Result<()> {
         file.sync_data()?;
@@ -115,6 +129,10 @@ mod platform {
             libc::radvisory { ra_offset: offset.cast_signed(), ra_count: len as libc::c_int };
         // SAFETY: the call reads one `radvisory`.
         unsafe { libc::fcntl(file.as_raw_fd(), libc::F_RDADVISE, &raw const range) };
+    }
+
+    pub(in crate::os) fn read_huge_page(_file: &File, _offset: u64, _len: u64) -> bool {
+        false
     }
 
     #[cfg(feature = "cli")]

@@ -13,7 +13,9 @@ use std::path::Path;
 
 #[cfg(feature = "cli")]
 pub(super) use hints::drop_from_cache;
-pub(super) use hints::{is_resident, populate, start_write_back, turn_off_read_ahead, will_need};
+pub(super) use hints::{
+    is_resident, populate, read_huge_page, start_write_back, turn_off_read_ahead, will_need,
+};
 pub(super) use locks::{lock, locked_bytes, means_no_locks, unlock};
 pub(super) use uninherited::{Uninherited, watch_forks};
 

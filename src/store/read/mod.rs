@@ -15,7 +15,7 @@ mod value;
 pub(super) use blob::BlobReader;
 pub(crate) use catalog::Catalog;
 pub use cursor::Cursor;
-pub(crate) use fetch::fetching_ahead;
+pub(crate) use fetch::{fetching_ahead, prefetch_parts};
 pub use iter::{Found, Iter, Keys};
 pub use range::KeyRange;
 pub use snapshot::{OwnedTable, Snapshot};

@@ -124,6 +124,9 @@ impl Source {
         if !pointer.offset.is_multiple_of(PAGE) {
             return Err(outside(pointer.extent()));
         }
+        if !seen {
+            self.file.data.fetch_with_neighbours(pointer.offset);
+        }
         if self.careful {
             self.populate(pointer.extent())?;
         }

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::ops::{Bound, Range};
 
+use super::fetch::{lend_all, prefetch_parts};
 use super::range::starting_with;
 use super::source::Source;
-use super::{Cursor, Iter, KeyRange, Keys, Pair, Value, fetching_ahead};
+use super::{Cursor, Iter, KeyRange, Keys, Pair, Value};
 use crate::format::{NodePtr, Payload};
 use crate::tree::{self, ByKey, ByOrdinal, Probe};
 use crate::{Error, ErrorKind, Result};
@@ -93,7 +94,7 @@ impl<'a> Table<'a> {
 
     /// Starts reading the values of `keys` from the disk, and returns without waiting for them.
     pub fn prefetch<K: AsRef<[u8]>>(&self, keys: &[K]) -> Result<()> {
-        self.find_many(keys)?.iter().flatten().for_each(Value::prefetch);
+        prefetch_parts(self.find_many(keys)?.iter().flatten().map(|&value| (value, 0..u64::MAX)));
         Ok(())
     }
 
@@ -213,8 +214,8 @@ impl<'a> Table<'a> {
             }
             Ok(())
         }))?;
-        for (position, blob) in positions.into_iter().zip(fetching_ahead(&blobs)) {
-            results[position] = Some(keep(blob.fetched_pair()?));
+        for (position, pair) in positions.into_iter().zip(lend_all(&blobs)?) {
+            results[position] = Some(keep(pair));
         }
         Ok(results)
     }

@@ -132,6 +132,12 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Lends a range that lies within the value, for a caller that has prefetched it.
+    #[inline]
+    pub(crate) fn fetched_part(&self, range: Range<u64>) -> Result<&'a [u8]> {
+        self.lend(range, Fetched::Yes)
+    }
+
     /// The key and value, for a caller that has prefetched.
     #[inline]
     pub(super) fn fetched_pair(&self) -> Result<Pair<'a>> {

@@ -13,6 +13,7 @@ mod table_mut;
 mod txn;
 mod uncommitted;
 mod workspace;
+mod write_back;
 mod writer;
 
 pub(super) use close::{close, sync};

@@ -143,7 +143,7 @@ impl Workspace {
             .map_err(|error| Error::io("write to the store", error))?;
         let settled = page_floor(position);
         if settled - self.write_back_from >= WRITE_BACK_BYTES {
-            data.start_write_back(self.write_back_from, settled - self.write_back_from);
+            self.write_back.add(Extent::between(self.write_back_from, settled));
             self.write_back_from = settled;
         }
         let own = self.own_mut();

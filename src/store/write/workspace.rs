@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Uncommitted;
+use super::write_back::WriteBack;
 use super::writer::Writer;
 use crate::format::header::cut_short;
 use crate::format::root::{CommitId, Root};
@@ -30,6 +31,8 @@ pub(super) struct Workspace {
     /// Whether `space` can still be rolled back to the base, or has become that of the new commit.
     space_is_sound: bool,
     pub(super) writer: Writer,
+    /// Declared after the writer, so that it is dropped after the lock is released.
+    pub(super) write_back: WriteBack,
 }
 
 impl Workspace {
@@ -66,6 +69,7 @@ impl Workspace {
             write_back_from: 0,
             written_bytes: 0,
             space_is_sound: true,
+            write_back: WriteBack::new(&handle.file, base.is_deferred()),
             writer,
         }))
     }

@@ -5,25 +5,15 @@ use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
-use super::Codec;
 use crate::Result;
 
-/// How many threads are worth starting to pass `bytes` through `codec`, the caller's included.
-pub(super) fn thread_count(codec: Codec, bytes: usize) -> usize {
-    // Each is some hundreds of microseconds of work, against some tens to start a thread.
-    let bytes_per_thread = match codec {
-        Codec::None => 2 << 20,
-        Codec::Lz4 => 512 << 10,
-        Codec::Zstd(_) => 256 << 10,
-    };
-    match bytes / bytes_per_thread {
-        0 | 1 => 1,
-        wanted => wanted.min(cores()),
-    }
+/// How many threads to use for work that would repay `wanted` of them, the caller's included.
+pub(crate) fn worth_starting(wanted: usize) -> usize {
+    if wanted <= 1 { 1 } else { wanted.min(cores()) }
 }
 
-/// Remembered, because the answer comes from several files on Linux.
-fn cores() -> usize {
+/// How many threads can run at once. Remembered, because the answer comes from several files on Linux.
+pub(crate) fn cores() -> usize {
     static CORES: AtomicUsize = AtomicUsize::new(0);
     if CORES.load(Relaxed) == 0 {
         CORES.store(thread::available_parallelism().map_or(1, NonZero::get), Relaxed);
@@ -33,7 +23,7 @@ fn cores() -> usize {
 
 /// Runs every job in any order, each thread with a state of its own, until one fails.
 /// `between` runs on the caller's thread before each of its jobs.
-pub(super) fn run_all<S: Default>(
+pub(crate) fn run_all<S: Default>(
     threads: usize,
     jobs: usize,
     run: impl Fn(&mut S, usize) -> Result<()> + Sync,
@@ -58,7 +48,7 @@ pub(super) fn run_all<S: Default>(
 
 /// Hands each job's product to `consume`, in order and on the caller's thread, until either fails.
 /// Only a few products wait at a time.
-pub(super) fn run_in_order<S: Default, T: Send>(
+pub(crate) fn run_in_order<S: Default, T: Send>(
     threads: usize,
     jobs: usize,
     produce: impl Fn(&mut S, usize) -> Result<T> + Sync,
