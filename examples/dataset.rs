@@ -12,6 +12,7 @@ use std::{env, fs};
 
 use chunkwell::array::ArraySpec;
 use chunkwell::convert::{PackOptions, pack};
+use chunkwell::sample::Sampler;
 use chunkwell::{Snapshot, Store};
 
 const FEATURES: usize = 16;
@@ -82,8 +83,7 @@ fn store_features(store: &Store) -> Result<()> {
 /// Reads every sample once, in shuffled batches, and gives the time spent on the reading.
 fn epoch(snapshot: &Snapshot, folder: &Path) -> Result<Duration> {
     let array = snapshot.array("features")?;
-    let mut order: Vec<u64> = (0..snapshot.len()).collect();
-    order.sort_by_key(|index| xxhash_rust::xxh3::xxh3_64(&index.to_le_bytes()));
+    let order: Vec<u64> = Sampler::new(snapshot.len()).seed(7).iter().collect();
     let mut reading = Duration::ZERO;
     for indices in order.chunks(BATCH) {
         let started = Instant::now();
