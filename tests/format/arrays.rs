@@ -28,7 +28,7 @@ fn elements(dtype: DType) -> Vec<u8> {
     raw
 }
 
-/// Rows 20 to 39 hold the fill value, so their blocks are not stored. Rows from 40 on do not compress.
+/// Rows 20 to 39 hold the fill value, so their blocks are not stored.
 fn grid() -> Vec<u32> {
     let element = |i: u32| match i / 30 {
         0..20 => i / 7,

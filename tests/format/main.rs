@@ -6,6 +6,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod arrays;
+mod edges;
 mod tables;
 
 use std::fs;
@@ -63,6 +64,7 @@ fn assert_opens_whole(file: &Path, is_deferred: bool, assert_holds: fn(&Snapshot
 fn assert_all_open(dir: &Path) {
     assert_opens_whole(&dir.join("tables.cw"), true, tables::assert_holds);
     assert_opens_whole(&dir.join("arrays.cw"), false, arrays::assert_holds);
+    assert_opens_whole(&dir.join("edges.cw"), false, edges::assert_holds);
 }
 
 #[test]
@@ -77,5 +79,6 @@ fn so_do_the_same_stores_written_today() {
         std::env::var_os("CHUNKWELL_WRITE_FIXTURES").map_or(scratch.path().to_owned(), Into::into);
     fresh_store(&dir, "tables.cw", tables::write);
     fresh_store(&dir, "arrays.cw", arrays::write);
+    fresh_store(&dir, "edges.cw", edges::write);
     assert_all_open(&dir);
 }
