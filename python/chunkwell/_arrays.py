@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -40,6 +40,12 @@ class Arrays(Mapping[str, Array]):
 
     def __len__(self) -> int:
         return len(Tree(self._source).array_names())
+
+    def __setitem__(self, path: str, data: Never) -> None:
+        raise WrongTypeError(
+            f"use create_array({path!r}, data=...) to make an array, "
+            f"or arrays[{path!r}][...] = data to fill one"
+        )
 
     def __delitem__(self, path: str) -> None:
         if not Tree(self._source).drop_array(path):

@@ -34,7 +34,11 @@ class Dataset:
         self._single = not isinstance(source, tuple | list)
         parts: list[Any] = list(source) if isinstance(source, tuple | list) else [source]
         if not parts or not all(isinstance(part, Table | Array) for part in parts):
-            raise WrongTypeError("a dataset needs a store, table or array, or a tuple of them")
+            raise WrongTypeError(
+                "a dataset needs a store from chunkwell.open, a table, an array, or a tuple of them"
+            )
+        if transform is not None and not callable(transform):
+            raise WrongTypeError(f"transform must be a function, not {type(transform).__name__}")
         if prefix is not None and not any(isinstance(part, Table) for part in parts):
             raise InvalidError("a prefix selects keys, and arrays have none")
         if any(isinstance(part, Array) and part.ndim == 0 for part in parts):

@@ -80,7 +80,7 @@ fn convert(error: &Error, about_path: bool) -> PyErr {
         ErrorKind::InvalidInput | ErrorKind::TooLarge => InvalidError::new_err(message),
         ErrorKind::OutOfBounds => IndexingError::new_err(message),
         ErrorKind::TypeMismatch => WrongTypeError::new_err(message),
-        ErrorKind::ReadOnly => ReadOnlyError::new_err(message),
+        ErrorKind::ReadOnly => ReadOnlyError::new_err(message + " (in Python, mode 'r+' or 'a')"),
         ErrorKind::Busy => BusyError::new_err(message),
         ErrorKind::Poisoned | ErrorKind::Forked => TransactionError::new_err(message),
         ErrorKind::Expired => ExpiredError::new_err(message),

@@ -5,8 +5,9 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::process;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use chunkwell::{Durability, ErrorKind, Snapshot, Store, Verify, WriteTxn};
@@ -30,8 +31,9 @@ pub(crate) struct Source {
     origin: Origin,
     /// Arrays of the current snapshot, kept so that reading a row needs no catalog lookup.
     opened: Mutex<BTreeMap<String, Py<Opened>>>,
-    /// Whether a commit made through this store may not be durable yet.
-    deferred: AtomicBool,
+    /// The process whose commit through this store may not be durable yet, or zero. A forked
+    /// child owes no sync for its parent, and must not wait for the parent's transaction.
+    deferred_by: AtomicU32,
 }
 
 enum Access {
@@ -68,7 +70,7 @@ pub(crate) use on_either;
 
 impl Source {
     fn new(access: Access, origin: Origin) -> Self {
-        Self { access, origin, opened: Mutex::default(), deferred: AtomicBool::new(false) }
+        Self { access, origin, opened: Mutex::default(), deferred_by: AtomicU32::new(0) }
     }
 
     /// The store's handle. Snapshots and transactions have none.
@@ -134,7 +136,9 @@ impl Source {
         let store = self.store()?;
         self.forget_arrays();
         let begun = writer::begin(py, &store, timeout)?;
-        self.deferred.fetch_or(durability == Durability::Deferred, Relaxed);
+        if durability == Durability::Deferred {
+            self.deferred_by.store(process::id(), Relaxed);
+        }
         Ok(begun)
     }
 
@@ -301,7 +305,8 @@ impl Source {
         match &self.access {
             Access::Newest(store) => {
                 let store = lock(store).take();
-                store.map_or(Ok(()), |store| writer::close(py, store, self.deferred.load(Relaxed)))
+                let deferred = self.deferred_by.load(Relaxed) == process::id();
+                store.map_or(Ok(()), |store| writer::close(py, store, deferred))
             }
             Access::Fixed(snapshot) => {
                 *lock(snapshot) = None;
@@ -313,7 +318,7 @@ impl Source {
 
     fn sync(&self, py: Python<'_>) -> PyResult<()> {
         writer::sync(py, &self.store()?)?;
-        self.deferred.store(false, Relaxed);
+        self.deferred_by.store(0, Relaxed);
         Ok(())
     }
 
@@ -325,7 +330,7 @@ impl Source {
     fn check<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let store = self.store()?;
         let interrupt = Interrupt::new();
-        let checked = py.detach(|| store.check_with(&mut |_| interrupt.check()));
+        let checked = py.detach(|| store.check_with(|_| interrupt.check()));
         let report = interrupt.finish(checked)?;
         fields!(py, report: commit, entries, nodes, value_bytes, rolled_back)
     }
@@ -340,7 +345,7 @@ impl Source {
     fn copy_to(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         let store = self.store()?;
         let interrupt = Interrupt::new();
-        match py.detach(|| store.read()?.copy_to_with(path, &mut |_| interrupt.check())) {
+        match py.detach(|| store.read()?.copy_to_with(path, |_| interrupt.check())) {
             Err(error) if error.kind() == ErrorKind::Interrupted => interrupt.finish(Err(error)),
             copied => copied.or_raise_for_path(),
         }

@@ -80,12 +80,26 @@ impl Table {
     }
 }
 
+/// The items of an iterable of keys. One key would iterate too, over its characters.
+fn list_keys<'py>(keys: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    if keys.is_instance_of::<PyString>() || keys.is_instance_of::<PyBytes>() {
+        return Err(WrongTypeError::new_err("this call takes a list of keys, not one key"));
+    }
+    keys.try_iter()?.collect()
+}
+
 #[pymethods]
 impl Table {
     #[new]
     #[pyo3(signature = (source, name=None))]
-    fn new(source: Py<Source>, name: Option<String>) -> Self {
-        Self { source, name }
+    fn new(source: &Bound<'_, PyAny>, name: Option<String>) -> PyResult<Self> {
+        let source = source.cast::<Source>().map_err(|_| {
+            WrongTypeError::new_err(
+                "get a store from chunkwell.open(path, mode), \
+                 and tables, snapshots and transactions from the store",
+            )
+        })?;
+        Ok(Self { source: source.clone().unbind(), name })
     }
 
     fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
@@ -129,10 +143,7 @@ impl Table {
         keys: &Bound<'py, PyAny>,
     ) -> PyResult<Vec<Option<Bound<'py, PyBytes>>>> {
         let py = keys.py();
-        if keys.is_instance_of::<PyString>() || keys.is_instance_of::<PyBytes>() {
-            return Err(WrongTypeError::new_err("get_many takes a list of keys, not one key"));
-        }
-        let objects = keys.try_iter()?.collect::<PyResult<Vec<_>>>()?;
+        let objects = list_keys(keys)?;
         let keys = objects.iter().map(Key::new).collect::<PyResult<Vec<_>>>()?;
         self.read(py, |table| {
             values::to_bytes_many(py, &find_in_runs(py, &keys, |run| table.find_many(run))?)
@@ -186,7 +197,7 @@ impl Table {
     /// Asks the disk for these keys' values, without waiting for them.
     fn prefetch(&self, keys: &Bound<'_, PyAny>) -> PyResult<()> {
         let py = keys.py();
-        let objects = keys.try_iter()?.collect::<PyResult<Vec<_>>>()?;
+        let objects = list_keys(keys)?;
         let keys = objects.iter().map(Key::new).collect::<PyResult<Vec<_>>>()?;
         self.read(py, |table| py.detach(|| table.prefetch(&keys)).or_raise())
     }

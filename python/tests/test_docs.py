@@ -1,17 +1,25 @@
 """The examples of the manual, and the training example."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+import chunkwell as cw
+
 PYTHON = Path(__file__).parents[1]
+
+
+def examples(page):
+    text = (PYTHON.parent / page).read_text(encoding="utf-8")
+    return re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
 def manual(with_torch):
     """The manual's examples as one script, since each goes on from those before it."""
-    text = (PYTHON.parent / "docs" / "python.md").read_text()
-    blocks = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    blocks = examples("docs/python.md")
     assert len(blocks) > 5
     return "\n".join(block for block in blocks if with_torch or "torch" not in block)
 
@@ -31,8 +39,23 @@ def test_the_training_example_learns(run_python):
     assert float(printed.split()[-1]) > 0.85
 
 
-def test_the_readme_example_runs(run_python):
+def test_the_readme_trains_from_a_packed_folder(run_python, tmp_path):
     pytest.importorskip("torch", reason="PyTorch is not installed")
-    readme = (PYTHON.parent / "README.md").read_text()
-    (example,) = re.findall(r"^```python\n(.*?)^```", readme, re.DOTALL | re.MULTILINE)
-    assert run_python(example).strip() == "tensor([3])"
+    from PIL import Image
+
+    for name in ("cat/1.jpg", "cat/2.png", "dog/1.jpg"):
+        path = tmp_path / "images" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (30, 20)).save(path)
+    pack = [sys.executable, "-m", "chunkwell", "pack", "images", "images.cw"]
+    subprocess.run(pack, cwd=tmp_path, check=True)
+    training, _ = examples("README.md")
+    assert run_python(training) == "torch.Size([3, 64, 64, 3]) tensor(2)\n" * 2
+
+
+def test_the_readme_appends_from_several_processes(tmp_path):
+    _, appending = examples("README.md")
+    running = [subprocess.Popen([sys.executable, "-c", appending], cwd=tmp_path) for _ in range(3)]
+    assert [process.wait() for process in running] == [0, 0, 0]
+    with cw.open(tmp_path / "data.cw") as store:
+        assert store.arrays["x"][...].sum() == 3000 * 256

@@ -125,3 +125,12 @@ def test_the_command(store):
     assert command("get", store.path, "k") == (0, b"no newline\xff")
     assert command("get", store.path, "missing") == (1, b"")
     assert command("frobnicate") == (2, b"")
+
+
+def test_a_forked_child_closes_without_waiting_for_its_parents_transaction(store):
+    store["deferred"] = b"v"
+    with store.write():
+        child = multiprocessing.get_context("fork").Process(target=store.close, daemon=True)
+        child.start()
+        child.join(20)
+        assert child.exitcode == 0

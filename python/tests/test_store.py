@@ -248,3 +248,21 @@ def test_damage_raises_on_every_kind_of_read(tmp_path):
         with pytest.raises(cw.CorruptionError):
             read()
     assert list(store) == [b"k"]
+
+
+@pytest.mark.parametrize(
+    ("slip", "remedy"),
+    [
+        (lambda store: cw.Store(store.path), "chunkwell.open"),
+        (lambda store: cw.Dataset(store.path), "chunkwell.open"),
+        (lambda store: cw.Dataset(store, "prefix/"), "must be a function"),
+        (lambda store: cw.open(store.path).update(k=b"v"), "mode 'r\\+' or 'a'"),
+        (lambda store: cw.open(store.path.parent / "no" / "such.cw", "a"), "create its folder"),
+        (lambda store: cw.open(store.path.parent), "chunkwell pack"),
+        (lambda store: store.prefetch("key"), "list of keys"),
+        (lambda store: store.arrays.__setitem__("x", [1]), "create_array"),
+    ],
+)
+def test_a_newcomers_slip_is_told_its_remedy(store, slip, remedy):
+    with pytest.raises(cw.Error, match=remedy):
+        slip(store)

@@ -454,7 +454,7 @@ impl Transaction {
             Failure::new("InvalidParameterError", "only a read transaction can be copied")
         })?;
         Ok(py.detach(|| match &*view {
-            View::Store(commit) => commit.snapshot.copy_to_with(&path, &mut |_| Ok(())),
+            View::Store(commit) => commit.snapshot.copy_to(&path),
             View::Lmdb(file) => file.copy_to(&path),
         })?)
     }
