@@ -49,7 +49,7 @@ pub enum ErrorKind {
     OutcomeUnknown,
     /// Nobody holds the snapshot any more, so its space may have been reused.
     Expired,
-    /// A forked child used its parent's write transaction.
+    /// A forked child used its parent's write transaction or loader.
     Forked,
     /// The caller's own callback asked to stop.
     Interrupted,
@@ -119,6 +119,13 @@ impl Error {
         self
     }
 
+    /// Names the file, in place of any other.
+    #[cold]
+    pub(crate) fn renamed(mut self, path: &Path) -> Self {
+        self.0.path = Some(path.to_owned());
+        self
+    }
+
     /// Puts `context` before the message.
     #[cold]
     pub(crate) fn context(mut self, context: impl fmt::Display) -> Self {
@@ -159,6 +166,31 @@ impl fmt::Debug for Error {
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         self.0.source.as_ref().map(|source| source as _)
+    }
+}
+
+/// For `?` in code that returns [`io::Result`]. The error stays inside, for `downcast`.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        use io::ErrorKind as Io;
+        let kind = match error.kind() {
+            ErrorKind::Io => error.0.source.as_ref().map_or(Io::Other, io::Error::kind),
+            ErrorKind::NotFound => Io::NotFound,
+            ErrorKind::AlreadyExists => Io::AlreadyExists,
+            ErrorKind::PermissionDenied | ErrorKind::ReadOnly => Io::PermissionDenied,
+            ErrorKind::DiskFull => Io::StorageFull,
+            ErrorKind::OutOfMemory => Io::OutOfMemory,
+            ErrorKind::NotAStore | ErrorKind::Corruption => Io::InvalidData,
+            ErrorKind::Unsupported | ErrorKind::NoLocks => Io::Unsupported,
+            ErrorKind::InvalidInput
+            | ErrorKind::TooLarge
+            | ErrorKind::OutOfBounds
+            | ErrorKind::TypeMismatch => Io::InvalidInput,
+            ErrorKind::Busy => Io::ResourceBusy,
+            _ => Io::Other,
+        };
+        // Callers repeat an interrupted call without end, and none of these is worth repeating.
+        Self::new(if kind == Io::Interrupted { Io::Other } else { kind }, error)
     }
 }
 

@@ -18,6 +18,16 @@
 //! assert_eq!(snap.nth(0)?, Some((&b"img/cat"[..], &b"meow"[..])));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! | Cargo feature | Default | Adds |
+//! |---|---|---|
+//! | `cli` | yes | the `chunkwell` command, with `convert` |
+//! | `convert` | with `cli` | the module `convert`: import, export and merge, with `zstd` |
+//! | `zstd` | yes | the zstd codec, which is the only C code |
+//! | `ndarray` | no | reading and writing `ndarray` arrays |
+//!
+//! What these pages show is stable. Items hidden from them, and the feature `testing`, serve this
+//! project's own command, Python package and tests, and may change in any release.
 
 #[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
 compile_error!(

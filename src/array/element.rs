@@ -17,6 +17,7 @@ pub(super) mod sealed {
     use super::{CheckedBitPattern, NoUninit, Zeroable};
 
     /// A caller's buffer. Not every byte is a valid `bool`, so those cannot be lent as bytes.
+    #[derive(Debug)]
     pub enum Output<'a> {
         Bytes(&'a mut [u8]),
         Bools(&'a mut [bool]),

@@ -266,17 +266,20 @@ macro_rules! read_calls {
             }
 
             /// Reads the bytes of one row. Where blocks hold whole rows, it is a lookup and a copy.
+            #[doc(hidden)]
             pub fn read_row_raw_into(&self, row: u64, out: &mut [u8]) -> Result<()> {
                 self.reader().call(|reader| reader.read_row(row, out))
             }
 
             /// Lends the bytes of one row, on the terms of [`view`](Self::view).
+            #[doc(hidden)]
             pub fn view_row_raw(&self, row: u64) -> Result<&[u8]> {
                 self.reader().call(|reader| reader.view_row(row))
             }
 
             /// As [`view_row_raw`](Self::view_row_raw), but `None` where that would fail or is
             /// likely to wait for the disk or a checksum. For callers that must not block.
+            #[doc(hidden)]
             pub fn warm_row(&self, row: u64) -> Option<&[u8]> {
                 self.reader().warm_row(row)
             }

@@ -71,6 +71,7 @@ impl ArrayMut<'_> {
     }
 
     /// Sets one row of axis 0 from its bytes. Where blocks hold whole rows, this is the cheapest way.
+    #[doc(hidden)]
     pub fn write_row_raw(&mut self, row: u64, bytes: &[u8]) -> Result<()> {
         self.change(|writer| writer.write_row(row, bytes))
     }
@@ -160,6 +161,7 @@ impl ArrayMut<'_> {
 
     /// As [`append_array`](Self::append_array), telling `progress` the bytes copied since its last
     /// call. If it returns an error, the rows copied so far are taken away again.
+    #[doc(hidden)]
     pub fn append_array_with(
         &mut self,
         source: &Array,

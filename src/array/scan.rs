@@ -70,7 +70,7 @@ impl fmt::Debug for Block<'_> {
 /// An iterator over an array's stored blocks, in storage order.
 pub struct Scan<'a> {
     reader: Reader<'a>,
-    entries: Box<dyn Iterator<Item = Result<Entry<'a>>> + Send + 'a>,
+    entries: Box<dyn Iterator<Item = Result<Entry<'a>>> + Send + Sync + 'a>,
     coder: Coder,
 }
 

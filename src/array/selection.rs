@@ -7,7 +7,7 @@ use super::invalid;
 use crate::{Error, ErrorKind, Result};
 
 /// What to select along one axis.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Select<'a> {
     /// The whole axis.

@@ -9,7 +9,7 @@ use crate::{Error, ErrorKind, Result};
 const TYPICAL_ELEMENT_BYTES: usize = 256;
 
 /// Describes an array for [`WriteTxn::create_array`](crate::WriteTxn::create_array).
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct ArraySpec {
     dtype: DType,
@@ -23,7 +23,7 @@ pub struct ArraySpec {
     dimension_names: Vec<Option<String>>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 enum Chunks {
     Automatic,
     Single,

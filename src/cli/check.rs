@@ -20,9 +20,8 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
-    let spinner = progress::spinner("checking");
-    let outcome = open_to_examine(&arguments.store).and_then(|store| store.inspect());
-    drop(spinner);
+    let outcome = open_to_examine(&arguments.store)
+        .and_then(|store| progress::survey("checking", &store, |report| store.examine(report)));
     if let (Err(error), true) = (&outcome, arguments.json) {
         out.json(&json!({"ok": false, "error": error.to_string()}))?;
     }

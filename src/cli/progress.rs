@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::output::{counted, note, size};
 use crate::convert::{Progress, Summary};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, Store};
 
 /// Fails once Ctrl-C has set `flag`.
 pub(super) fn ensure_running(flag: &AtomicBool) -> Result<()> {
@@ -27,15 +27,15 @@ pub(super) fn spinner(activity: &'static str) -> ProgressBar {
     bar
 }
 
-/// Runs a conversion, then lists what it skipped and says what it did, as "`verb` 3 `noun`s".
-pub(super) fn convert(
-    (activity, verb, noun): (&'static str, &str, &str),
-    work: impl FnOnce(&mut dyn FnMut(Progress) -> Result<()>) -> Result<Summary>,
-) -> Result<Summary> {
-    let (interrupted, started) = (crate::os::on_interrupt(), Instant::now());
+/// Shows a spinner, and a bar once `work` reports a total. Each report is a chance to stop.
+fn watch<T>(
+    activity: &'static str,
+    work: impl FnOnce(&mut dyn FnMut(Progress) -> Result<()>) -> Result<T>,
+) -> Result<T> {
+    let interrupted = crate::os::on_interrupt();
     let bar = spinner(activity);
     let (is_shown, mut length) = (!bar.is_hidden(), 0);
-    let summary = work(&mut |Progress { done, total }| {
+    work(&mut |Progress { done, total }| {
         if is_shown && total != length {
             let template = "{msg} {wide_bar} {decimal_bytes}/{decimal_total_bytes}  \
                             {decimal_bytes_per_sec}  {eta} left";
@@ -47,9 +47,32 @@ pub(super) fn convert(
             bar.set_position(done);
         }
         ensure_running(interrupted)
-    });
-    drop(bar);
-    let summary = summary?;
+    })
+}
+
+/// Runs `work`, which reads all of `store` and reports each further count of bytes.
+pub(super) fn survey<T>(
+    activity: &'static str,
+    store: &Store,
+    work: impl FnOnce(&mut dyn FnMut(u64) -> Result<()>) -> Result<T>,
+) -> Result<T> {
+    // Damage may hide the size, and is for `work` to report.
+    let (mut done, total) = (0_u64, store.stats().map_or(0, |stats| stats.used_bytes));
+    watch(activity, |report| {
+        work(&mut |bytes| {
+            done = done.saturating_add(bytes).min(total);
+            report(Progress { done, total })
+        })
+    })
+}
+
+/// Runs a conversion, then lists what it skipped and says what it did, as "`verb` 3 `noun`s".
+pub(super) fn convert(
+    (activity, verb, noun): (&'static str, &str, &str),
+    work: impl FnOnce(&mut dyn FnMut(Progress) -> Result<()>) -> Result<Summary>,
+) -> Result<Summary> {
+    let started = Instant::now();
+    let summary = watch(activity, work)?;
     summary.skipped.iter().for_each(|skipped| note(format_args!("skipped {skipped}")));
     let what = match (summary.entries, summary.arrays) {
         (entries, 0) => counted(entries, noun),

@@ -22,6 +22,7 @@ thread_local! {
 
 /// What the system can say about one byte of a file.
 #[derive(Clone, Copy)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux gives every answer"))]
 pub(super) enum Residency {
     InMemory,
     OnDisk,

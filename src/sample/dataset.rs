@@ -55,6 +55,7 @@ impl Records {
     }
 
     /// Looks the records up as one batch, without touching their values' bytes.
+    #[doc(hidden)]
     pub fn find(&self, indices: &[u64]) -> Result<Vec<Value<'_>>> {
         let len = self.len();
         let out_of_bounds = |index| {

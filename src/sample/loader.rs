@@ -188,6 +188,7 @@ impl Loader<()> {
 
 impl<B> Loader<B> {
     /// Waits at most `timeout`, and says whether `next` would now return at once.
+    #[doc(hidden)]
     pub fn wait(&mut self, timeout: Duration) -> bool {
         let Some(queue) = self.queue.as_mut().filter(|_| self.process == process::id()) else {
             return true;

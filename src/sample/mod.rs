@@ -34,5 +34,4 @@ mod sampler;
 
 pub use dataset::{Dataset, Records, Rows};
 pub use loader::{Loader, LoaderOptions};
-pub use permutation::Permutation;
 pub use sampler::{Indices, Sampler, Shuffle};

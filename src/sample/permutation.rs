@@ -15,7 +15,7 @@ const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
 /// A length and a seed give the same order on every platform and in every release. It is not
 /// meant to keep secrets.
 #[derive(Clone, Debug)]
-pub struct Permutation {
+pub(super) struct Permutation {
     len: u64,
     bits: u32,
     keys: [u64; ROUNDS],
@@ -23,19 +23,14 @@ pub struct Permutation {
 
 impl Permutation {
     /// The order of `0..len` for `seed`.
-    pub fn new(len: u64, seed: u64) -> Self {
+    pub(super) fn new(len: u64, seed: u64) -> Self {
         let bits = (u64::BITS - len.saturating_sub(1).leading_zeros()).max(MIN_BITS);
         Self { len, bits, keys: std::array::from_fn(|round| derive(seed, round as u64)) }
     }
 
     /// The number at `position`, or `None` past the end.
-    pub fn get(&self, position: u64) -> Option<u64> {
+    pub(super) fn get(&self, position: u64) -> Option<u64> {
         (position < self.len).then(|| self.at(position))
-    }
-
-    /// Every number, in order.
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = u64> + '_ {
-        (0..self.len).map(|position| self.at(position))
     }
 
     /// Follows the cycle of `position`, which is below the length, until it is below it again.
@@ -71,4 +66,15 @@ fn mix(mut x: u64) -> u64 {
     x = (x ^ (x >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     x = (x ^ (x >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
     x ^ (x >> 31)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Permutation;
+
+    #[test]
+    fn the_order_never_changes_and_ends_at_its_length() {
+        let order = Permutation::new(10, 0);
+        assert!((0..).map_while(|position| order.get(position)).eq([0, 6, 2, 1, 8, 3, 9, 5, 4, 7]));
+    }
 }

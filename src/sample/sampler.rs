@@ -10,7 +10,7 @@ use super::permutation::{Permutation, derive};
 use crate::{Error, ErrorKind, Result};
 
 /// How an epoch is ordered.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Shuffle {
     /// Ascending, in every epoch.
@@ -29,6 +29,8 @@ pub enum Shuffle {
 }
 
 /// One process's share of one epoch.
+///
+/// The order is computed, not stored, and is the same on every platform and in every release.
 ///
 /// ```
 /// use chunkwell::sample::Sampler;

@@ -33,7 +33,8 @@ fn open_file(options: &Options, path: &Path) -> Result<Store> {
     if path.is_dir() {
         return Err(Error::new(
             ErrorKind::NotAStore,
-            "not a Chunkwell store: it is a directory, and a store is one file",
+            "not a Chunkwell store: it is a directory, and a store is one file; \
+             `chunkwell pack` makes a store of a folder",
         ));
     }
     if options.create_new || (options.create && !path.exists()) {
@@ -80,7 +81,15 @@ fn create(options: &Options, path: &Path) -> Result<()> {
     match os::create_whole(&*options.disk, path, &header::new_file(&root)) {
         // Whoever loses a race to create the store opens the winner's.
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists && !options.create_new => Ok(()),
-        result => result.map_err(|error| Error::io("create the store", error)),
+        result => result.map_err(cannot_create),
+    }
+}
+
+pub(super) fn cannot_create(error: io::Error) -> Error {
+    let error = Error::io("create the store", error);
+    match error.kind() {
+        kind @ ErrorKind::NotFound => error.leading_to(kind, "create its folder first"),
+        _ => error,
     }
 }
 

@@ -6,7 +6,7 @@ use crate::Result;
 use crate::format::header::VERSION;
 
 /// A store's size and state, from [`Store::stats`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
     /// The version of the file format.
@@ -43,6 +43,7 @@ impl Store {
         let pinned_commits =
             file.named(Pin::list(file))?.into_iter().map(|commit| commit.0).collect();
         let snapshot = self.read()?;
+        // The same commit may have become durable since the snapshot was taken.
         let root = file.named(file.newest_in(&file.slots()))?;
         let root = if root.id == snapshot.root().id { root } else { *snapshot.root() };
         let file_bytes = file.named(file.len())?;

@@ -23,13 +23,7 @@ fn bench_reports_every_row_and_cleans_up() {
 #[cfg(unix)]
 fn bench_cleans_up_after_ctrl_c() {
     let shell = Shell::new();
-    let mut child = shell.command(["bench", "--size", "200"]).spawn().unwrap();
-    while shell.names().is_empty() && child.try_wait().unwrap().is_none() {
-        std::thread::yield_now();
-    }
-    let signal = format!("kill -INT {}", child.id());
-    assert!(std::process::Command::new("sh").args(["-c", &signal]).status().unwrap().success());
-    let output = child.wait_with_output().unwrap();
+    let output = shell.interrupt("bench --size 200");
     assert_eq!((output.status.code(), &output.stderr[..]), (Some(1), &b"error: interrupted\n"[..]));
     assert!(shell.names().is_empty());
 }

@@ -71,6 +71,20 @@ impl Shell {
         child.wait_with_output().unwrap()
     }
 
+    /// Runs a line, and presses Ctrl-C once it has put something in the folder.
+    #[cfg(unix)]
+    pub(crate) fn interrupt(&self, line: &str) -> Output {
+        let before = self.names();
+        let mut child = self.command(line.split_whitespace()).spawn().unwrap();
+        while self.names() == before {
+            assert!(child.try_wait().unwrap().is_none(), "{line} ended too soon");
+            std::thread::yield_now();
+        }
+        let signal = format!("kill -INT {}", child.id());
+        assert!(Command::new("sh").args(["-c", &signal]).status().unwrap().success());
+        child.wait_with_output().unwrap()
+    }
+
     /// Runs a line that must succeed, and gives its standard output.
     #[track_caller]
     pub(crate) fn ok(&self, line: &str) -> String {

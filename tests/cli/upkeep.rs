@@ -41,7 +41,8 @@ fn info_shows_tables_and_a_tree_of_arrays() {
 fn copy_makes_an_equal_store_and_replaces_nothing() {
     let shell = Shell::new();
     shell.build("s.cw", |txn| txn.put("k", "v"));
-    shell.ok("copy s.cw d.cw");
+    shell.says("copy s.cw d.cw", 0, &["copied 1 value"]);
+    shell.says("copy s.cw no/d.cw", 1, &["no/d.cw", "create its folder"]);
     assert_eq!(shell.ok("get d.cw k"), "v");
     shell.write("notes", "precious");
     shell.says("copy s.cw notes", 1, &["notes"]);
@@ -86,5 +87,20 @@ fn check_fails_on_a_store_that_is_cut_short_and_on_another_format() {
     for line in ["check cut.cw --json", "check other.cw --json"] {
         let output = shell.run(line);
         assert_eq!((output.status.code(), &parsed(&output.stdout)["ok"]), (Some(1), &json!(false)));
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn copy_cleans_up_after_ctrl_c() {
+    let shell = Shell::new();
+    shell.build("s.cw", |txn| txn.put("k", vec![1; 100_000_000]));
+    let output = shell.interrupt("copy s.cw d.cw");
+    // On a busy machine the copy may be over before the signal comes.
+    if output.status.success() {
+        assert_eq!(shell.names(), ["d.cw", "s.cw"]);
+    } else {
+        assert_eq!(text(&output.stderr), "error: d.cw: interrupted\n");
+        assert_eq!(shell.names(), ["s.cw"]);
     }
 }

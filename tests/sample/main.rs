@@ -1,4 +1,4 @@
-//! Permutations, samplers, datasets and the loader.
+//! Samplers, datasets and the loader.
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
 

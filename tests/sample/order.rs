@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use chunkwell::ErrorKind;
-use chunkwell::sample::{Permutation, Sampler, Shuffle};
+use chunkwell::sample::{Sampler, Shuffle};
 use proptest::prelude::*;
 
 fn shuffles() -> impl Strategy<Value = Shuffle> {
@@ -59,7 +59,6 @@ proptest! {
 #[test]
 fn orders_never_change() {
     let first = |sampler: Sampler| sampler.iter().take(6).collect::<Vec<_>>();
-    assert_eq!(Permutation::new(10, 0).iter().collect::<Vec<_>>(), [0, 6, 2, 1, 8, 3, 9, 5, 4, 7]);
     assert_eq!(first(Sampler::new(1000).seed(7).epoch(3)), [147, 955, 26, 563, 98, 283]);
     let blocks = Shuffle::Blocks { size: 10, window: 2 };
     assert_eq!(first(Sampler::new(1000).seed(7).shuffle(blocks)), [485, 490, 752, 487, 483, 755]);
@@ -78,7 +77,7 @@ fn each_seed_and_epoch_has_its_own_order() {
 fn every_order_of_a_few_samples_is_about_as_likely() {
     let mut counts = BTreeMap::<Vec<u64>, u32>::new();
     for seed in 0..24_000 {
-        *counts.entry(Permutation::new(4, seed).iter().collect()).or_default() += 1;
+        *counts.entry(Sampler::new(4).seed(seed).iter().collect()).or_default() += 1;
     }
     assert_eq!(counts.len(), 24);
     assert!(counts.values().all(|count| (870..1130).contains(count)), "{counts:?}");
@@ -86,7 +85,7 @@ fn every_order_of_a_few_samples_is_about_as_likely() {
 
 #[test]
 fn neighbours_in_the_order_are_unrelated() {
-    let order: Vec<u64> = Permutation::new(100_000, 1).iter().collect();
+    let order: Vec<u64> = Sampler::new(100_000).seed(1).iter().collect();
     let mut cells = [[0u32; 10]; 10];
     for pair in order.windows(2) {
         cells[pair[0] as usize / 10_000][pair[1] as usize / 10_000] += 1;
@@ -105,7 +104,6 @@ fn the_largest_sizes_need_no_table_and_do_not_overflow() {
         assert_eq!(last.position_after(u64::MAX), u64::MAX);
         assert_eq!(sampler.iter().nth(1 << 60), sampler.resume(1 << 60).iter().next());
     }
-    assert_eq!(Permutation::new(5, 0).get(5), None);
 }
 
 #[test]

@@ -9,4 +9,5 @@ mod opening;
 mod reading;
 mod space;
 mod support;
+mod surface;
 mod transactions;

@@ -160,3 +160,22 @@ fn a_check_or_a_copy_reports_progress_and_can_be_stopped() {
     assert_eq!((copied.unwrap_err().kind(), done), (ErrorKind::Interrupted, 50_000));
     assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
 }
+
+#[test]
+fn progress_comes_within_a_long_value_and_errors_never_name_the_hidden_file() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::open(closed_store(dir.path(), 1, 1_000_000)).unwrap();
+    let (snapshot, copy) = (store.read().unwrap(), dir.path().join("copy.cw"));
+    let stop = |_| Err(chunkwell::Error::new(ErrorKind::Io, "enough"));
+    assert_eq!(snapshot.copy_to_with(&copy, stop).unwrap_err().path(), Some(&*copy));
+    assert_eq!(store.check_with(stop).unwrap_err().to_string(), "enough");
+
+    let mut steps = Vec::new();
+    let mut note = |bytes| {
+        steps.push(bytes);
+        Ok(())
+    };
+    store.check_with(&mut note).unwrap();
+    snapshot.copy_to_with(&copy, &mut note).unwrap();
+    assert!(steps.iter().sum::<u64>() == 2_000_000 && steps.iter().all(|&bytes| bytes < 500_000));
+}

@@ -80,7 +80,7 @@ fn a_token_reopens_a_snapshot_for_as_long_as_someone_holds_it() {
     assert!(!original.is_newest());
 
     let copy = other.read_at(&token).unwrap();
-    assert!(copy.same_as(&original));
+    assert_eq!(copy.token(), original.token());
     drop(original);
     (0..20).for_each(|i| fixture.commit(|txn| txn.put("k", key(i)).unwrap()));
     assert_eq!(fixture.store.read_at(&token).unwrap().get("k").unwrap(), Some(&b"old"[..]));
@@ -117,4 +117,22 @@ fn deferred_commits_become_durable_by_sync_commit_close_or_their_size() {
         way();
         assert!(is_durable());
     }
+}
+
+#[test]
+fn a_source_that_panics_leaves_the_transaction_as_it_was() {
+    struct Panics;
+    impl std::io::Read for Panics {
+        fn read(&mut self, _: &mut [u8]) -> std::io::Result<usize> {
+            panic!("as planned");
+        }
+    }
+    let fixture = Fixture::new();
+    fixture.commit(|txn| {
+        let put = std::panic::AssertUnwindSafe(|| txn.put_reader("lost", 5001, Panics));
+        assert!(std::panic::catch_unwind(put).is_err());
+        txn.put("kept", [7; 5000]).unwrap();
+    });
+    assert_eq!(fixture.store.read().unwrap().get("kept").unwrap(), Some(&[7; 5000][..]));
+    assert_eq!(fixture.store.check().unwrap().entries, 1);
 }

@@ -3,6 +3,7 @@
 //! The reader takes no lock and writes nothing, so no LMDB writer may run meanwhile. What is public
 //! here serves the Python package and the fuzzer, and is not part of the stable API.
 #![doc(hidden)]
+#![expect(missing_debug_implementations, reason = "no user holds these types")]
 
 mod database;
 mod dump;

@@ -128,12 +128,6 @@ impl Snapshot {
         is_newest
     }
 
-    /// Whether both show the same commit of the same store.
-    #[inline]
-    pub fn same_as(&self, other: &Self) -> bool {
-        (self.0.root.store_id, self.0.root.id) == (other.0.root.store_id, other.0.root.id)
-    }
-
     /// The path of the store's file.
     pub fn path(&self) -> &Path {
         self.0.source.file.path()

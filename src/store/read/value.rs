@@ -109,6 +109,7 @@ impl<'a> Value<'a> {
 
     /// Whether reading the value is unlikely to wait for the disk or for a checksum.
     #[inline]
+    #[doc(hidden)]
     pub fn is_warm(&self) -> bool {
         self.extent_to_fetch(0..self.len())
             .is_none_or(|(_, seen)| seen && !self.source.file.data.is_cold())

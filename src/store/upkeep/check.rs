@@ -13,7 +13,7 @@ use crate::store::{Snapshot, Store, Value};
 use crate::{Error, ErrorKind, Result};
 
 /// What a check or a salvage found.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Report {
     /// The number of the commit that was read.
@@ -85,9 +85,9 @@ impl Surveyor for Checker<'_> {
     }
 
     fn value(&mut self, value: &Value<'_>) -> Result<()> {
-        verify_value(value, &mut self.buffer)?;
+        verify_value(value, &mut self.buffer, self.progress)?;
         self.report.count(value);
-        (self.progress)(value.len())
+        Ok(())
     }
 
     fn damage(&mut self, damage: Damage, _error: Error) -> Result<()> {
@@ -99,12 +99,13 @@ impl Surveyor for Checker<'_> {
 impl Store {
     /// Reads the whole newest commit, while others write, and fails if any of it is damaged.
     pub fn check(&self) -> Result<Report> {
-        self.check_with(&mut |_| Ok(()))
+        self.check_with(|_| Ok(()))
     }
 
-    /// As [`check`](Self::check), giving `progress` the length of each value read. An error from it stops the check.
-    pub fn check_with(&self, progress: &mut dyn FnMut(u64) -> Result<()>) -> Result<Report> {
-        let report = self.examine(progress)?;
+    /// As [`check`](Self::check), telling `progress` the bytes of values read since its last call.
+    /// An error from it stops the check.
+    pub fn check_with(&self, mut progress: impl FnMut(u64) -> Result<()>) -> Result<Report> {
+        let report = self.examine(&mut progress)?;
         let Some((first, others)) = report.damage.split_first() else { return Ok(report) };
         let more =
             if others.is_empty() { String::new() } else { format!(" (and {} more)", others.len()) };
@@ -117,7 +118,7 @@ impl Store {
         self.examine(&mut |_| Ok(()))
     }
 
-    fn examine(&self, progress: Progress<'_>) -> Result<Report> {
+    pub(crate) fn examine(&self, progress: Progress<'_>) -> Result<Report> {
         let snapshot = self.read()?;
         let (source, root) = (snapshot.source().careful(), snapshot.root());
         let mut checker = Checker {

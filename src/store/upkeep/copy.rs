@@ -28,9 +28,9 @@ impl Surveyor for Copier<'_> {
             Some(id) => self.txn.tree_mut(id),
             None => self.txn.main_table(),
         }
-        .put_copy(value.key(), value)?;
+        .put_copy_with(value.key(), value, self.progress)?;
         self.report.count(value);
-        (self.progress)(value.len())
+        Ok(())
     }
 
     fn damage(&mut self, damage: Damage, error: Error) -> Result<()> {
@@ -49,7 +49,7 @@ impl Store {
     /// Every checksum is verified on the way. The copy appears whole or not at all, and never
     /// replaces a file.
     pub fn copy_to(&self, destination: impl AsRef<Path>) -> Result<()> {
-        self.read()?.copy_to_with(destination, &mut |_| Ok(()))
+        self.read()?.copy_to(destination)
     }
 
     /// As [`copy_to`](Self::copy_to), but leaves out what is damaged and lists it.
@@ -60,30 +60,39 @@ impl Store {
 
 impl Snapshot {
     /// Copies this commit as [`Store::copy_to`] copies the newest.
-    ///
-    /// `progress` is given the length of each value copied. An error from it stops the copy.
+    pub fn copy_to(&self, destination: impl AsRef<Path>) -> Result<()> {
+        self.copy_to_with(destination, |_| Ok(()))
+    }
+
+    /// As [`copy_to`](Self::copy_to), telling `progress` the bytes of values copied since its last
+    /// call. An error from it stops the copy.
     pub fn copy_to_with(
         &self,
         destination: impl AsRef<Path>,
-        progress: &mut dyn FnMut(u64) -> Result<()>,
+        mut progress: impl FnMut(u64) -> Result<()>,
     ) -> Result<()> {
-        self.copy(destination.as_ref(), false, progress).map(drop)
+        self.copy(destination.as_ref(), false, &mut progress).map(drop)
     }
 
-    fn copy(
+    pub(crate) fn copy(
         &self,
         destination: &Path,
         skips_damage: bool,
         progress: Progress<'_>,
     ) -> Result<Report> {
-        let source = self.source().careful();
         let draft = Draft::new(destination)?;
-        let txn = draft.store().write()?;
+        let report =
+            self.fill(draft.store(), skips_damage, progress).map_err(|error| draft.blame(error))?;
+        draft.finish()?;
+        Ok(report)
+    }
+
+    fn fill(&self, store: &Store, skips_damage: bool, progress: Progress<'_>) -> Result<Report> {
+        let (source, txn) = (self.source().careful(), store.write()?);
         let mut copier =
             Copier { progress, txn, tree: None, skips_damage, report: Report::new(self) };
         copier.report.nodes = source.named(survey(&source, self.root(), Commit(0), &mut copier))?;
         copier.txn.commit()?;
-        draft.finish()?;
         Ok(copier.report)
     }
 }

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use crate::os::{self, RealDisk};
 use crate::store::Store;
+use crate::store::open::cannot_create;
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) struct Draft {
@@ -33,7 +34,7 @@ impl Drop for Site {
 
 impl Draft {
     pub(crate) fn new(destination: &Path) -> Result<Self> {
-        Self::begin(destination).map_err(|error| error.in_file(destination))
+        Self::begin(destination).map_err(|error| error.renamed(destination))
     }
 
     fn begin(destination: &Path) -> Result<Self> {
@@ -44,7 +45,7 @@ impl Draft {
             ));
         }
         let lock = os::sibling(destination, "building");
-        let locked = take_lock(&lock).map_err(|error| Error::io("create the store", error))?;
+        let locked = take_lock(&lock).map_err(cannot_create)?;
         let locked = locked
             .ok_or_else(|| Error::new(ErrorKind::Busy, "another process is building this store"))?;
         let site = Site { store: os::sibling(destination, "partial"), lock, _locked: locked };
@@ -58,12 +59,21 @@ impl Draft {
         &self.store
     }
 
+    /// Makes an error about the hidden file, whose name would mean nothing, name the destination.
+    pub(crate) fn blame(&self, error: Error) -> Error {
+        if error.path() == Some(self.store.path()) {
+            error.renamed(&self.destination)
+        } else {
+            error
+        }
+    }
+
     /// Syncs the store and gives it its name, unless that has been taken meanwhile.
     pub(crate) fn finish(self) -> Result<()> {
         let Self { store, site, destination } = self;
-        store.close()?;
+        store.close().map_err(|error| error.renamed(&destination))?;
         os::link_into_place(&RealDisk, &site.store, &destination)
-            .map_err(|error| Error::io("create the store", error).in_file(&destination))
+            .map_err(|error| cannot_create(error).in_file(&destination))
     }
 }
 

@@ -13,7 +13,8 @@ use crate::store::{Damage, Value, fetching_ahead};
 use crate::tree::{self, Visitor};
 use crate::{Error, ErrorKind, Result};
 
-/// Is told the length of each value that has been dealt with. An error from it stops the work.
+/// Is told the bytes read since its last call: for each value, and for each piece of a long one.
+/// An error from it stops the work.
 pub(super) type Progress<'a> = &'a mut dyn FnMut(u64) -> Result<()>;
 
 /// Is shown the main table first, and then the catalog with each tree that it names.
@@ -177,14 +178,19 @@ pub(super) fn cause(error: &Error) -> String {
 }
 
 /// Reads a value through, in bounded memory, to see that it passes its checksum.
-pub(super) fn verify_value(value: &Value<'_>, buffer: &mut Vec<u8>) -> Result<()> {
-    let Payload::Blob(blob) = value.payload else { return Ok(()) };
+pub(super) fn verify_value(
+    value: &Value<'_>,
+    buffer: &mut Vec<u8>,
+    progress: Progress<'_>,
+) -> Result<()> {
+    let Payload::Blob(blob) = value.payload else { return progress(value.len()) };
     let mut reader = value.source.named(BlobReader::new(value.source, blob))?;
     buffer.resize(buffer.len().max(blob.len.min(8 * SEGMENT) as usize), 0);
-    value.source.named(
-        pieces(0..blob.len, 8 * SEGMENT)
-            .try_for_each(|piece| reader.read(&mut buffer[..(piece.end - piece.start) as usize])),
-    )
+    pieces(0..blob.len, 8 * SEGMENT).try_for_each(|piece| {
+        let len = piece.end - piece.start;
+        value.source.named(reader.read(&mut buffer[..len as usize]))?;
+        progress(len)
+    })
 }
 
 /// Verifies all that a deferred commit has added to its durable base, and shows `each` its extents.
@@ -200,7 +206,7 @@ pub(crate) fn verify_deferred(
         }
 
         fn value(&mut self, value: &Value<'_>) -> Result<()> {
-            verify_value(value, &mut self.1)
+            verify_value(value, &mut self.1, &mut |_| Ok(()))
         }
     }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io::{self, Read};
 use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
 
 use super::output::Append;
 use super::{TreeId, WriteTxn};
@@ -54,15 +55,22 @@ impl TableMut<'_> {
 
     /// Sets the value of `key` to the next `len` bytes of `reader`, holding little of them in memory.
     ///
-    /// If the reader fails or ends early, the table is as it was and the transaction goes on.
+    /// If the reader fails, panics or ends early, the table is as it was and the transaction goes on.
     pub fn put_reader(
         &mut self,
         key: impl AsRef<[u8]>,
         len: u64,
         mut reader: impl Read,
     ) -> Result<()> {
+        let mut panicked = None;
         let mut append = |buffer: &mut Vec<u8>, range: Range<u64>| {
-            reader.read_exact(make_room(buffer, &range)).map_err(|error| match error.kind() {
+            // A panic waits, as a failure, until the half-written blob has been taken back.
+            let read = AssertUnwindSafe(|| reader.read_exact(make_room(buffer, &range)));
+            let read = panic::catch_unwind(read).unwrap_or_else(|payload| {
+                panicked = Some(payload);
+                Err(io::ErrorKind::Other.into())
+            });
+            read.map_err(|error| match error.kind() {
                 io::ErrorKind::UnexpectedEof => Error::new(
                     ErrorKind::InvalidInput,
                     format!("the value's source ended before the {len} bytes promised"),
@@ -70,9 +78,13 @@ impl TableMut<'_> {
                 _ => Error::io("read the value from its source", error),
             })
         };
-        let key = key.as_ref();
+        let outcome = self.put_appended(key.as_ref(), len, &mut append);
+        panicked.map_or(outcome, |payload| panic::resume_unwind(payload))
+    }
+
+    fn put_appended(&mut self, key: &[u8], len: u64, append: Append<'_>) -> Result<()> {
         if !fits_inline(key, len) {
-            return self.put_blob(key, len, &mut append);
+            return self.put_blob(key, len, append);
         }
         self.admit(key)?;
         let mut value = Vec::new();
@@ -81,13 +93,27 @@ impl TableMut<'_> {
     }
 
     /// Copies a value, of this store or another, and keeps a blob a blob. A damaged one changes nothing.
+    #[cfg(feature = "convert")]
     pub(crate) fn put_copy(&mut self, key: &[u8], value: &Value<'_>) -> Result<()> {
+        self.put_copy_with(key, value, &mut |_| Ok(()))
+    }
+
+    /// Copies a value, and tells `progress` the length of each piece.
+    pub(crate) fn put_copy_with(
+        &mut self,
+        key: &[u8],
+        value: &Value<'_>,
+        progress: &mut dyn FnMut(u64) -> Result<()>,
+    ) -> Result<()> {
         match value.payload {
-            Payload::Inline(bytes) => self.put_bytes(key, bytes),
+            Payload::Inline(bytes) => {
+                progress(value.len()).and_then(|()| self.put_bytes(key, bytes))
+            }
             Payload::Blob(blob) => {
                 let mut reader = value.source.named(BlobReader::new(value.source, blob))?;
                 self.put_blob(key, blob.len, &mut |buffer, range| {
-                    value.source.named(reader.read(make_room(buffer, &range)))
+                    value.source.named(reader.read(make_room(buffer, &range)))?;
+                    progress(range.end - range.start)
                 })
             }
         }
