@@ -9,14 +9,7 @@ from html import escape
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-SUITES = {
-    "store": "The store, from Rust",
-    "arrays": "Arrays, from Rust",
-    "python-arrays": "Arrays, from Python",
-    "python-loader": "DataLoader",
-    "python-lmdb": "The py-lmdb API",
-    "python-zarr": "As a Zarr store",
-}
+SUITES = {"store": "The store, from Rust", "arrays": "Arrays, from Rust", "python": "From Python"}
 # The first row of each of these ids, beside this peer, stands in the README.
 HEADLINES = [
     ("store", "S1", "LMDB"),
@@ -25,8 +18,10 @@ HEADLINES = [
     ("store", "S5", "LMDB"),
     ("store", "S8", "LMDB"),
     ("store", "S11", "LMDB"),
-    ("python-arrays", "A3", "zarr"),
-    ("python-arrays", "A5", "zarr"),
+    ("python", "A3", "h5py"),
+    ("python", "A5", "h5py"),
+    ("python", "A6", "tensorstore"),
+    ("python", "P3", "py-lmdb"),
 ]
 # Measured to show a ceiling or a baseline. They are not stores that a user could choose.
 NOT_PEERS = ("chunkwell", "numpy", "memory copy", "fio", "plain", "a tenth", "no frees")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from harness import Bench, Contender, Row
-from peers import LIBRARIES, Blosc2, H5py, Library, Shape, TensorStore
+from peers import LIBRARIES, Blosc2, Chunkwell, H5py, Library, Shape, TensorStore
 
 import lmdb
 
@@ -128,7 +128,11 @@ def gatherers(data: Any, libraries: dict[str, Library]) -> dict[str, Contender]:
         if isinstance(library, H5py | Blosc2):
             reads[f"{name}, row by row"] = one_by_one(library)
     assert all(np.array_equal(read(batches[0]), data[batches[0]]) for read in reads.values())
-    return {name: over(batches[1:], calling(read)) for name, read in reads.items()}
+    contenders = {name: over(batches[1:], calling(read)) for name, read in reads.items()}
+    for name, contender in contenders.items():
+        if library := libraries.get(name.removesuffix(", row by row")):
+            contender.before, contender.file_bytes = library.warm_up, library.file_bytes()
+    return contenders
 
 
 def raw_batches(bench: Bench) -> Iterator[Row]:
@@ -165,10 +169,12 @@ def compressed_batches(bench: Bench) -> Iterator[Row]:
     data = features(bench)
     for chunk_rows in (64, 1024):
         libraries = filled(bench, data, (chunk_rows, 256), True, 4, 16)
+        tuned = libraries["chunkwell, 4-row blocks"] = Chunkwell(bench.folder / "tuned")
+        chunks = (chunk_rows, 256)
+        tuned.store.create_array("A", data=data, chunks=chunks, blocks=(4, 256), codec="zstd:3")
+        tuned.for_reading()
         sizes = {name: library.file_bytes() for name, library in libraries.items()}
         contenders = gatherers(data, libraries)
-        for name, contender in contenders.items():
-            contender.file_bytes = sizes.get(name.removesuffix(", row by row"))
         row = bench.compare("A6", f"256 random rows, zstd 3, {chunk_rows}-row chunks", contenders)
         size = sizes["chunkwell"] / sizes["tensorstore"]
         yield row.ahead(1.5).at_most("file size over TensorStore's", size, 1.15)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from array_reads import close, features, over
 from harness import Bench, Contender, Row
-from peers import LIBRARIES, Chunkwell, H5py, Library
+from peers import LIBRARIES, Blosc2, Chunkwell, H5py, Library
 
 
 def row_writes(bench: Bench) -> Iterator[Row]:
@@ -55,11 +55,11 @@ def row_writes(bench: Bench) -> Iterator[Row]:
     close(libraries)
 
 
-def with_chunks(library: Library, count: int) -> Library:
-    """Gives `library` an array of `count` written chunks of 1 KB."""
+def with_chunks(library: Library, count: int, written: int | None = None) -> Library:
+    """Gives `library` an array of `count` chunks of 1 KB, and writes all or the last `written`."""
     library.create((count, 256), np.dtype("f4"), (1, 256), False)
     rows = np.ones((min(count, 10_000), 256), "f4")
-    for start in range(0, count, len(rows)):
+    for start in range(count - min(written or count, count), count, len(rows)):
         library.array[start : min(start + len(rows), count)] = rows[: count - start]
     library.flush()
     return library
@@ -80,24 +80,25 @@ def appends(bench: Bench) -> Iterator[Row]:
             library.flush()
 
     for count in (1000, bench.scaled(113_000, 2000), bench.scaled(1_000_000, 3000)):
-        # Only h5py is given the large arrays, which keeps their set-up short.
-        kinds = LIBRARIES if count <= 1000 else (Chunkwell, H5py)
+        # The slow writers hold only their last chunks, which favours them and shortens the set-up.
         libraries = {
-            kind.name: with_chunks(kind(bench.folder / kind.name), count) for kind in kinds
+            kind.name: with_chunks(
+                kind(bench.folder / kind.name), count, None if kind.name in FAST else 1000
+            )
+            for kind in LIBRARIES
         }
+        slow = 10 if count <= 1000 else 1
         for work, change in (("append", grow), ("shrink by", shrink)):
             contenders = {
-                name: Contender(partial(change, it), operations=100 if name in FAST else 10)
+                name: Contender(partial(change, it), operations=100 if name in FAST else slow)
                 for name, it in libraries.items()
             }
             row = bench.compare("A4", f"{work} one 1 KB chunk at {count:,} chunks", contenders)
             last = 2 if change is grow else 1
             assert all((it.read(it.array.shape[0] - 1) == last).all() for it in libraries.values())
             seconds = row.measured["chunkwell"].seconds
-            row.at_least("speed over h5py", row.ratio("h5py"), 4)
-            if count == 1000:
-                row.ahead()
-            else:
+            row.at_least("speed over h5py", row.ratio("h5py"), 4).ahead()
+            if count > 1000:
                 row.at_most("time over that at 1,000 chunks", seconds / smallest[work], 1.5)
             smallest.setdefault(work, seconds)
             yield row
@@ -133,6 +134,10 @@ def whole_arrays(bench: Bench) -> Iterator[Row]:
         library.array[:] = data
         library.flush()
 
+    def write_durably(library: Library, _: int) -> None:
+        write(library, 1)
+        library.sync()
+
     def create(zstd: bool, library: Library) -> None:
         library.create(data.shape, data.dtype, (1024, 256), zstd)
 
@@ -143,6 +148,8 @@ def whole_arrays(bench: Bench) -> Iterator[Row]:
         fresh = {kind.name: Fresh(bench, kind, partial(create, zstd)) for kind in LIBRARIES}
         writers = {name: it.contender(write, 1) for name, it in fresh.items()}
         yield bench.compare("A7", f"write a whole array, {codec}", writers).ahead(1.2)
+        writers = {name: it.contender(write_durably, 1) for name, it in fresh.items()}
+        yield bench.compare("A7", f"write a whole array and sync it, {codec}", writers).ahead(1.2)
 
         libraries = {name: it.library for name, it in fresh.items()}
         readers = {}
@@ -150,7 +157,7 @@ def whole_arrays(bench: Bench) -> Iterator[Row]:
             library.for_reading()
             size = library.file_bytes()
             assert np.array_equal(library.read(slice(None)), data)
-            readers[name] = Contender(partial(read, library), operations=1, file_bytes=size)
+            readers[name] = Contender(partial(read, library), library.warm_up, 1, size)
         yield bench.compare("A7", f"read a whole array, {codec}", readers).ahead(1.2)
         close(libraries)
 
@@ -179,11 +186,15 @@ def many_arrays(bench: Bench) -> Iterator[Row]:
         library.delete()
         library.flush()
 
-    for chunks, kinds in ((1000, LIBRARIES), (bench.scaled(100_000, 2000), (Chunkwell, H5py))):
-        fresh = {
-            kind.name: Fresh(bench, kind, partial(with_chunks, count=chunks)) for kind in kinds
-        }
+    def fill(count: int, library: Library) -> None:
+        if isinstance(library, Blosc2):  # Writing into an array costs it the whole index each time.
+            library.create_from(np.ones((count, 256), "f4"), (1, 256))
+        else:
+            with_chunks(library, count)
+
+    # zarr and TensorStore unlink a file for each chunk, so the small array shows what that costs.
+    for chunks, kinds in ((1000, LIBRARIES), (bench.scaled(100_000), (Chunkwell, H5py, Blosc2))):
+        fresh = {kind.name: Fresh(bench, kind, partial(fill, chunks)) for kind in kinds}
         contenders = {name: it.contender(delete, 1) for name, it in fresh.items()}
-        row = bench.compare("A8", f"delete an array of {chunks:,} chunks", contenders)
-        yield row.ahead() if kinds is LIBRARIES else row.at_least("speed over h5py", row.ratio(), 1)
+        yield bench.compare("A8", f"delete an array of {chunks:,} chunks", contenders).ahead()
         close({name: it.library for name, it in fresh.items()})

@@ -1,11 +1,13 @@
-"""What the benchmark programs share: their options, their printed table and their results file."""
+"""The benchmarks' options, their printed table and their results file."""
 
 import argparse
+import importlib.metadata
 import json
 from pathlib import Path
 from typing import Any
 
 Rows = list[dict[str, Any]]
+PEERS = ("numpy", "zarr", "tensorstore", "h5py", "blosc2", "lmdb", "torch")
 
 
 def parse(description: str | None, ids: list[str]) -> argparse.Namespace:
@@ -42,14 +44,13 @@ def show(row: dict[str, Any]) -> None:
         print(f"  {verdict}: {check['target']}: {check['measured']:.2f}", flush=True)
 
 
-def merged(path: Path, rows: Rows) -> Rows:
-    """`rows`, and the results file's rows that have other ids."""
+def save(path: Path, rows: Rows) -> None:
+    """Writes `rows` into a results file, and keeps its rows that have other ids."""
     old = json.loads(path.read_text())["rows"] if path.exists() else []
     measured = {row["id"] for row in rows}
-    return sorted([row for row in old if row["id"] not in measured] + rows, key=lambda r: r["id"])
-
-
-def save(path: Path, suite: str, versions: dict[str, str], rows: Rows) -> None:
+    rows = sorted([row for row in old if row["id"] not in measured] + rows, key=lambda r: r["id"])
+    installed = {it.name.lower() for it in importlib.metadata.distributions()}
+    versions = {peer: importlib.metadata.version(peer) for peer in PEERS if peer in installed}
     path.parent.mkdir(parents=True, exist_ok=True)
-    results = {"suite": suite, "versions": versions, "rows": rows}
+    results = {"suite": "python", "versions": versions, "rows": rows}
     path.write_text(json.dumps(results, indent=1) + "\n")

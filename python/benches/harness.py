@@ -53,7 +53,7 @@ class Row:
 
     def ratio(self, *peers: str) -> float:
         """How many times faster Chunkwell is than the best of `peers`, or of all but NumPy."""
-        others = [name for name in self.measured if name not in ("chunkwell", "numpy")]
+        others = [name for name in self.measured if not name.startswith(("chunkwell", "numpy"))]
         names = [name for name in self.measured if name.startswith(peers)] if peers else others
         best = min(self.measured[name].seconds for name in names)
         return best / self.measured["chunkwell"].seconds

@@ -1,19 +1,12 @@
-"""Gets through `chunkwell.lmdb` beside py-lmdb: warm (P1) and cold (P2). Use a release build.
-
-    python python/benches/lmdb_gets.py --dir /mnt/disk --json results.json
-
-At full size P2 writes 4.5 GB, which it deletes again. It needs `posix_fadvise`.
-"""
+"""P1 and P2: gets through `chunkwell.lmdb` beside py-lmdb, warm and cold."""
 
 import os
 import random
-import tempfile
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from command import merged, parse, save, show
 from harness import Bench, Contender, Row
 
 import chunkwell.lmdb
@@ -125,6 +118,7 @@ def warm_gets(bench: Bench) -> Iterator[Row]:
         }
         work = f"Warm get in its own transaction, {size:,} B values"
         yield judge(bench.compare("P1", work, contenders), 1)
+    Reader.close()
 
 
 def cold_gets(bench: Bench) -> Iterator[Row]:
@@ -138,24 +132,4 @@ def cold_gets(bench: Bench) -> Iterator[Row]:
     yield judge(single, 2.5)
     work = f"Cold get_many (py-lmdb: getmulti), {BATCH} a batch, per value"
     yield judge(bench.compare("P2", work, batched), 3, single)
-
-
-BENCHMARKS: dict[str, Callable[[Bench], Iterator[Row]]] = {"P1": warm_gets, "P2": cold_gets}
-
-
-def main() -> None:
-    arguments = parse(__doc__, [*BENCHMARKS])
-    versions = {"py-lmdb": lmdb.__version__, "LMDB": ".".join(map(str, lmdb.version()))}
-    for id in arguments.only:
-        rows = []
-        with tempfile.TemporaryDirectory(prefix="chunkwell-bench-", dir=arguments.dir) as folder:
-            for row in BENCHMARKS[id](Bench(Path(folder), arguments.scale, arguments.rounds)):
-                rows.append(row.as_json())
-                show(rows[-1])
-            Reader.close()
-        if arguments.json:
-            save(arguments.json, "python-lmdb", versions, merged(arguments.json, rows))
-
-
-if __name__ == "__main__":
-    main()
+    Reader.close()

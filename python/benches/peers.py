@@ -1,8 +1,10 @@
 """One way to create, reopen, flush and grow an array, for Chunkwell and each peer.
 
-Every library gets the same durability: data is handed to the kernel, and nobody waits for the disk.
+Every library gets the same durability: data is handed to the kernel, and only `sync` waits for the
+disk. Chunkwell also does so by itself after 128 MiB.
 """
 
+import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -49,6 +51,10 @@ class Library:
     def flush(self) -> None:
         """Hands what the library still holds to the kernel."""
 
+    def sync(self) -> None:
+        """Waits for the disk. One call for all files is the quickest way for those with many."""
+        os.sync()
+
     def for_reading(self) -> None:
         """Reopens the array in the way that the library reads fastest."""
 
@@ -58,8 +64,18 @@ class Library:
     def close(self) -> None:
         shutil.rmtree(self.folder)
 
+    def files(self) -> list[Path]:
+        return [path for path in self.folder.rglob("*") if path.is_file()]
+
     def file_bytes(self) -> int:
-        return sum(path.stat().st_size for path in self.folder.rglob("*") if path.is_file())
+        return sum(path.stat().st_size for path in self.files())
+
+    def warm_up(self) -> None:
+        """Reads the files, in case the system has dropped some of their pages."""
+        for path in self.files():
+            with path.open("rb", buffering=0) as file:
+                while file.read(1 << 20):
+                    pass
 
 
 class Chunkwell(Library):
@@ -78,6 +94,9 @@ class Chunkwell(Library):
 
     def append(self, rows: Any) -> None:
         self.array.append(rows)
+
+    def sync(self) -> None:
+        self.store.sync()
 
     def delete(self) -> None:
         del self.store.arrays["A"]
@@ -194,6 +213,10 @@ class Blosc2(Library):
         self.array = blosc2.zeros(
             shape, dtype, chunks=chunks, blocks=blocks, cparams=cparams, urlpath=path
         )
+
+    def create_from(self, data: Any, chunks: Shape) -> None:
+        path = str(self.folder / "A")
+        self.array = blosc2.asarray(data, chunks=chunks, cparams={"clevel": 0}, urlpath=path)
 
     def for_reading(self) -> None:
         self.array = blosc2.open(str(self.folder / "A"), mode="r", mmap_mode="r")

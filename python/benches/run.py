@@ -1,19 +1,19 @@
-"""Runs the array and DataLoader benchmarks beside their peers. Use a release build.
+"""Measures Chunkwell beside its Python peers. Use a release build.
 
     pip install ./python --group python/pyproject.toml:bench
     python python/benches/run.py --dir /mnt/disk --json results.json
 
+A1 to A8 are arrays, P1 and P2 the py-lmdb API, P3 a DataLoader, and Z1 to Z6 the Zarr store.
 P3 also needs PyTorch. At full size it writes 9 GB, which it deletes again.
 """
 
 import importlib
-import importlib.metadata
 import importlib.util
 import sys
 import tempfile
 from pathlib import Path
 
-from command import Rows, merged, parse, save, show
+from command import parse, save, show
 from harness import Bench
 
 # The ids that each function measures.
@@ -25,23 +25,20 @@ BENCHMARKS = {
     ("A6",): "array_reads.compressed_batches",
     ("A7",): "array_writes.whole_arrays",
     ("A8",): "array_writes.many_arrays",
+    ("P1",): "lmdb_gets.warm_gets",
+    ("P2",): "lmdb_gets.cold_gets",
     ("P3",): "dataloader.cold_batches",
+    ("Z1",): "zarr_store.writes",
+    ("Z2",): "zarr_store.warm_reads",
+    ("Z3",): "zarr_store.cold_reads",
+    ("Z4",): "zarr_store.rows_of_shards",
+    ("Z5",): "zarr_store.counts",
+    ("Z6",): "zarr_store.deletes",
 }
-IDS = [id for ids in BENCHMARKS for id in ids]
-PEERS = {"A": ("numpy", "zarr", "tensorstore", "h5py", "blosc2", "lmdb"), "P": ("torch", "lmdb")}
-
-
-def record(path: Path, rows: Rows) -> None:
-    """Saves the rows under the name of the suite that the whole file then holds."""
-    rows = merged(path, rows)
-    groups = sorted({row["id"][0] for row in rows})
-    suite = {"A": "python-arrays", "P": "python-loader"}.get("".join(groups), "python")
-    peers = [peer for group in groups for peer in PEERS[group]]
-    save(path, suite, {peer: importlib.metadata.version(peer) for peer in peers}, rows)
 
 
 def main() -> None:
-    arguments = parse(__doc__, IDS)
+    arguments = parse(__doc__, [id for ids in BENCHMARKS for id in ids])
     for ids, name in BENCHMARKS.items():
         if not set(ids) & set(arguments.only):
             continue
@@ -58,7 +55,7 @@ def main() -> None:
                 rows.append(row.as_json())
                 show(rows[-1])
         if arguments.json:
-            record(arguments.json, rows)
+            save(arguments.json, rows)
 
 
 if __name__ == "__main__":

@@ -1,23 +1,19 @@
-"""Runs zarr-python on a ChunkwellStore and on a LocalStore. Use a release build.
+"""Z1 to Z6: zarr-python on a ChunkwellStore and on a LocalStore.
 
-    python python/benches/zarr_store.py --dir /mnt/disk --json results.json
-
-Z1 writes whole arrays, Z2 reads them warm, Z3 reads them cold, Z4 reads small parts of shards, Z5
-counts chunks and Z6 deletes an array. Z1 to Z4 run with each codec pipeline that zarr has. Neither
-store is closed or synced on the clock, since LocalStore never syncs.
+Neither store is closed or synced on the clock, since LocalStore never syncs.
 """
 
+import itertools
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import zarr
-from command import merged, parse, save, show
 from harness import Bench, Contender, Row
 from numpy.typing import NDArray
 from zarr.abc.store import Store
@@ -96,59 +92,55 @@ def subjects(bench: Bench, size: tuple[int, int, Any], **layout: Any) -> tuple[s
     return f"{count:,} {'zstd' if compressor else 'raw'} chunks of {rows:,} KiB", made
 
 
-def measure(bench: Bench, id: str) -> Iterator[Row]:
-    """The rows of one id, under the codec pipeline that is in force."""
-    work, sizes, layout, run, before, operations = WORK[id]
-    for size in sizes:
-        about, made = subjects(bench, size, **layout)
-        contenders = {
-            name: Contender(partial(run, it), partial(before, it), operations)
-            for name, it in made.items()
-        }
-        yield bench.compare(id, f"{work} {about}", contenders).ahead()
-        for subject in made.values():
-            subject.empty()
+def measure(
+    bench: Bench,
+    id: str,
+    work: str,
+    run: Callable[[Subject, int], None],
+    before: Callable[[Subject], None] = Subject.reopen,
+    sizes: Iterable[tuple[int, int, Any]] = (SMALL, MEDIUM, LARGE),
+    operations: int = 1,
+    pipelines: Iterable[str] = PIPELINES,
+    **layout: Any,
+) -> Iterator[Row]:
+    """A row for each size, with each of these codec pipelines that zarr has."""
+    for pipeline, size in itertools.product(pipelines, sizes):
+        if not hasattr(zarr.core.codec_pipeline, PIPELINES[pipeline]):
+            continue
+        path = f"zarr.core.codec_pipeline.{PIPELINES[pipeline]}"
+        with zarr.config.set({"codec_pipeline.path": path}):
+            about, made = subjects(bench, size, **layout)
+            contenders = {
+                name: Contender(partial(run, it), partial(before, it), operations)
+                for name, it in made.items()
+            }
+            row = bench.compare(id, f"{work} {about}, {pipeline} pipeline", contenders)
+            for subject in made.values():
+                subject.empty()
+        yield row.ahead()
 
 
-ALL = (SMALL, MEDIUM, LARGE)
-WORK = {
-    "Z1": ("Write", ALL, {}, Subject.write, Subject.empty, 1),
-    "Z2": ("Warm read of", ALL, {}, Subject.read, Subject.reopen, 1),
-    "Z3": ("Cold read of", ALL, {}, Subject.read, partial(Subject.reopen, cold=True), 1),
-    "Z4": (
-        "One row of sharded",
-        [SMALL],
-        {"shards": (400, 256)},
-        Subject.read_rows,
-        Subject.reopen,
-        100,
-    ),
-    "Z5": ("Count", [SMALL], {}, Subject.count, Subject.reopen, 1),
-    "Z6": ("Delete", [SMALL], {}, Subject.delete, Subject.fill, 1),
-}
+def writes(bench: Bench) -> Iterator[Row]:
+    return measure(bench, "Z1", "Write", Subject.write, Subject.empty)
 
 
-def main() -> None:
-    arguments = parse(__doc__, [*WORK])
-    rows = []
-    with tempfile.TemporaryDirectory(prefix="chunkwell-bench-", dir=arguments.dir) as folder:
-        bench = Bench(Path(folder), arguments.scale, arguments.rounds)
-        for id in arguments.only:
-            for name, pipeline in PIPELINES.items():
-                if name != "default" and (
-                    id > "Z4" or not hasattr(zarr.core.codec_pipeline, pipeline)
-                ):
-                    continue
-                with zarr.config.set(
-                    {"codec_pipeline.path": f"zarr.core.codec_pipeline.{pipeline}"}
-                ):
-                    for row in measure(bench, id):
-                        row.work += f", {name} pipeline"
-                        rows.append(row.as_json())
-                        show(rows[-1])
-    if path := arguments.json:
-        save(path, "python-zarr", {"zarr": zarr.__version__}, merged(path, rows))
+def warm_reads(bench: Bench) -> Iterator[Row]:
+    return measure(bench, "Z2", "Warm read of", Subject.read)
 
 
-if __name__ == "__main__":
-    main()
+def cold_reads(bench: Bench) -> Iterator[Row]:
+    return measure(bench, "Z3", "Cold read of", Subject.read, partial(Subject.reopen, cold=True))
+
+
+def rows_of_shards(bench: Bench) -> Iterator[Row]:
+    work, run = "One row of sharded", Subject.read_rows
+    return measure(bench, "Z4", work, run, sizes=[SMALL], operations=100, shards=(400, 256))
+
+
+def counts(bench: Bench) -> Iterator[Row]:
+    return measure(bench, "Z5", "Count", Subject.count, sizes=[SMALL], pipelines=["default"])
+
+
+def deletes(bench: Bench) -> Iterator[Row]:
+    run, before = Subject.delete, Subject.fill
+    return measure(bench, "Z6", "Delete", run, before, sizes=[SMALL], pipelines=["default"])

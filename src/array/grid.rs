@@ -6,6 +6,7 @@ use super::Codec;
 const CHUNK_BYTES: u64 = 1 << 20;
 /// Reading one element decodes this much, and changing one rewrites it.
 const BLOCK_BYTES: u64 = 16 << 10;
+const SMALL_CHUNK_BYTES: u64 = 128 << 10;
 /// Below this, a block's key and pointer would be a large part of its cost.
 const SMALLEST_BLOCK_BYTES: u64 = 1 << 10;
 /// An uncompressed row up to this size stays in one block, so that it can be lent as a view.
@@ -37,7 +38,12 @@ pub(super) fn automatic_blocks(
     let Some(row) = chunks.get(1..) else { return Vec::new() };
     let row_bytes = bytes_in(row, item);
     let whole_rows = codec == Codec::None && row == &shape[1..] && row_bytes <= WHOLE_ROW_BYTES;
-    let target = if whole_rows { BLOCK_BYTES.max(row_bytes) } else { BLOCK_BYTES };
+    let target = match codec {
+        _ if whole_rows => BLOCK_BYTES.max(row_bytes),
+        // Smaller blocks decode sooner but compress less, which a small chunk has already accepted.
+        Codec::Zstd(_) if bytes_in(chunks, item) <= SMALL_CHUNK_BYTES => BLOCK_BYTES / 2,
+        _ => BLOCK_BYTES,
+    };
     let mut blocks = fit(chunks, target / item as u64, even_part);
     for axis in (0..blocks.len()).rev() {
         let joined = blocks[axis] * (SMALLEST_BLOCK_BYTES / bytes_in(&blocks, item)).max(1);

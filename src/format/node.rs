@@ -192,7 +192,7 @@ impl<'a> Node<'a> {
 
     /// The total size of the cells.
     pub(crate) fn used(self) -> usize {
-        self.len() * 6 + NODE_LEN.saturating_sub(self.field(LOWEST_CELL))
+        self.len() * 6 + self.cell_bytes()
     }
 
     /// The page from a cell's start on.
@@ -269,6 +269,21 @@ impl<'a> Node<'a> {
             rest => usize::from(rest.first().is_some_and(is_tie)),
         };
         Ok(first + start..first + start + ties)
+    }
+
+    /// Roughly where `key` lies among the keys of a branch's child, in 256ths, if the heads tell.
+    #[inline]
+    pub(crate) fn place_in_child(self, index: usize, key: &[u8]) -> Option<u64> {
+        let heads = self.0[HEADS..].as_chunks::<4>().0.get(..self.len()).filter(|_| index > 0)?;
+        let [low, high] = heads.get(index..)?.first_chunk()?.map(u32::from_le_bytes);
+        let above = head(key, self.field(PREFIX_LEN)).checked_sub(low)?;
+        (u64::from(above) * 256).checked_div(high.checked_sub(low)?.into())
+    }
+
+    /// The bytes that the cells take at the page's end.
+    #[inline]
+    pub(crate) fn cell_bytes(self) -> usize {
+        NODE_LEN.saturating_sub(self.field(LOWEST_CELL))
     }
 
     /// Finishes a search: the index of the first key that is not below `key`, and whether it is equal.

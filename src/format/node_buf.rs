@@ -14,6 +14,8 @@ pub(crate) struct NodeBuf {
     /// Where the next insert would go if keys were ascending, and how many in a row have gone so.
     next_ascending: usize,
     ascending_run: u8,
+    /// Whether the cells lie in key order, from the page's end down.
+    is_ordered: bool,
 }
 
 pub(crate) fn common_prefix_len(a: &[u8], b: &[u8]) -> usize {
@@ -26,8 +28,9 @@ impl NodeBuf {
 
     /// Lays out `cells`, which may come from a damaged node. A branch's first key is left out.
     pub(crate) fn build(level: u16, cells: &[Cell<'_>]) -> Result<Self> {
+        let page = bytemuck::zeroed_box();
         let mut node =
-            Self { page: bytemuck::zeroed_box(), next_ascending: usize::MAX, ascending_run: 0 };
+            Self { page, next_ascending: usize::MAX, ascending_run: 0, is_ordered: true };
         let first_keyed = usize::from(level > 0);
         let prefix = match cells.get(first_keyed..) {
             Some([first, .., last]) => &first.key[..common_prefix_len(first.key, last.key)],
@@ -61,6 +64,15 @@ impl NodeBuf {
         Node(&self.page)
     }
 
+    /// The same node with its cells in key order, so that a search can guess where one lies.
+    pub(crate) fn in_key_order(self) -> Result<Self> {
+        if self.is_ordered {
+            Ok(self)
+        } else {
+            Self::build(self.node().level(), &self.node().cells()?)
+        }
+    }
+
     /// Whether inserting at `index` would go on from a run of ascending inserts.
     pub(crate) fn continues_run(&self, index: usize) -> bool {
         index == self.next_ascending && self.ascending_run >= 2
@@ -86,6 +98,7 @@ impl NodeBuf {
             self.write_cell(lowest, &cell);
             self.set_field(COUNT, len + 1);
             self.set_field(LOWEST_CELL, lowest);
+            self.is_ordered &= index == len;
         } else {
             // The prefix changes, and every head with it.
             let mut cells = node.cells()?;

@@ -11,6 +11,8 @@ use crate::{Error, Result};
 const BYTES_PER_EXTENT: u64 = 16;
 /// Up to this many extents, restating them is no dearer than appending.
 const FEW_EXTENTS: u64 = 32;
+/// Beyond that, a log is left to grow this long, or small commits would restate every few times.
+const SHORT_LOG_BYTES: u64 = 16 * PAGE;
 
 impl Space {
     /// The newest segment of the log that this state reflects.
@@ -113,7 +115,7 @@ impl Space {
         let restate = restate
             || self.log_is_lost
             || extents <= FEW_EXTENTS
-            || self.log_bytes > extents * BYTES_PER_EXTENT;
+            || self.log_bytes > (extents * BYTES_PER_EXTENT).max(SHORT_LOG_BYTES);
         if self.log_head().birth >= now {
             return Err(Error::corrupt("the space log is newer than its commit"));
         }

@@ -91,7 +91,12 @@ impl Space {
 
     /// Notes that the coming commit does without an extent that an earlier one wrote.
     pub(crate) fn drop_committed(&mut self, extent: Extent, birth: Commit) {
-        self.dropped.push((extent, birth));
+        match self.dropped.last_mut() {
+            Some((last, born)) if last.end() == extent.offset && *born == birth => {
+                last.len += extent.len;
+            }
+            _ => self.dropped.push((extent, birth)),
+        }
     }
 
     /// Undoes the transaction.

@@ -3,6 +3,7 @@
 //! Every pointer says how many entries lie below it, so an entry can be found by key or by
 //! *ordinal*, its position in key order. All leaves are at level 0, and no node is empty.
 
+mod guess;
 mod insert;
 mod remove;
 mod search;

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
+use super::guess::{learn_cell_size, prefetch_cell, prefetch_likely_cells, prefetch_ties};
 use super::{Level, Pages, below, count_before, load, misfit};
 use crate::Result;
 use crate::format::{Cell, Node, NodePtr};
-use crate::os::cpu_prefetch;
 
 /// Lookups that descend together: enough to keep a disk busy, few enough to stay in the CPU's cache.
 const BATCH: usize = 256;
@@ -20,6 +20,9 @@ pub(crate) trait Probe {
 
     /// The entry, if the leaf has it.
     fn pick(&self, leaf: Node<'_>, candidates: Range<usize>) -> Result<Option<usize>>;
+
+    /// Roughly where the entry lies among the `count` of the child that was chosen, in 256ths.
+    fn place(&self, branch: Node<'_>, index: usize, count: u64) -> Option<u64>;
 
     /// Whether a tree of `count` entries could hold the entry.
     fn may_be_among(&self, count: u64) -> bool;
@@ -43,6 +46,11 @@ impl Probe for ByKey<'_> {
     fn pick(&self, leaf: Node<'_>, candidates: Range<usize>) -> Result<Option<usize>> {
         let (index, equal) = leaf.resolve(self.0, candidates)?;
         Ok(equal.then_some(index))
+    }
+
+    #[inline]
+    fn place(&self, branch: Node<'_>, index: usize, _count: u64) -> Option<u64> {
+        branch.place_in_child(index, self.0)
     }
 
     #[inline]
@@ -80,6 +88,11 @@ impl Probe for ByOrdinal {
     }
 
     #[inline]
+    fn place(&self, _branch: Node<'_>, _index: usize, count: u64) -> Option<u64> {
+        (self.0 * 256 + 128).checked_div(count)
+    }
+
+    #[inline]
     fn may_be_among(&self, count: u64) -> bool {
         self.0 < count
     }
@@ -97,19 +110,20 @@ pub(crate) fn find(
     let mut node = load(pages, root, None)?;
     loop {
         let candidates = probe.narrow(node)?;
+        prefetch_ties(node, &candidates);
         if node.is_leaf() {
             prefetch_cell(node, &candidates);
+            learn_cell_size(node);
             return probe.pick(node, candidates)?.map(|index| node.cell(index)).transpose();
         }
-        node = load(pages, node.child(probe.route(node, candidates)?)?, below(node))?;
-    }
-}
-
-/// Starts loading the cell that a step is likeliest to end on: a pointer, or a key and a small value.
-#[inline]
-fn prefetch_cell(node: Node<'_>, candidates: &Range<usize>) {
-    if let Some(cell) = node.tail_from_cell(candidates.end.saturating_sub(1)) {
-        cpu_prefetch(&cell[..cell.len().min(if node.is_leaf() { 193 } else { 65 })]);
+        let (branch, index) = (node, probe.route(node, candidates)?);
+        let child = branch.child(index)?;
+        node = load(pages, child, below(branch))?;
+        if branch.level() == 1
+            && let Some(place) = probe.place(branch, index, child.count)
+        {
+            prefetch_likely_cells(node, child.count, place);
+        }
     }
 }
 

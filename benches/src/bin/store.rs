@@ -5,11 +5,12 @@ use chunkwell_benches::store::{VERSIONS, cold, ingest, parallel, space, warm};
 use clap::Parser;
 
 fn main() {
-    if parallel::serve_as_worker() {
+    if parallel::serve_as_worker() || space::serve_as_victim() {
         return;
     }
     let settings = Settings::parse();
     let mut suite = Suite::new(&settings, "store", &VERSIONS);
+    space::one_large_transaction(&settings, &mut suite);
     for run in [warm::run, cold::run, ingest::run, space::run, cold::beyond_memory, parallel::run] {
         run(&settings, &mut suite);
     }

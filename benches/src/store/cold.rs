@@ -195,6 +195,12 @@ fn scans(settings: &Settings, suite: &mut Suite<'_>, dir: &Path, records: &Recor
     }
 }
 
+/// Uses and frees memory, for the page cache to take next. A virtual machine's host may have taken
+/// free memory back, and whoever touched it first would be timed on the host's page faults.
+fn touch_memory(bytes: usize) {
+    std::hint::black_box(vec![1_u8; bytes + bytes / 4]);
+}
+
 fn whole_scan(settings: &Settings, suite: &mut Suite<'_>) {
     let (dir, records) =
         (settings.scratch(), Records::new(KeyStyle::Numbered, settings.scaled(20_000), VALUE_LEN));
@@ -202,13 +208,17 @@ fn whole_scan(settings: &Settings, suite: &mut Suite<'_>) {
     let whole = records.query(0..records.len());
     let samples = settings.alternate(&[&ALL[..], &["plain read"]].concat(), |index, _| {
         if let Some(name) = ALL.get(index) {
-            return cold(name, dir.path(), |store| {
+            drop_from_cache(&engines::file_of(name, dir.path()));
+            let store = engines::open(name, dir.path());
+            touch_memory(whole.payload);
+            return measure(|| {
                 assert_eq!(store.scan(&records.keys[0], records.len()), whole.digest)
             });
         }
         let path = engines::file_of("chunkwell", dir.path());
         drop_from_cache(&path);
         let (mut file, mut buffer) = (std::fs::File::open(path).unwrap(), vec![0; 256 << 10]);
+        touch_memory(whole.payload);
         measure(|| while file.read(&mut buffer).unwrap() > 0 {})
     });
     let row = Row::new(

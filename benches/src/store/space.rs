@@ -1,12 +1,17 @@
 //! S12 to S15: what a store costs in disk and memory, and how its costs grow.
 
+use std::io::Read;
 use std::path::Path;
+use std::process::{Command, Stdio};
 
 use super::cold::VALUE_LEN;
 use super::data::{KeyStyle, Records};
 use super::engines::{self, ALL, Engine};
 use super::ingest::fill;
 use crate::harness::{Row, Settings, Suite, Unit, measure};
+
+/// Names the contender that a reader, which is about to be killed, should open.
+const VICTIM: &str = "CHUNKWELL_BENCH_VICTIM";
 
 fn file_len(name: &str, dir: &Path) -> f64 {
     engines::file_of(name, dir).metadata().unwrap().len() as f64
@@ -16,6 +21,18 @@ pub fn run(settings: &Settings, suite: &mut Suite<'_>) {
     if settings.wants(&["S12"]) {
         overhead(settings, suite);
     }
+    if settings.wants(&["S14"]) {
+        idle_reader(settings, suite);
+        killed_reader(settings, suite);
+    }
+    if settings.wants(&["S15"]) {
+        ten_times_the_data(settings, suite);
+        small_commits(settings, suite);
+    }
+}
+
+/// S13. It must run first: later, a heap that others have grown would hide what it needs.
+pub fn one_large_transaction(settings: &Settings, suite: &mut Suite<'_>) {
     if settings.wants(&["S13"]) {
         let records =
             Records::new(KeyStyle::Uuid, settings.scaled(8_000_000_000 / VALUE_LEN), VALUE_LEN);
@@ -30,13 +47,6 @@ pub fn run(settings: &Settings, suite: &mut Suite<'_>) {
             samples.collect(),
         );
         suite.add(row.at_most(256.0, " MB", Row::ours));
-    }
-    if settings.wants(&["S14"]) {
-        idle_reader(settings, suite);
-    }
-    if settings.wants(&["S15"]) {
-        ten_times_the_data(settings, suite);
-        small_commits(settings, suite);
     }
 }
 
@@ -78,6 +88,40 @@ fn idle_reader(settings: &Settings, suite: &mut Suite<'_>) {
         Row::exact("S14", "A 4 MB table rewritten 100 times beside an idle reader", "MB", sizes)
             .at_most(20.0, " MB", Row::ours),
     );
+}
+
+/// Only one process can have redb open, so it takes no part.
+fn killed_reader(settings: &Settings, suite: &mut Suite<'_>) {
+    let records = Records::new(KeyStyle::Numbered, 1000, 4000);
+    let pairs = records.pairs(0..records.len());
+    let sizes = ALL[..3].iter().map(|&name| {
+        let dir = settings.scratch();
+        let store = engines::open(name, dir.path());
+        store.commit(&pairs, false);
+        let mut reader = Command::new(std::env::current_exe().unwrap())
+            .env(VICTIM, name)
+            .current_dir(dir.path())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        reader.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+        reader.kill().and_then(|()| reader.wait()).unwrap();
+        (0..100).for_each(|_| store.commit(&pairs, false));
+        (name, file_len(name, dir.path()) / 1e6)
+    });
+    let row = Row::exact("S14", "The same beside a killed reader", "MB", sizes);
+    suite.add(row.at_most(20.0, " MB", Row::ours));
+}
+
+/// Reads until it is killed, if this process was started for that. Returns whether it was.
+pub fn serve_as_victim() -> bool {
+    let Ok(name) = std::env::var(VICTIM) else { return false };
+    engines::open(&name, Path::new(".")).while_reading(&mut || {
+        println!();
+        std::io::stdin().read_to_end(&mut Vec::new()).unwrap();
+    });
+    true
 }
 
 fn no_dearer(row: Row, than: &str) -> Row {

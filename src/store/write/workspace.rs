@@ -96,7 +96,7 @@ impl Workspace {
                 }
             }
         }
-        let node = self.own_mut().remove(index);
+        let node = self.own_mut().remove(index).in_key_order()?;
         let page = node.node().0;
         *pointer = NodePtr {
             offset: self.write_page(page)?,
