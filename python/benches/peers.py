@@ -225,6 +225,7 @@ class Blosc2(Library):
         return blosc2.open(str(self.folder / "A"), mode="r")
 
     def delete(self) -> None:
+        self.array = None  # It keeps the file open, which would put off the work.
         (self.folder / "A").unlink()
 
 

@@ -25,6 +25,8 @@ STORES = {"chunkwell": ChunkwellStore, "LocalStore": LocalStore}
 PIPELINES = {"default": "BatchedCodecPipeline", "fused": "FusedCodecPipeline"}
 # The rows of 1 KiB in a chunk, the number of chunks, and the compressor.
 SMALL, MEDIUM, LARGE = (4, 500, "auto"), (128, 250, None), (2048, 32, None)
+# Chunkwell syncs after each 128 MiB, so this one waits for the disk, as LocalStore never does.
+LONG = (2048, 128, None)
 
 
 class Subject:
@@ -121,7 +123,7 @@ def measure(
 
 
 def writes(bench: Bench) -> Iterator[Row]:
-    return measure(bench, "Z1", "Write", Subject.write, Subject.empty)
+    return measure(bench, "Z1", "Write", Subject.write, Subject.empty, (SMALL, MEDIUM, LARGE, LONG))
 
 
 def warm_reads(bench: Bench) -> Iterator[Row]:

@@ -20,6 +20,12 @@ _ITERATION_BYTES = 512 << 10
 
 def to_shape(name: str, shape: Any) -> tuple[int, ...]:
     """A length, or a sequence of lengths, as a tuple."""
+    if type(shape) is tuple:
+        for length in shape:
+            if type(length) is not int or not 0 <= length < 2**63:
+                break
+        else:
+            return shape
     lengths = shape if np.iterable(shape) else (shape,)
     return tuple(natural(f"each length in {name}", length) for length in lengths)
 

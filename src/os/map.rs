@@ -60,6 +60,14 @@ impl Map {
         word
     }
 
+    /// Takes the map's pages out of the process's resident size. They come back when touched.
+    pub(crate) fn shed(&self) {
+        #[cfg(unix)]
+        // SAFETY: the map is shared and read-only, so a page that is touched again has the file's
+        // bytes, which are the ones that any borrower has seen.
+        let _ = unsafe { self.0.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+    }
+
     /// Waits for a range and maps all its pages in one call, where the system can.
     ///
     /// A read error that would have raised a signal on first touch is returned here instead.

@@ -92,56 +92,6 @@ fn blobs_are_aligned_for_any_number_type() {
     assert!(snapshot.iter().all(|entry| entry.unwrap().1.as_ptr().addr() % 64 == 0));
 }
 
-#[cfg(target_os = "linux")]
-#[test]
-fn cold_reads_fetch_about_the_bytes_asked_for_without_a_fault_for_each_page() {
-    use chunkwell::Snapshot;
-
-    /// This thread's bytes read from the disk, and its faults that waited for the disk.
-    fn traffic() -> (u64, u64) {
-        let io = fs::read_to_string("/proc/thread-self/io").unwrap_or_default();
-        let stat = fs::read_to_string("/proc/thread-self/stat").unwrap();
-        let read = io
-            .lines()
-            .find_map(|line| line.strip_prefix("read_bytes: "))
-            .map_or(0, |bytes| bytes.parse().unwrap());
-        (read, stat.rsplit_once(") ").unwrap().1.split(' ').nth(9).unwrap().parse().unwrap())
-    }
-    let dir = tempfile::tempdir().unwrap();
-    let path = closed_store(dir.path(), 400, 110_000);
-    let keys: Vec<_> = (0..400).step_by(10).map(key).collect();
-    let cold = |read: &dyn Fn(&Snapshot)| {
-        let dropped = std::process::Command::new("dd")
-            .args(["iflag=nocache", "count=0", "status=none"])
-            .stdin(fs::File::open(&path).unwrap())
-            .status();
-        assert!(dropped.unwrap().success());
-        let snapshot = Store::open(&path).unwrap().read().unwrap();
-        let before = traffic();
-        read(&snapshot);
-        (traffic().0 - before.0, traffic().1 - before.1)
-    };
-    let reads: [&dyn Fn(&Snapshot); 3] = [
-        &|snapshot| assert!(keys.iter().all(|key| snapshot.get(key).unwrap().is_some())),
-        &|snapshot| {
-            assert!(keys.iter().all(|key| snapshot.get_into(key, &mut Vec::new()).unwrap()));
-        },
-        &|snapshot| assert_eq!(snapshot.get_many(&keys).unwrap().len(), 40),
-    ];
-    for read in reads {
-        let (bytes, faults) = cold(read);
-        if bytes == 0 {
-            return eprintln!("skipped: the temporary folder is not on a disk");
-        }
-        assert!(
-            bytes < 40 * 110_000 * 110 / 100 && faults < 200,
-            "{bytes} bytes and {faults} faults"
-        );
-    }
-    let (bytes, _) = cold(&|snapshot| assert_eq!(snapshot.keys().count(), 400));
-    assert!(bytes < 100_000, "listing the keys read {bytes} bytes");
-}
-
 #[test]
 fn a_check_or_a_copy_reports_progress_and_can_be_stopped() {
     let dir = tempfile::tempdir().unwrap();

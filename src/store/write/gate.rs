@@ -4,40 +4,55 @@
 //! value can move to another thread, and so can a write transaction.
 
 use std::sync::PoisonError;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::os::Wait;
 use crate::os::sync::{Condvar, WaitMutex};
 
 pub(crate) struct Gate<T> {
-    slot: WaitMutex<Option<T>>,
+    slot: WaitMutex<Slot<T>>,
     returned: Condvar,
+}
+
+struct Slot<T> {
+    value: Option<T>,
+    /// Counted because waking nobody is still a system call.
+    waiting: usize,
 }
 
 impl<T> Gate<T> {
     pub(crate) fn new(value: T) -> Self {
-        Self { slot: WaitMutex::new(Some(value)), returned: Condvar::new() }
+        Self {
+            slot: WaitMutex::new(Slot { value: Some(value), waiting: 0 }),
+            returned: Condvar::new(),
+        }
     }
 
     /// Nothing, if the time ran out.
     pub(crate) fn take(&self, wait: Wait) -> Option<T> {
         let mut slot = unpoisoned(self.slot.lock());
-        while slot.is_none() {
+        slot.waiting += 1;
+        while slot.value.is_none() {
             slot = match wait {
                 Wait::Forever => unpoisoned(self.returned.wait(slot)),
-                Wait::Until(deadline) => {
-                    let left = deadline.checked_duration_since(Instant::now());
-                    let left = left.filter(|left| !left.is_zero())?;
-                    unpoisoned(self.returned.wait_timeout(slot, left)).0
-                }
+                Wait::Until(deadline) => match deadline.saturating_duration_since(Instant::now()) {
+                    Duration::ZERO => break,
+                    left => unpoisoned(self.returned.wait_timeout(slot, left)).0,
+                },
             };
         }
-        slot.take()
+        slot.waiting -= 1;
+        slot.value.take()
     }
 
     pub(crate) fn give_back(&self, value: T) {
-        *unpoisoned(self.slot.lock()) = Some(value);
-        self.returned.notify_one();
+        let mut slot = unpoisoned(self.slot.lock());
+        slot.value = Some(value);
+        let is_awaited = slot.waiting > 0;
+        drop(slot);
+        if is_awaited {
+            self.returned.notify_one();
+        }
     }
 }
 

@@ -69,7 +69,7 @@ impl Workspace {
             write_back_from: 0,
             written_bytes: 0,
             space_is_sound: true,
-            write_back: WriteBack::new(&handle.file, base.is_deferred()),
+            write_back: WriteBack::new(handle, &base),
             writer,
         }))
     }

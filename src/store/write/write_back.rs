@@ -1,45 +1,55 @@
 //! Telling the disk to start writing, so that the coming sync has less to wait for.
 //!
-//! That takes a tenth of a write's time. A short transaction among deferred commits has no sync
-//! coming soon, so it does it after its lock is released, while the next writer is already at work.
+//! That takes a third of a write's time. A short transaction among deferred commits therefore
+//! leaves it undone until their sync draws near, and then does it after releasing its lock.
 
 use std::sync::Arc;
 
 use crate::format::Extent;
+use crate::format::root::Root;
 use crate::store::file::StoreFile;
+use crate::store::handle::Handle;
 
-const MOST_POSTPONED_BYTES: u64 = 8 << 20;
+const SHORT_TRANSACTION_BYTES: u64 = 8 << 20;
+/// A length of zero reaches to the file's end.
+const WHOLE_FILE: Extent = Extent { offset: 0, len: 0 };
 
 pub(super) struct WriteBack {
     file: Arc<StoreFile>,
-    postponed: Vec<Extent>,
-    /// How much more may be postponed.
+    /// How much more may be put off, and whether anything has been.
     room: u64,
+    is_owed: bool,
+    is_sync_near: bool,
 }
 
 impl WriteBack {
-    pub(super) fn new(file: &Arc<StoreFile>, may_postpone: bool) -> Self {
-        let room = if may_postpone { MOST_POSTPONED_BYTES } else { 0 };
-        Self { file: file.clone(), postponed: Vec::new(), room }
+    pub(super) fn new(handle: &Handle, base: &Root) -> Self {
+        Self {
+            file: handle.file.clone(),
+            room: if base.is_deferred() { SHORT_TRANSACTION_BYTES } else { 0 },
+            is_owed: false,
+            is_sync_near: base.unsynced_bytes > handle.tuning.unsynced_bytes / 2,
+        }
     }
 
+    /// Notes that `extent` has been written and will not change.
     pub(super) fn add(&mut self, extent: Extent) {
-        self.postponed.push(extent);
         self.room = self.room.saturating_sub(extent.len);
         if self.room == 0 {
-            self.start();
+            self.start(if self.is_owed { WHOLE_FILE } else { extent });
         }
+        self.is_owed = self.room > 0;
     }
 
-    fn start(&mut self) {
-        for extent in self.postponed.drain(..) {
-            self.file.data.start_write_back(extent.offset, extent.len);
-        }
+    fn start(&self, extent: Extent) {
+        self.file.data.start_write_back(extent.offset, extent.len);
     }
 }
 
 impl Drop for WriteBack {
     fn drop(&mut self) {
-        self.start();
+        if self.is_owed && self.is_sync_near {
+            self.start(WHOLE_FILE);
+        }
     }
 }
