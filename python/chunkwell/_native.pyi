@@ -28,6 +28,7 @@ __all__ = [
     "View",
     "ZarrView",
     "__version__",
+    "close_kept",
     "export",
     "import_",
     "lmdb",
@@ -36,6 +37,7 @@ __all__ = [
     "read_slice",
     "run_command",
     "unpack",
+    "write_values",
 ]
 
 _Key: TypeAlias = bytes | str | bytearray | memoryview
@@ -44,12 +46,19 @@ __version__: str
 SLAB_BYTES: int
 lmdb: Any
 
+def close_kept(path: str) -> None: ...
 def run_command(args: Sequence[str]) -> int: ...
 
 @final
 class Source:
     def __new__(
-        cls, path: str, mode: str, verify: str, locks: bool, token: bytes | None = None
+        cls,
+        path: str,
+        mode: str,
+        verify: str,
+        locks: bool,
+        token: bytes | None = None,
+        shared: bool = False,
     ) -> Self: ...
     @property
     def path(self) -> Path: ...
@@ -205,9 +214,20 @@ def merge(
     destination: str, sources: Sequence[str], on_conflict: str, progress: _Progress
 ) -> _Counts: ...
 @overload
-def read_slice(table: Table, key: bytes, part: slice, wait: Literal[True]) -> bytes | None: ...
+def read_slice(
+    table: Table, key: bytes, part: slice, wait: Literal[True]
+) -> bytes | memoryview | None: ...
 @overload
-def read_slice(table: Table, key: bytes, part: slice, wait: bool) -> bytes | int | None: ...
+def read_slice(
+    table: Table, key: bytes, part: slice, wait: bool
+) -> bytes | memoryview | int | None: ...
+def write_values(
+    source: Source,
+    table: str | None,
+    entries: Sequence[tuple[bytes, Buffer]],
+    replace: bool,
+    wait: bool,
+) -> None: ...
 
 @final
 class ZarrView:

@@ -28,6 +28,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(export, module)?)?;
     module.add_function(wrap_pyfunction!(merge, module)?)?;
     module.add_function(wrap_pyfunction!(zarr::read_slice, module)?)?;
+    module.add_function(wrap_pyfunction!(zarr::write_values, module)?)?;
     module.add_class::<zarr::ZarrView>()
 }
 

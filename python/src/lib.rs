@@ -9,6 +9,7 @@ mod buffer;
 mod convert;
 mod errors;
 mod interrupt;
+mod kept;
 mod lmdb;
 mod sample;
 mod source;
@@ -41,6 +42,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<sample::Samples>()?;
     module.add_class::<sample::Batches>()?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    kept::register(module)?;
     convert::register(module)?;
     lmdb::register(module)
 }

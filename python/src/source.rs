@@ -15,11 +15,11 @@ use pyo3::types::{PyBytes, PyDict, PyTuple};
 
 use crate::array::Opened;
 use crate::errors::{
-    ClosedError, InvalidError, OrRaise, ReadOnlyError, WrongTypeError, to_exception,
+    BusyError, ClosedError, InvalidError, OrRaise, ReadOnlyError, WrongTypeError, to_exception,
 };
 use crate::interrupt::{Interrupt, lock};
 use crate::transaction::Transaction;
-use crate::writer;
+use crate::{kept, writer};
 
 const MAX_OPENED_ARRAYS: usize = 1024;
 
@@ -30,8 +30,23 @@ pub(crate) struct Source {
     origin: Origin,
     /// Arrays of the current snapshot, kept so that reading a row needs no catalog lookup.
     opened: Mutex<BTreeMap<String, Py<Opened>>>,
-    /// Whether a commit made through this store may not be durable yet.
+    /// Whether a commit made through this store, or a pickle of it, may not be durable yet.
     deferred: AtomicBool,
+    /// Whether the handle is one that unpickled stores share.
+    is_shared: bool,
+}
+
+impl Drop for Source {
+    fn drop(&mut self) {
+        let Access::Newest(store) = &self.access else { return };
+        match lock(store).take() {
+            // The handle stays, but must hold no commit while it is idle.
+            Some(store) if self.is_shared => store.release(),
+            // Dask unpickles a store in its own process, only to name it.
+            Some(_) => drop(kept::forget(&self.origin.path)),
+            None => {}
+        }
+    }
 }
 
 enum Access {
@@ -41,11 +56,41 @@ enum Access {
 }
 
 /// What another process needs to open the same store in the same way.
-#[derive(Clone)]
-struct Origin {
-    path: PathBuf,
+#[derive(Clone, PartialEq)]
+pub(crate) struct Origin {
+    pub(crate) path: PathBuf,
     verify: String,
-    locks: bool,
+    pub(crate) locks: bool,
+}
+
+impl Origin {
+    fn open(&self, py: Python<'_>, mode: &str) -> PyResult<Store> {
+        let options =
+            Store::options().without_locks(!self.locks).verify(parse_verify(&self.verify)?);
+        let options = match mode {
+            "r" => options.read_only(true),
+            "r+" => options.create(false),
+            "a" | "w" => options.create(true),
+            "x" => options.create_new(true),
+            _ => {
+                let message = format!("mode must be 'r', 'r+', 'a', 'w' or 'x', not {mode:?}");
+                return Err(InvalidError::new_err(message));
+            }
+        };
+        let store = py.detach(|| options.open(&self.path)).or_raise_for_path()?;
+        // The handle falls back on reading, but a mode that asks for writing should say so now.
+        if store.is_read_only()
+            && let Err(error) = store.try_write()
+            && error.kind() == ErrorKind::PermissionDenied
+        {
+            return Err(to_exception(&error));
+        }
+        if mode == "w" {
+            let (mut txn, _held) = writer::begin(py, &store, None)?;
+            py.detach(|| txn.clear_all().and_then(|()| txn.commit())).or_raise()?;
+        }
+        Ok(store)
+    }
 }
 
 /// The state that one read call sees.
@@ -68,7 +113,13 @@ pub(crate) use on_either;
 
 impl Source {
     fn new(access: Access, origin: Origin) -> Self {
-        Self { access, origin, opened: Mutex::default(), deferred: AtomicBool::new(false) }
+        Self {
+            access,
+            origin,
+            opened: Mutex::default(),
+            deferred: AtomicBool::new(false),
+            is_shared: false,
+        }
     }
 
     /// The store's handle. Snapshots and transactions have none.
@@ -125,6 +176,31 @@ impl Source {
         Ok(result)
     }
 
+    /// Makes a change as a deferred commit, without the GIL, so that other writers never wait for it.
+    pub(crate) fn write_detached(
+        &self,
+        py: Python<'_>,
+        timeout: Option<Duration>,
+        change: impl Fn(&mut WriteTxn) -> chunkwell::Result<()> + Sync,
+    ) -> PyResult<()> {
+        let store = self.store()?;
+        self.forget_arrays();
+        let written = writer::wait(py, &store, timeout, |patience| {
+            let mut txn = store.write_timeout(patience)?;
+            change(&mut txn)?;
+            txn.commit_with(Durability::Deferred)
+        });
+        self.deferred.fetch_or(written.is_ok(), Relaxed);
+        written.inspect_err(|error| self.write_failed(py, error))
+    }
+
+    /// The handle may write no more, and then the next pickle needs a new one.
+    fn write_failed(&self, py: Python<'_>, error: &PyErr) {
+        if self.is_shared && !error.is_instance_of::<BusyError>(py) {
+            drop(kept::forget(&self.origin.path));
+        }
+    }
+
     fn begin_write(
         &self,
         py: Python<'_>,
@@ -133,7 +209,8 @@ impl Source {
     ) -> PyResult<(WriteTxn, writer::Held)> {
         let store = self.store()?;
         self.forget_arrays();
-        let begun = writer::begin(py, &store, timeout)?;
+        let begun =
+            writer::begin(py, &store, timeout).inspect_err(|error| self.write_failed(py, error))?;
         self.deferred.fetch_or(durability == Durability::Deferred, Relaxed);
         Ok(begun)
     }
@@ -182,9 +259,9 @@ impl Source {
 
 #[pymethods]
 impl Source {
-    /// Opens a store, or with `token` one of its snapshots.
+    /// Opens a store, or with `token` one of its snapshots. Pickles ask for a `shared` handle.
     #[new]
-    #[pyo3(signature = (path, mode, verify, locks, token=None))]
+    #[pyo3(signature = (path, mode, verify, locks, token=None, shared=false))]
     fn open(
         py: Python<'_>,
         path: PathBuf,
@@ -192,36 +269,22 @@ impl Source {
         verify: String,
         locks: bool,
         token: Option<&[u8]>,
+        shared: bool,
     ) -> PyResult<Self> {
-        let options = Store::options().without_locks(!locks).verify(parse_verify(&verify)?);
-        let options = match mode {
-            "r" => options.read_only(true),
-            "r+" => options.create(false),
-            "a" | "w" => options.create(true),
-            "x" => options.create_new(true),
-            _ => {
-                let message = format!("mode must be 'r', 'r+', 'a', 'w' or 'x', not {mode:?}");
-                return Err(InvalidError::new_err(message));
-            }
+        let origin = Origin { path, verify, locks };
+        let store = if shared && matches!(mode, "r" | "r+") {
+            kept::find_or(py, &origin, mode == "r", || origin.open(py, mode))?
+        } else {
+            origin.open(py, mode)?
         };
-        let store = py.detach(|| options.open(path)).or_raise_for_path()?;
-        // The handle falls back on reading, but a mode that asks for writing should say so now.
-        if store.is_read_only()
-            && let Err(error) = store.try_write()
-            && error.kind() == ErrorKind::PermissionDenied
-        {
-            return Err(to_exception(&error));
-        }
-        if mode == "w" {
-            let (mut txn, _held) = writer::begin(py, &store, None)?;
-            py.detach(|| txn.clear_all().and_then(|()| txn.commit())).or_raise()?;
-        }
-        let origin = Origin { path: store.path().to_owned(), verify, locks };
+        let origin = Origin { path: store.path().to_owned(), ..origin };
         let access = match token {
             Some(token) => Access::Fixed(Mutex::new(Some(store.read_at(token).or_raise()?))),
             None => Access::Newest(Mutex::new(Some(store))),
         };
-        Ok(Self::new(access, origin))
+        let mut source = Self::new(access, origin);
+        source.is_shared = shared;
+        Ok(source)
     }
 
     fn __reduce__<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyTuple>> {
@@ -234,8 +297,9 @@ impl Source {
                 return Err(WrongTypeError::new_err(message));
             }
         };
+        this.deferred.fetch_or(mode == "r+", Relaxed);
         let Origin { path, verify, locks } = &this.origin;
-        (slf.get_type(), (path.as_os_str(), mode, verify, locks, token)).into_pyobject(py)
+        (slf.get_type(), (path.as_os_str(), mode, verify, locks, token, true)).into_pyobject(py)
     }
 
     #[getter]
@@ -300,8 +364,9 @@ impl Source {
         self.forget_arrays();
         match &self.access {
             Access::Newest(store) => {
-                let store = lock(store).take();
-                store.map_or(Ok(()), |store| writer::close(py, store, self.deferred.load(Relaxed)))
+                let Some(store) = lock(store).take() else { return Ok(()) };
+                let closed = writer::close(py, store, self.deferred.load(Relaxed));
+                closed.and(kept::close_kept(py, self.origin.path.clone()))
             }
             Access::Fixed(snapshot) => {
                 *lock(snapshot) = None;

@@ -72,7 +72,7 @@ pub(crate) fn close(py: Python<'_>, store: Store, deferred: bool) -> PyResult<()
 }
 
 /// Repeats `attempt`, with a short time to wait, for as long as another writer is busy.
-fn wait<T: Send>(
+pub(crate) fn wait<T: Send>(
     py: Python<'_>,
     store: &Store,
     timeout: Option<Duration>,

@@ -6,7 +6,6 @@ writer, go to a thread.
 """
 
 import asyncio
-import copy
 from collections.abc import AsyncIterator, Callable, Iterable
 from typing import Any, Self, TypeAlias
 
@@ -14,12 +13,13 @@ from zarr.abc.store import ByteRequest
 from zarr.core.buffer import Buffer, BufferPrototype
 
 import chunkwell as cw
-from chunkwell._native import read_slice
+from chunkwell._native import Source, close_kept, read_slice, write_values
 from chunkwell._paths import path_text
 from chunkwell._store import PathLike
 from chunkwell.zarr._base import Base, to_buffer, to_slice
 
-_Change: TypeAlias = Callable[[cw.Table], object]
+_Change: TypeAlias = Callable[[bool], None]
+"""Makes one commit. Its argument says whether to wait for another writer or raise `BusyError`."""
 
 _QUICK_BYTES = 256 << 10
 """Reading or writing fewer bytes takes less time than handing the work to a thread."""
@@ -54,9 +54,13 @@ class ChunkwellStore(Base):
         self._given = store if store is path else None
         self._handle: cw.Store | None = store
         self._unsynced = False
+        self._is_unpickled = False
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_handle": None, "_unsynced": False, "_is_open": False}
+        # The pickle's users will write and never close, so closing this store syncs for them.
+        self._unsynced |= self._handle is not None and not self.read_only
+        unopened = {"_handle": None, "_unsynced": False, "_is_open": False}
+        return {**vars(self), **unopened, "_is_unpickled": True}
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, ChunkwellStore):
@@ -79,10 +83,10 @@ class ChunkwellStore(Base):
         return True
 
     def with_read_only(self, read_only: bool = False) -> Self:
-        twin = copy.copy(self)
-        twin._read_only = read_only
-        if read_only or not self.read_only:
-            twin._handle = self._handle
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _read_only=read_only, _unsynced=False, _is_open=False)
+        if self.read_only and not read_only:
+            twin._handle = None
         return twin
 
     def sync(self) -> None:
@@ -91,11 +95,15 @@ class ChunkwellStore(Base):
         self._store().sync()
 
     def close(self) -> None:
-        """Make this store's writes durable and let the file go. Using it again reopens the file."""
+        """Make the writes of this store and its pickles durable, and let the file go.
+
+        Using the store again reopens the file.
+        """
         if self._unsynced and not self._store().closed:
             self.sync()
         # The handle closes when the last call or read-only twin that uses it is done.
         self._handle, self._unsynced = None, False
+        close_kept(str(self.path))
         super().close()
 
     async def get(
@@ -160,38 +168,39 @@ class ChunkwellStore(Base):
 
     def set_sync(self, key: str, value: Buffer) -> None:
         """`set` without an event loop."""
-        self._commit(_putting([(key, value)]))
+        self._putting([(key, value)])(True)
 
     async def _set_many(self, values: Iterable[tuple[str, Buffer]]) -> None:
         pairs = [*values]
-        await self._write(_putting(pairs), sum(len(value) for _, value in pairs) < _QUICK_BYTES)
+        await _make(self._putting(pairs), sum(len(value) for _, value in pairs) < _QUICK_BYTES)
 
     async def set_if_not_exists(self, key: str, value: Buffer) -> None:
-        self._check_writable()
-        put = _putting([(key, value)])
+        put = self._putting([(key, value)], replace=False)
+        # The look that decides is the second, which is made under the writer's lock.
         if not self._holds(key):
-            # Only the second look is made under the writer's lock, so it is the one that decides.
-            quick = len(value) < _QUICK_BYTES
-            await self._write(lambda table: _encode(key) in table or put(table), quick)
+            await _make(put, len(value) < _QUICK_BYTES)
 
     async def delete(self, key: str) -> None:
-        self._check_writable()
+        delete = self._deleting(start=_encode(key), stop=_encode(key) + b"\0")
         # zarr deletes every chunk that holds only the fill value, and most were never stored.
         if self._holds(key):
-            await self._write(_deleting(key), quick=True)
+            await _make(delete, quick=True)
 
     def delete_sync(self, key: str) -> None:
         """`delete` without an event loop."""
-        self._check_writable()
+        delete = self._deleting(start=_encode(key), stop=_encode(key) + b"\0")
         if self._holds(key):
-            self._commit(_deleting(key))
+            delete(True)
 
     async def delete_dir(self, prefix: str) -> None:
-        await self._write(lambda table: table.delete_range(prefix=_folder(prefix)), quick=False)
+        await _make(self._deleting(prefix=_folder(prefix)), quick=False)
 
     def _store(self) -> cw.Store:
         # Threads that race here each open a handle, and one of those is kept.
-        store = self._handle or self._given or cw.open(self.path, "r" if self.read_only else "r+")
+        store = self._handle or self._given
+        if store is None:
+            mode = "r" if self.read_only else "r+"
+            store = cw.Store(Source(str(self.path), mode, "once", True, shared=self._is_unpickled))
         self._handle = store
         return store
 
@@ -201,38 +210,40 @@ class ChunkwellStore(Base):
     def _holds(self, key: str) -> bool:
         return _encode(key) in self._table_of(self._store())
 
-    async def _write(self, change: _Change, quick: bool) -> None:
-        if quick:
-            try:
-                return self._commit(change, timeout=0)
-            except cw.BusyError:
-                pass
-        await asyncio.to_thread(self._commit, change)
-
-    def _commit(self, change: _Change, timeout: float | None = None) -> None:
+    def _putting(self, pairs: Iterable[tuple[str, Buffer]], replace: bool = True) -> _Change:
         self._check_writable()
-        with self._store().write(timeout, durable=False) as txn:
-            change(self._table_of(txn))
-        self._unsynced = True
+        entries = [(_encode(key), _bytes_of(value)) for key, value in pairs]
+
+        def put(wait: bool) -> None:
+            write_values(self._store()._source, self.table, entries, replace, wait)
+            self._unsynced = True
+
+        return put
+
+    def _deleting(self, **keys: bytes) -> _Change:
+        self._check_writable()
+
+        def delete(wait: bool) -> None:
+            with self._store().write(None if wait else 0, durable=False) as txn:
+                self._table_of(txn).delete_range(**keys)
+            self._unsynced = True
+
+        return delete
 
 
-def _putting(pairs: Iterable[tuple[str, Buffer]]) -> _Change:
-    entries = []
-    for key, value in pairs:
-        if not isinstance(value, Buffer):
-            raise cw.WrongTypeError(f"a value must be a zarr Buffer, not {type(value).__name__}")
-        entries.append((_encode(key), value.as_numpy_array()))
-
-    def put(table: cw.Table) -> None:
-        for key, data in entries:
-            table[key] = data
-
-    return put
+async def _make(change: _Change, quick: bool) -> None:
+    if quick:
+        try:
+            return change(False)
+        except cw.BusyError:
+            pass
+    await asyncio.to_thread(change, True)
 
 
-def _deleting(key: str) -> _Change:
-    start = _encode(key)
-    return lambda table: table.delete_range(start=start, stop=start + b"\0")
+def _bytes_of(value: Buffer) -> memoryview:
+    if not isinstance(value, Buffer):
+        raise cw.WrongTypeError(f"a value must be a zarr Buffer, not {type(value).__name__}")
+    return value.as_numpy_array().data
 
 
 def _encode(key: str) -> bytes:

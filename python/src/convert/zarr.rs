@@ -1,9 +1,11 @@
-//! The reads behind the stores of `chunkwell.zarr`.
+//! The reads and writes behind the stores of `chunkwell.zarr`.
+
+use std::time::Duration;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyInt, PyMemoryView, PySlice};
+use pyo3::types::{PyBytes, PyInt, PyMemoryView, PySlice};
 
-use crate::buffer::{lend, new_bytes};
+use crate::buffer::{Input, lend, new_bytes};
 use crate::errors::OrRaise;
 use crate::interrupt::detach_if;
 use crate::source::Source;
@@ -14,6 +16,8 @@ use crate::values::QUICK_BYTES;
 ///
 /// Unless `wait` is set, a read that may be slow gives its length instead, for an event loop to
 /// choose where to wait. If it is slow only for being cold, the disk has been asked for it.
+///
+/// A long part is lent from the map, since zarr only decodes or copies it.
 #[pyfunction]
 pub(super) fn read_slice<'py>(
     table: &Table,
@@ -32,8 +36,42 @@ pub(super) fn read_slice<'py>(
         }
         return Ok(Some(PyInt::new(py, len).into_any()));
     }
+    if len >= QUICK_BYTES {
+        let loan = lend(py, table, |table| {
+            let range = start..start + len as u64;
+            py.detach(|| table.find(key)?.map(|value| value.part(range)).transpose()).or_raise()
+        });
+        return Ok(loan?.map(Bound::into_any));
+    }
     let read = |out: &mut [u8]| detach_if(py, slow, || value.read_into(start, out)).or_raise();
     Ok(Some(new_bytes(py, len, read)?.into_any()))
+}
+
+/// Sets keys of a table in one deferred commit. Unless `replace` is set, keys that exist stay as
+/// they are. Unless `wait` is set, another writer makes it raise `BusyError`.
+#[pyfunction]
+pub(super) fn write_values(
+    py: Python<'_>,
+    source: &Source,
+    table: Option<&str>,
+    entries: Vec<(Bound<'_, PyBytes>, Bound<'_, PyAny>)>,
+    replace: bool,
+    wait: bool,
+) -> PyResult<()> {
+    let entries = entries.iter().map(|(key, value)| Ok((key.as_bytes(), Input::new(value)?)));
+    let entries = entries.collect::<PyResult<Vec<_>>>()?;
+    source.write_detached(py, (!wait).then_some(Duration::ZERO), |txn| {
+        let mut table = match table {
+            Some(name) => txn.table(name)?,
+            None => txn.main_table(),
+        };
+        for (key, value) in &entries {
+            if replace || !table.contains(key)? {
+                table.put_reader(key, value.len() as u64, value.reader())?;
+            }
+        }
+        Ok(())
+    })
 }
 
 /// The arrays and groups of one commit, as the keys and values of Zarr v3.

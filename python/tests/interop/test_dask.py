@@ -10,6 +10,7 @@ import xarray as xr
 import zarr
 from dask.distributed import Client
 
+import chunkwell as cw
 from chunkwell.zarr import ChunkwellStore, view
 
 DATA = np.random.default_rng(0).integers(0, 1000, (60, 40))
@@ -75,6 +76,26 @@ def test_xarray_writes_and_reads_a_zarr_store(store, scheduler):
         write.compute(scheduler=scheduler)
         read = xr.open_zarr(target, consolidated=False)
         xr.testing.assert_identical(read.compute(scheduler=scheduler), dataset)
+
+
+@pytest.mark.parametrize("native", [True, False], ids=["native", "zarr"])
+def test_tasks_do_not_sync_and_closing_the_original_does(store, cluster, native):
+    lazy = da.from_array(DATA, chunks=(2, 40)) + 1
+    if native:
+        store.create_array("y", shape=DATA.shape, dtype="i8")
+        target = cw.open(store.path, "r+")
+        write = da.store(lazy, target.arrays["y"], lock=False, compute=False)
+    else:
+        target = ChunkwellStore(store.path)
+        dataset = xr.Dataset({"y": (("t", "site"), lazy)})
+        write = dataset.to_zarr(target, compute=False, consolidated=False)
+    store.sync()
+    before = store.stats()
+    write.compute(scheduler=cluster)
+    assert store.stats()["commit"] >= before["commit"] + 30
+    assert store.stats()["durable_commit"] == before["durable_commit"]
+    target.close()
+    assert store.stats()["durable_commit"] == store.stats()["commit"]
 
 
 def test_processes_agree_on_who_set_a_key_first(store, cluster):

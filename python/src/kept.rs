@@ -1,0 +1,117 @@
+//! The handles that unpickled stores share, which outlive the objects that use them.
+//!
+//! A worker may unpickle a store for every task. A handle of the task's own would verify all
+//! deferred commits when it opens, and sync when it goes. So the process keeps a handle until a
+//! store on that path is closed, the path names another file, or newer handles push it out.
+//!
+//! The mutex is held only together with the GIL. Dropping a handle may sync, so that comes after.
+
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use chunkwell::Store;
+use pyo3::prelude::*;
+use same_file::Handle;
+
+use crate::interrupt::lock;
+use crate::source::Origin;
+use crate::writer;
+
+const MAX_KEPT: usize = 16;
+
+/// The one used last comes last.
+static KEPT: Mutex<Vec<Kept>> = Mutex::new(Vec::new());
+
+struct Kept {
+    origin: Origin,
+    store: Store,
+    file: Handle,
+}
+
+impl Kept {
+    /// Whether the file has been deleted or replaced, or overwritten with another store.
+    fn is_stale(&self) -> bool {
+        let is_there = Handle::from_path(&self.origin.path).is_ok_and(|file| file == self.file);
+        // An empty file cannot be read through a map.
+        let has_header = || self.file.as_file().metadata().is_ok_and(|file| file.len() > 0);
+        !(is_there && has_header() && self.store.read().map(|_| self.store.release()).is_ok())
+    }
+}
+
+/// The kept handle for `origin`, or the one that `open` gives, which is kept if that saves work.
+pub(crate) fn find_or(
+    py: Python<'_>,
+    origin: &Origin,
+    read_only: bool,
+    open: impl FnOnce() -> PyResult<Store>,
+) -> PyResult<Store> {
+    // Without locks, a handle that lingers could write while somebody else has the file.
+    if !origin.locks {
+        return open();
+    }
+    if let Some(store) = find(py, origin, read_only) {
+        return Ok(store);
+    }
+    let file = Handle::from_path(&origin.path);
+    let store = open()?;
+    let saves_work = !read_only || store.stats().is_ok_and(|stats| stats.unsynced_bytes > 0);
+    store.release();
+    // Another thread may have opened the file meanwhile.
+    if let Some(store) = find(py, origin, read_only) {
+        return Ok(store);
+    }
+    if let (Ok(file), true) = (file, saves_work) {
+        let mut gone = take(Kept::is_stale);
+        {
+            let mut all = lock(&KEPT);
+            gone.extend((all.len() == MAX_KEPT).then(|| all.remove(0).store));
+            all.push(Kept { origin: origin.clone(), store: store.clone(), file });
+        }
+        discard(py, gone);
+    }
+    Ok(store)
+}
+
+fn find(py: Python<'_>, origin: &Origin, read_only: bool) -> Option<Store> {
+    let is_wanted = |kept: &Kept| kept.origin == *origin && kept.store.is_read_only() == read_only;
+    let stale = take(|kept| is_wanted(kept) && kept.is_stale());
+    discard(py, stale);
+    let mut all = lock(&KEPT);
+    let index = all.iter().position(is_wanted)?;
+    all[index..].rotate_left(1);
+    all.last().map(|kept| kept.store.clone())
+}
+
+/// Stops keeping the handles on `path`. Each closes when the caller and its users have dropped it.
+pub(crate) fn forget(path: &Path) -> Vec<Store> {
+    take(|kept| kept.origin.path == path)
+}
+
+/// Closes the handles that are kept on `path`.
+#[pyfunction]
+pub(crate) fn close_kept(py: Python<'_>, path: PathBuf) -> PyResult<()> {
+    forget(&path).into_iter().try_for_each(|store| writer::close(py, store, false))
+}
+
+/// Unlike closing, dropping does not wait for a transaction that will never end.
+#[pyfunction]
+fn drop_all(py: Python<'_>) {
+    discard(py, take(|_| true));
+}
+
+/// Adds this module's function, and has the handles dropped when the interpreter ends.
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let at_exit = wrap_pyfunction!(drop_all, module)?;
+    module.py().import("atexit")?.call_method1("register", (at_exit,))?;
+    module.add_function(wrap_pyfunction!(close_kept, module)?)
+}
+
+fn take(mut chosen: impl FnMut(&Kept) -> bool) -> Vec<Store> {
+    lock(&KEPT).extract_if(.., |kept| chosen(kept)).map(|kept| kept.store).collect()
+}
+
+fn discard(py: Python<'_>, stores: Vec<Store>) {
+    if !stores.is_empty() {
+        py.detach(|| drop(stores));
+    }
+}
