@@ -119,6 +119,14 @@ impl Error {
         self
     }
 
+    /// Names another file in place of the one that the error names.
+    #[cfg(feature = "convert")]
+    #[cold]
+    pub(crate) fn renamed(mut self, path: &Path) -> Self {
+        self.0.path = Some(path.to_owned());
+        self
+    }
+
     /// Puts `context` before the message.
     #[cold]
     pub(crate) fn context(mut self, context: impl fmt::Display) -> Self {

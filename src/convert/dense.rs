@@ -7,6 +7,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::Path;
 
+use super::destination::scratch_file;
 use super::grid::{Region, for_each_offset, lengths, slabs};
 use crate::array::{ArrayMut, DType};
 use crate::{Error, ErrorKind, Result};
@@ -139,7 +140,7 @@ impl Layout {
             return Ok(());
         }
         let failed = |error| Error::io("write a temporary file", error).in_file(scratch);
-        let mut spool = tempfile::tempfile_in(scratch).map_err(failed)?;
+        let mut spool = scratch_file(scratch).map_err(failed)?.into_file();
         for region in regions {
             spool.write_all(&next(&region)?).map_err(failed)?;
             advance(0)?;

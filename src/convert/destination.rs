@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::job::Meter;
@@ -72,9 +72,7 @@ pub(super) fn new_store<T>(
     let draft = Draft::new(path)?;
     let result = transact(draft.store(), meter, fill).map_err(|error| match error.path() {
         // The temporary name would mean nothing to the reader of the message.
-        Some(named) if named == draft.store().path() => {
-            Error::new(error.kind(), error.message()).in_file(path)
-        }
+        Some(named) if named == draft.store().path() => error.renamed(path),
         _ => error,
     })?;
     draft.finish()?;
@@ -104,10 +102,7 @@ pub(super) fn new_file(
     fill: impl FnOnce(&mut dyn io::Write) -> Result<()>,
 ) -> Result<()> {
     let failed = |error| Error::io("write the file", error).in_file(path);
-    let draft = tempfile::Builder::new()
-        .prefix(TEMPORARY_PREFIX)
-        .make_in(folder_of(path), |name| File::create_new(name))
-        .map_err(failed)?;
+    let draft = scratch_file(folder_of(path)).map_err(failed)?;
     let mut out = BufWriter::with_capacity(1 << 18, draft.as_file());
     fill(&mut out).map_err(|error| error.in_file(path))?;
     out.into_inner().map_err(|error| failed(error.into_error()))?.sync_all().map_err(failed)?;
@@ -117,18 +112,68 @@ pub(super) fn new_file(
 /// Creates the folder at `path` with what `fill` puts in the folder that it is given.
 pub(super) fn new_folder(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let failed = |error| Error::io("create the folder", error).in_file(path);
-    let mut draft = scratch_folder(folder_of(path))?;
+    let draft = scratch_folder(folder_of(path))?;
     fill(draft.path())?;
     // Renaming a folder can replace nothing but an empty one.
-    fs::rename(draft.path(), path).map_err(failed)?;
-    draft.disable_cleanup(true);
-    Ok(())
+    fs::rename(draft.path(), path).map_err(failed)
 }
 
-/// A folder in `parent` that goes, with its contents, when it is dropped.
-pub(crate) fn scratch_folder(parent: &Path) -> Result<tempfile::TempDir> {
-    tempfile::Builder::new()
-        .prefix(TEMPORARY_PREFIX)
-        .tempdir_in(parent)
-        .map_err(|error| Error::io("write in the folder", error.kind().into()).in_file(parent))
+/// A folder that goes, with its contents, when it is dropped.
+pub(crate) struct ScratchFolder(PathBuf);
+
+impl ScratchFolder {
+    pub(crate) fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// As dropping, but reports a failure.
+    #[cfg(feature = "cli")]
+    pub(crate) fn close(self) -> io::Result<()> {
+        fs::remove_dir_all(&self.0)
+    }
+}
+
+impl Drop for ScratchFolder {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.0);
+    }
+}
+
+/// A new, hidden folder in `parent`.
+pub(crate) fn scratch_folder(parent: &Path) -> Result<ScratchFolder> {
+    let name = format!("{TEMPORARY_PREFIX}{:016x}", crate::os::random());
+    std::path::absolute(parent.join(name))
+        .and_then(|path| fs::create_dir(&path).map(|()| ScratchFolder(path)))
+        .map_err(|error| Error::io("write in the folder", error).in_file(parent))
+}
+
+/// A new, hidden file in `parent` that goes when it is dropped.
+///
+/// Where `tempfile` makes the system call itself, its errors lose the system's code.
+pub(super) fn scratch_file(parent: &Path) -> io::Result<tempfile::NamedTempFile> {
+    tempfile::Builder::new().prefix(TEMPORARY_PREFIX).make_in(parent, |name| File::create_new(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn failures_keep_the_systems_code() {
+        let folder = tempfile::tempdir().unwrap();
+        let missing = folder.path().join("missing");
+        let refusal = || File::create_new(missing.join("file")).unwrap_err();
+        let code = refusal().raw_os_error();
+        assert!(code.is_some());
+        assert_eq!(scratch_file(&missing).unwrap_err().raw_os_error(), code);
+        assert_eq!(new_file(&missing.join("a"), |_| Ok(())).unwrap_err().raw_os_error(), code);
+        assert_eq!(new_folder(&missing.join("a"), |_| Ok(())).unwrap_err().raw_os_error(), code);
+
+        let path = folder.path().join("new.cw");
+        let error = new_store::<()>(&path, 0, &mut Meter::new(&mut |_| Ok(())), |txn, _| {
+            Err(Error::io("write to the store", refusal()).in_file(txn.path()))
+        });
+        let error = error.unwrap_err();
+        assert_eq!((error.raw_os_error(), error.path()), (code, Some(&*path)));
+    }
 }
