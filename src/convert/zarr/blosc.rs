@@ -1,6 +1,10 @@
 //! Blosc 1's container, read in safe code. The compressors within it come from their own crates,
 //! but for `BloscLZ`, which exists nowhere else.
 //!
+//! No crate will do for the container. `blosc-src` and `blosc` need `unsafe` to decode. `blosc-rs`
+//! is safe to call, but needs the whole declared length allocated before it reads a block, lacks
+//! Snappy, and builds only with `CMake` and libclang. `blusc` misreads Blosc 1's bit shuffle.
+//!
 //! After a 16-byte header comes the offset of each block. A block is one stream, or one for each
 //! byte of an element, and a stream is its length followed by its bytes.
 
