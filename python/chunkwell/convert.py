@@ -86,7 +86,9 @@ def merge(
     """Create the store `destination` from `sources`.
 
     Tables unite, and arrays of one name are concatenated along their first axis, in the order
-    given. Where a key or attribute has two values, "keep" takes the first and "replace" the last.
+    given. An array without axes is shared instead, and so is one whose first axis is named like a
+    later axis of another, as a coordinate's is. Where a key, attribute or shared array has two
+    values, "keep" takes the first and "replace" the last.
     """
     if isinstance(sources, str | bytes | os.PathLike | Store | Snapshot):
         raise WrongTypeError("merge takes a list of sources, not one source")

@@ -14,7 +14,7 @@ pub(super) struct Arguments {
     /// The stores to read, in the order that their rows should have
     #[arg(required = true)]
     src: Vec<PathBuf>,
-    /// When stores disagree about a key or attribute: error, keep (the first) or replace
+    /// When stores disagree about a key, attribute or shared array: error, keep (the first) or replace
     #[arg(long, value_name = "RULE", default_value = "error")]
     on_conflict: OnConflict,
 }

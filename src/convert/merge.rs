@@ -1,25 +1,28 @@
 //! Joins stores that were built apart into a new one.
 //!
-//! Sources are open one at a time, so there may be thousands. All are examined before anything
-//! is copied, so arrays that do not fit together are refused at once.
+//! Sources are open some at a time, so there may be thousands. The keys of those that are open are
+//! written in order, which fills each node once however they interleave. All sources are examined
+//! before anything is copied, so arrays that do not fit together are refused at once.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::path::Path;
 
-use super::attributes::unite_attributes;
 use super::destination::{ensure_absent, new_store};
 use super::job::{Meter, OnConflict, Progress, Summary};
-use super::json::Object;
+use super::joiner::Joiner;
 use super::values::{table_for, table_of};
-use crate::array::{Array, ArrayRef, DType};
 use crate::error::Printable;
 use crate::{Error, ErrorKind, Result, Snapshot, Store, Table, TableMut, WriteTxn};
+
+/// Each open source takes two file descriptors.
+const MAX_OPEN_SOURCES: usize = 32;
 
 /// How [`merge`] works.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct MergeOptions {
-    /// What to do when sources disagree about a key, an attribute or an array without axes.
+    /// What to do when sources disagree about a key, an attribute or an array that they share.
     pub on_conflict: OnConflict,
 }
 
@@ -27,6 +30,9 @@ pub struct MergeOptions {
 ///
 /// Tables of one name unite, and so do attributes. Arrays of one name are concatenated along
 /// their first axis, in the order of `sources`, and take their chunks and codec from the first.
+/// Two kinds of array are shared instead, and appear once: one without axes, and one whose first
+/// axis has the name of a later axis of another array, as the coordinate of that axis does.
+///
 /// If the call fails, or `progress` returns an error, there is no destination.
 pub fn merge(
     destination: impl AsRef<Path>,
@@ -49,35 +55,22 @@ fn merge_stores(
         return Err(Error::new(ErrorKind::InvalidInput, "there is no store to merge"));
     }
     let open = |source: &Path| Store::options().read_only(true).open(source);
-    let (mut total, mut forms) = (0u64, HashMap::new());
+    let (mut total, mut joiner) = (0u64, Joiner::new(options.on_conflict));
     for &source in sources {
         meter.poll()?;
         let store = open(source)?;
         total = total.saturating_add(store.stats()?.used_bytes);
-        let snapshot = store.read()?;
-        for name in snapshot.array_names()? {
-            let form = form_of(&snapshot.array(&name)?);
-            let first = forms.entry(name.clone()).or_insert_with(|| form.clone());
-            if *first != form {
-                let message = format!("the array {name:?} has {form} here, but {first} before");
-                return Err(Error::new(ErrorKind::TypeMismatch, message).in_file(source));
-            }
-        }
+        joiner.examine(&store.read()?).map_err(|error| error.in_file(source))?;
     }
     meter.expect(total);
     new_store(destination, total, meter, |txn, meter| {
-        for &source in sources {
-            absorb(txn, &open(source)?.read()?, options.on_conflict, meter).map_err(|error| {
-                if error.path() != Some(txn.path()) {
-                    return error.in_file(source);
-                }
-                error.context(format_args!(
-                    "adding {}",
-                    Printable(source.as_os_str().as_encoded_bytes())
-                ))
-            })?;
+        for some in sources.chunks(MAX_OPEN_SOURCES) {
+            let snapshots = some.iter().map(|source| open(source)?.read());
+            let snapshots = snapshots.collect::<Result<Vec<_>>>()?;
+            let sources: Vec<_> = some.iter().copied().zip(&snapshots).collect();
+            absorb(txn, &sources, &joiner, options.on_conflict, meter)?;
         }
-        let (entries, arrays) = (entry_count(txn)?, forms.len() as u64);
+        let (entries, arrays) = (entry_count(txn)?, joiner.array_count());
         Ok(Summary { entries, arrays, bytes: meter.done(), skipped: Vec::new() })
     })
 }
@@ -87,89 +80,77 @@ pub(super) fn entry_count(txn: &WriteTxn) -> Result<u64> {
     txn.table_names()?.iter().try_fold(txn.len(), |sum, name| Ok(sum + txn.read_table(name)?.len()))
 }
 
-/// All that must be equal for two arrays to be joined, in words.
-fn form_of(array: &Array) -> String {
-    let rows = array.shape().get(1..).map_or("no axes".into(), |row| format!("rows of {row:?}"));
-    let names: Vec<_> = array.dimension_names().iter().map(Option::as_deref).collect();
-    if names.iter().all(Option::is_none) {
-        return format!("{} and {rows}", array.dtype());
-    }
-    let names: Vec<_> = names.into_iter().map(Option::unwrap_or_default).collect();
-    format!("{}, {rows} and axes named {names:?}", array.dtype())
-}
-
 fn absorb(
     txn: &mut WriteTxn,
-    source: &Snapshot,
+    sources: &[(&Path, &Snapshot)],
+    joiner: &Joiner,
     on_conflict: OnConflict,
     meter: &mut Meter<'_>,
 ) -> Result<()> {
-    unite_tables(table_of(source, None)?, &mut table_for(txn, None)?, on_conflict, meter)?;
-    for name in source.table_names()? {
-        unite_tables(source.table(&name)?, &mut txn.create_table(&name)?, on_conflict, meter)
-            .map_err(|error| error.context(format_args!("table {name:?}")))?;
+    let destination = txn.path().to_owned();
+    let blame = |source: &Path, error: Error| {
+        if error.path() != Some(&destination) {
+            return error.in_file(source);
+        }
+        error.context(format_args!("adding {}", Printable(source.as_os_str().as_encoded_bytes())))
+    };
+    let mut tables = BTreeMap::<_, Vec<_>>::new();
+    for &(path, source) in sources {
+        let blame = |error| blame(path, error);
+        for name in source.table_names().map_err(blame)?.into_iter().map(Some).chain([None]) {
+            let table = table_of(source, name.as_deref()).map_err(blame)?;
+            tables.entry(name).or_default().push((path, table));
+        }
     }
-    let (groups, arrays) = (source.group_names()?, source.array_names()?);
-    for name in &groups {
-        txn.create_group(name)?;
+    for (name, from) in &tables {
+        let blame = |source: &Path, error: Error| match name {
+            Some(name) => blame(source, error.context(format_args!("table {name:?}"))),
+            None => blame(source, error),
+        };
+        unite_tables(from, &mut table_for(txn, name.as_deref())?, on_conflict, meter, blame)?;
     }
-    for name in &arrays {
-        join_array(txn, &source.array(name)?, on_conflict, meter)?;
-    }
-    for name in [String::new()].iter().chain(&groups).chain(&arrays) {
-        unite_attributes(txn, name, &Object::parse(&source.attributes(name)?)?, on_conflict)?;
-    }
-    Ok(())
+    sources.iter().try_for_each(|&(path, source)| {
+        joiner.add(txn, source, meter).map_err(|error| blame(path, error))
+    })
 }
 
+/// Copies the entries of all tables in key order, and those with equal keys in the tables' order.
 fn unite_tables(
-    from: Table<'_>,
+    from: &[(&Path, Table<'_>)],
     to: &mut TableMut<'_>,
     on_conflict: OnConflict,
     meter: &mut Meter<'_>,
+    blame: impl Fn(&Path, Error) -> Error,
 ) -> Result<()> {
-    let may_clash = !to.is_empty();
-    for value in from.iter().found() {
-        let value = value?;
-        let is_same = |present: &[u8]| Ok(present == value.bytes()?);
-        if !may_clash || on_conflict.admits(to, value.key(), is_same)? {
-            to.put_copy(value.key(), &value)?;
+    let last = to.iter().keys().next_back().transpose()?.map(<[u8]>::to_vec);
+    let mut greatest = last.as_deref();
+    let mut scans: Vec<_> = from.iter().map(|(_, table)| table.iter().found().peekable()).collect();
+    // No key is below the empty one, so each table begins by finding its true place.
+    let mut turns: BinaryHeap<_> = (0..from.len()).map(|index| Reverse((&[][..], index))).collect();
+    while let Some(Reverse((_, index))) = turns.pop() {
+        let (scan, rival) = (&mut scans[index], turns.peek().map(|turn| turn.0));
+        let mut take_turn = || {
+            let is_due = |key| rival.is_none_or(|rival| (key, index) < rival);
+            while let Some(value) =
+                scan.next_if(|next| next.as_ref().map_or(true, |v| is_due(v.key())))
+            {
+                let value = value?;
+                let is_same = |present: &[u8]| Ok(present == value.bytes()?);
+                let is_new = greatest < Some(value.key());
+                if is_new {
+                    greatest = Some(value.key());
+                }
+                if is_new || on_conflict.admits(to, value.key(), is_same)? {
+                    to.put_copy(value.key(), &value)?;
+                }
+                meter.advance(value.len())?;
+            }
+            Ok(())
+        };
+        take_turn().map_err(|error| blame(from[index].0, error))?;
+        if let Some(Ok(next)) = scan.peek() {
+            turns.push(Reverse((next.key(), index)));
         }
-        meter.advance(value.len())?;
     }
     Ok(())
-}
-
-fn join_array(
-    txn: &mut WriteTxn,
-    array: &Array,
-    on_conflict: OnConflict,
-    meter: &mut Meter<'_>,
-) -> Result<()> {
-    let name = array.name();
-    let is_new = txn.node_kind(name)? != Some(crate::array::NodeKind::Array);
-    if is_new {
-        let mut shape = array.shape().to_vec();
-        shape.iter_mut().take(1).for_each(|rows| *rows = 0);
-        txn.create_array(name, array.spec().shape(&shape))?;
-    }
-    let mut joined = txn.array(name)?;
-    if array.rank() > 0 {
-        return joined.append_array_with(array, &mut |bytes| meter.advance(bytes));
-    }
-    let element = sole_element(&array.as_array_ref())?;
-    if is_new
-        || element != sole_element(&joined.as_array_ref())?
-            && on_conflict.replaces(format_args!("the array {name:?}, which has no axes,"))?
-    {
-        joined.fill_raw(.., &element)?;
-    }
-    Ok(())
-}
-
-fn sole_element(array: &ArrayRef<'_>) -> Result<Vec<u8>> {
-    match array.dtype() {
-        DType::Text | DType::Bytes => Ok(array.read_bytes(..)?.concat()),
-        _ => array.read_raw(..),
-    }
 }

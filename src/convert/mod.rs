@@ -27,6 +27,7 @@ pub mod fuzz;
 mod grid;
 mod import;
 mod job;
+mod joiner;
 mod json;
 pub mod lmdb;
 mod merge;

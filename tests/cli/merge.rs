@@ -1,5 +1,8 @@
 //! `merge`.
 
+use std::collections::BTreeMap;
+
+use chunkwell::Store;
 use chunkwell::array::{ArraySpec, Codec, DType};
 
 use crate::shell::Shell;
@@ -57,6 +60,72 @@ fn a_clash_is_an_error_unless_a_rule_settles_it() {
         assert_eq!(all.table("t").unwrap().get("k").unwrap().unwrap(), [number]);
         assert_eq!(all.array("scalar").unwrap().read::<u8>(..).unwrap(), [number]);
         assert_eq!(all.attributes("").unwrap(), format!(r#"{{"shard": {number}}}"#));
+    }
+}
+
+#[test]
+fn interleaved_keys_of_many_stores_unite_by_the_order_of_the_stores() {
+    let shell = Shell::new();
+    let (mut first, mut last, mut names) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
+    // More stores than are open at once. Every ninth has the empty key, and every seventh has none.
+    for store in 0..70u8 {
+        let keys = (0..u32::from(store % 7) * 20).map(|n| (n * u32::from(store) % 997).to_string());
+        let keys: Vec<_> = keys.chain((store % 9 == 1).then(String::new)).collect();
+        names.push(format!("{store}.cw"));
+        shell.build(&format!("{store}.cw"), |txn| {
+            keys.iter().try_for_each(|key| txn.put(key, [store]))
+        });
+        for key in keys {
+            first.entry(key.clone().into_bytes()).or_insert(vec![store]);
+            last.insert(key.into_bytes(), vec![store]);
+        }
+    }
+    for (rule, expected) in [("keep", first), ("replace", last)] {
+        shell.ok(&format!("merge {rule} {} --on-conflict {rule}", names.join(" ")));
+        let all = shell.snapshot(rule);
+        let found = all.iter().map(Result::unwrap).map(|(key, value)| (key.into(), value.into()));
+        assert_eq!(found.collect::<BTreeMap<Vec<u8>, Vec<u8>>>(), expected);
+    }
+}
+
+#[test]
+fn interleaved_keys_fill_their_nodes() {
+    let shell = Shell::new();
+    for (store, start, step) in [("even.cw", 0u32, 2), ("odd.cw", 1, 2), ("whole.cw", 0, 1)] {
+        shell.build(store, |txn| {
+            (start..20_000).step_by(step).try_for_each(|n| txn.put(n.to_be_bytes(), [0; 50]))
+        });
+    }
+    shell.ok("merge all.cw even.cw odd.cw");
+    let used = |name| Store::open(shell.path(name)).unwrap().stats().unwrap().used_bytes;
+    assert!(used("all.cw") <= used("whole.cw") * 101 / 100);
+}
+
+#[test]
+fn the_coordinate_of_a_later_axis_appears_once() {
+    let shell = Shell::new();
+    for (store, sites) in [("a.cw", [1u8, 2]), ("same.cw", [1, 2]), ("other.cw", [3, 4])] {
+        shell.build(store, |txn| {
+            let mut create = |name, axes: &[&str], values: &[u8]| {
+                let spec = ArraySpec::new::<u8>(&[2, 2][..axes.len()]);
+                txn.create_array(name, spec.dimension_names(axes.iter().copied().map(Some)))?
+                    .write(.., values)
+            };
+            create("g/heat", &["day", "site"], &[0; 4])?;
+            create("g/pairs", &["day", "day"], &[0; 4])?;
+            create("g/day", &["day"], &[0; 2])?;
+            create("site", &["site"], &sites)?;
+            create("apart/site", &["site"], &sites)
+        });
+    }
+    shell.ok("merge all.cw a.cw same.cw");
+    for (name, rows) in [("g/heat", 4), ("g/day", 4), ("site", 2), ("apart/site", 4)] {
+        assert_eq!(shell.array("all.cw", name).len(), rows, "{name}");
+    }
+    shell.says("merge no.cw a.cw other.cw", 1, &["other.cw", "\"site\"", "\"g/heat\""]);
+    for (rule, sites) in [("keep", [1, 2]), ("replace", [3, 4])] {
+        shell.ok(&format!("merge {rule} a.cw other.cw --on-conflict {rule}"));
+        assert_eq!(shell.array(rule, "site").read::<u8>(..).unwrap(), sites);
     }
 }
 

@@ -1,0 +1,145 @@
+//! Joins the arrays, groups and attributes of the stores that are merged.
+//!
+//! An array is concatenated unless the sources *share* it, and then it appears once. They share an
+//! array without axes. They also share one whose first axis is named like a later axis of another
+//! array: that axis keeps its length there, so it must keep it here.
+
+use std::collections::HashMap;
+
+use super::attributes::unite_attributes;
+use super::grid::slabs;
+use super::job::{Meter, OnConflict};
+use super::json::Object;
+use crate::array::{Array, ArrayRef, NodeKind};
+use crate::{Error, ErrorKind, Result, Snapshot, WriteTxn};
+
+/// How much of two shared arrays is compared at a time.
+const SLAB_BYTES: u64 = 8 << 20;
+/// A guess at the length of a string, which only sizes those pieces.
+const STRING_BYTES: usize = 4 << 10;
+
+/// Examines every source, and then adds each, in the same order.
+pub(super) struct Joiner {
+    on_conflict: OnConflict,
+    forms: HashMap<String, String>,
+    /// For each name of an axis, the arrays that have it but do not begin with it.
+    later_axes: HashMap<String, Vec<String>>,
+}
+
+impl Joiner {
+    pub(super) fn new(on_conflict: OnConflict) -> Self {
+        Self { on_conflict, forms: HashMap::new(), later_axes: HashMap::new() }
+    }
+
+    pub(super) fn array_count(&self) -> u64 {
+        self.forms.len() as u64
+    }
+
+    /// Refuses a source whose arrays do not fit those of the earlier ones.
+    pub(super) fn examine(&mut self, source: &Snapshot) -> Result<()> {
+        for name in source.array_names()? {
+            let array = source.array(&name)?;
+            let form = form_of(&array);
+            match self.forms.get(&name) {
+                Some(first) if *first == form => continue,
+                Some(first) => {
+                    let message = format!("the array {name:?} has {form} here, but {first} before");
+                    return Err(Error::new(ErrorKind::TypeMismatch, message));
+                }
+                None => {}
+            }
+            let axes = array.dimension_names();
+            for axis in axes.iter().filter(|&axis| *axis != axes[0]).flatten() {
+                self.later_axes.entry(axis.clone()).or_default().push(name.clone());
+            }
+            self.forms.insert(name, form);
+        }
+        Ok(())
+    }
+
+    pub(super) fn add(
+        &self,
+        txn: &mut WriteTxn,
+        source: &Snapshot,
+        meter: &mut Meter<'_>,
+    ) -> Result<()> {
+        let (groups, arrays) = (source.group_names()?, source.array_names()?);
+        for name in &groups {
+            txn.create_group(name)?;
+        }
+        for name in &arrays {
+            self.add_array(txn, &source.array(name)?, meter)?;
+        }
+        for name in [String::new()].iter().chain(&groups).chain(&arrays) {
+            let attributes = Object::parse(&source.attributes(name)?)?;
+            unite_attributes(txn, name, &attributes, self.on_conflict)?;
+        }
+        Ok(())
+    }
+
+    fn add_array(&self, txn: &mut WriteTxn, array: &Array, meter: &mut Meter<'_>) -> Result<()> {
+        let name = array.name();
+        let is_new = txn.node_kind(name)? != Some(NodeKind::Array);
+        let mut no_rows = array.shape().to_vec();
+        no_rows.iter_mut().take(1).for_each(|rows| *rows = 0);
+        if is_new {
+            txn.create_array(name, array.spec().shape(&no_rows))?;
+        }
+        let mut joined = txn.array(name)?;
+        if !is_new && let Some(reason) = self.why_shared(array) {
+            if are_equal(&array.as_array_ref(), &joined.as_array_ref(), meter)?
+                || !self.on_conflict.replaces(format_args!("the array {name:?}, {reason},"))?
+            {
+                return Ok(());
+            }
+            joined.resize(&no_rows)?;
+        }
+        match array.rank() {
+            0 if array.dtype().item_size().is_some() => joined.fill_raw(.., &array.read_raw(..)?),
+            0 => joined.fill_raw(.., &array.read_bytes(..)?.concat()),
+            _ => joined.append_array_with(array, &mut |bytes| meter.advance(bytes)),
+        }
+    }
+
+    fn why_shared(&self, array: &Array) -> Option<String> {
+        if array.rank() == 0 {
+            return Some("which has no axes".into());
+        }
+        let axis = array.dimension_names().first()?.as_ref()?;
+        // The name of an axis holds in the array's group and in the groups below.
+        let name = array.name();
+        let group = &name[..name.rfind('/').map_or(0, |slash| slash + 1)];
+        let other = self.later_axes.get(axis)?.iter().find(|other| other.starts_with(group))?;
+        Some(format!("which is not concatenated because {axis:?} is a later axis of {other:?}"))
+    }
+}
+
+/// All that must be equal for two arrays to be joined, in words.
+fn form_of(array: &Array) -> String {
+    let rows = array.shape().get(1..).map_or("no axes".into(), |row| format!("rows of {row:?}"));
+    let names: Vec<_> = array.dimension_names().iter().map(Option::as_deref).collect();
+    if names.iter().all(Option::is_none) {
+        return format!("{} and {rows}", array.dtype());
+    }
+    let names: Vec<_> = names.into_iter().map(Option::unwrap_or_default).collect();
+    format!("{}, {rows} and axes named {names:?}", array.dtype())
+}
+
+/// Whether two arrays of one form have the same elements.
+fn are_equal(a: &ArrayRef<'_>, b: &ArrayRef<'_>, meter: &mut Meter<'_>) -> Result<bool> {
+    if a.shape() != b.shape() {
+        return Ok(false);
+    }
+    let item = a.dtype().item_size();
+    for slab in slabs(a.shape(), item.unwrap_or(STRING_BYTES) as u64, SLAB_BYTES) {
+        meter.poll()?;
+        let is_equal = match item {
+            Some(_) => a.read_raw(&slab)? == b.read_raw(&slab)?,
+            None => a.read_bytes(&slab)? == b.read_bytes(&slab)?,
+        };
+        if !is_equal {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
