@@ -1,5 +1,6 @@
 //! Pack, unpack, import, export and merge. Each runs without the GIL, and Ctrl-C stops it.
 
+mod spare;
 mod zarr;
 
 use std::path::{Path, PathBuf};

@@ -5,6 +5,7 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyInt, PyMemoryView, PySlice};
 
+use super::spare::{Buffer, MAX_BUFFER_BYTES};
 use crate::buffer::{Input, lend, new_bytes};
 use crate::errors::OrRaise;
 use crate::interrupt::detach_if;
@@ -16,8 +17,6 @@ use crate::values::QUICK_BYTES;
 ///
 /// Unless `wait` is set, a read that may be slow gives its length instead, for an event loop to
 /// choose where to wait. If it is slow only for being cold, the disk has been asked for it.
-///
-/// A long part is lent from the map, since zarr only decodes or copies it.
 #[pyfunction]
 pub(super) fn read_slice<'py>(
     table: &Table,
@@ -36,14 +35,12 @@ pub(super) fn read_slice<'py>(
         }
         return Ok(Some(PyInt::new(py, len).into_any()));
     }
-    if len >= QUICK_BYTES {
-        let loan = lend(py, table, |table| {
-            let range = start..start + len as u64;
-            py.detach(|| table.find(key)?.map(|value| value.part(range)).transpose()).or_raise()
-        });
-        return Ok(loan?.map(Bound::into_any));
-    }
     let read = |out: &mut [u8]| detach_if(py, slow, || value.read_into(start, out)).or_raise();
+    if (QUICK_BYTES..=MAX_BUFFER_BYTES).contains(&len) {
+        let mut buffer = Buffer::take(len);
+        read(&mut buffer.0[..len])?;
+        return Ok(lend(py, buffer, |buffer| Ok(Some(&buffer.0[..len])))?.map(Bound::into_any));
+    }
     Ok(Some(new_bytes(py, len, read)?.into_any()))
 }
 

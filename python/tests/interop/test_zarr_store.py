@@ -57,20 +57,14 @@ async def test_byte_ranges_are_clipped_to_the_value(store, length):
         await zarr_store.get("k", byte_range=OffsetByteRequest(-1))
 
 
-async def test_a_lent_chunk_is_verified_and_outlives_its_key_and_store(tmp_path):
-    value = np.random.default_rng(0).bytes(1_000_000)
-    with ChunkwellStore(tmp_path / "a.cw") as store:
-        await store.set("k", buffer(value))
-        lent = await store.get("k")
-        for _ in range(4):
-            await store.set("k", buffer(value[::-1]))
-            store.sync()
-    assert lent.to_bytes() == value
-    assert not lent.as_numpy_array().flags.writeable
-    del lent
-    store.path.write_bytes(store.path.read_bytes().replace(value[::-1][:64], bytes(64)))
-    with pytest.raises(cw.CorruptionError):
-        await store.get("k")
+async def test_a_large_chunk_keeps_its_bytes_while_others_reuse_memory(store):
+    values = {str(n): np.random.default_rng(n).bytes(1_000_000 - n) for n in range(4)}
+    store.update(values)
+    zarr_store = ChunkwellStore(store)
+    held = (await zarr_store.get("0")).as_numpy_array()[5:]
+    for key, value in [*values.items()] * 2:
+        assert (await zarr_store.get(key)).to_bytes() == value
+    assert held.tobytes() == values["0"][5:]
 
 
 async def test_listing_a_folder_names_each_child_once(store):
