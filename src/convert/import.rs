@@ -112,6 +112,10 @@ fn dispatch(
         )
     } else if start.starts_with(b"\x89HDF") {
         unknown("it is an HDF5 or netCDF file; save it as Zarr first")
+    } else if start.starts_with(b"\x89Chunkwe") {
+        unknown(
+            "it is a store already; `merge` joins stores, and `unpack` writes the Zarr folder that one may hold",
+        )
     } else {
         unknown("it is not an LMDB, Zarr, .npy or .npz file")
     }

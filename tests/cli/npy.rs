@@ -89,6 +89,7 @@ fn pickles_false_sizes_and_damage_are_refused_by_name() {
         (flipped[..200].to_vec(), "damaged or cut short"),
         (flipped, "checksum"),
         (b"1,2,3\n".to_vec(), "not an LMDB, Zarr, .npy or .npz"),
+        (b"\x89Chunkwell\r\n".to_vec(), "a store already"),
         (Vec::new(), "not an LMDB, Zarr, .npy or .npz"),
     ];
     for (bytes, cause) in cases {

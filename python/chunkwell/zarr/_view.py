@@ -20,7 +20,15 @@ def view(store: cw.Store | cw.Snapshot | PathLike) -> Store:
     Give it to `xarray.open_zarr` or `zarr.open_group(..., mode="r")`. It holds the commit that
     `store` shows now: later writes need a new view. It pickles as a snapshot does.
     """
-    return View(snapshot_of(store))
+    snapshot = snapshot_of(store)
+    if any(key in snapshot for key in ("zarr.json", ".zgroup", ".zarray")) and not len(
+        snapshot.arrays
+    ):
+        raise cw.InvalidError(
+            f"{snapshot.path} holds Zarr's own keys and no native array; "
+            "open it with ChunkwellStore(path, read_only=True)"
+        )
+    return View(snapshot)
 
 
 class View(Base):

@@ -11,7 +11,8 @@ from zarr.abc.store import SuffixByteRequest
 from zarr.core.buffer import cpu
 
 import chunkwell as cw
-from chunkwell.zarr import view
+from chunkwell.convert import import_, merge
+from chunkwell.zarr import ChunkwellStore, view
 
 
 @pytest.mark.parametrize("dtype", [*FIXED, TEXT], ids=str)
@@ -93,3 +94,19 @@ async def test_every_write_is_refused(store):
         keys.with_read_only(False)
     with store.write() as txn, pytest.raises(cw.WrongTypeError, match="commit it"):
         view(txn)
+
+
+def test_a_store_that_zarr_wrote_is_not_shown_as_empty(store):
+    zarr.create_array(ChunkwellStore(store), name="x", data=np.arange(3))
+    with pytest.raises(cw.InvalidError, match="ChunkwellStore"):
+        view(store)
+
+
+def test_xarray_opens_shards_that_were_merged_along_time(tmp_path):
+    data = {"heat": (("day", "site"), np.arange(12.0).reshape(6, 2)), "height": ("site", [5, 6])}
+    dataset = xr.Dataset(data, {"day": np.arange(6), "site": np.array(["a", "b"], object)})
+    for part, days in enumerate([slice(4), slice(4, None)]):
+        dataset.isel(day=days).to_zarr(tmp_path / f"{part}.zarr", consolidated=False)
+        import_(tmp_path / f"{part}.zarr", tmp_path / f"{part}.cw")
+    merge(tmp_path / "all.cw", [tmp_path / "0.cw", tmp_path / "1.cw"])
+    xr.testing.assert_identical(xr.open_zarr(view(tmp_path / "all.cw")).load(), dataset)
