@@ -5,8 +5,9 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::process;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use chunkwell::{Durability, ErrorKind, Snapshot, Store, Verify, WriteTxn};
@@ -30,8 +31,9 @@ pub(crate) struct Source {
     origin: Origin,
     /// Arrays of the current snapshot, kept so that reading a row needs no catalog lookup.
     opened: Mutex<BTreeMap<String, Py<Opened>>>,
-    /// Whether a commit made through this store, or a pickle of it, may not be durable yet.
-    deferred: AtomicBool,
+    /// The process whose commit through this store, or a pickle of it, may not be durable yet, or
+    /// zero. A forked child owes no sync for its parent, and must not wait for its transaction.
+    deferred_by: AtomicU32,
     /// Whether the handle is one that unpickled stores share.
     is_shared: bool,
 }
@@ -117,7 +119,7 @@ impl Source {
             access,
             origin,
             opened: Mutex::default(),
-            deferred: AtomicBool::new(false),
+            deferred_by: AtomicU32::new(0),
             is_shared: false,
         }
     }
@@ -190,7 +192,9 @@ impl Source {
             change(&mut txn)?;
             txn.commit_with(Durability::Deferred)
         });
-        self.deferred.fetch_or(written.is_ok(), Relaxed);
+        if written.is_ok() {
+            self.deferred_by.store(process::id(), Relaxed);
+        }
         written.inspect_err(|error| self.write_failed(py, error))
     }
 
@@ -211,7 +215,9 @@ impl Source {
         self.forget_arrays();
         let begun =
             writer::begin(py, &store, timeout).inspect_err(|error| self.write_failed(py, error))?;
-        self.deferred.fetch_or(durability == Durability::Deferred, Relaxed);
+        if durability == Durability::Deferred {
+            self.deferred_by.store(process::id(), Relaxed);
+        }
         Ok(begun)
     }
 
@@ -297,7 +303,9 @@ impl Source {
                 return Err(WrongTypeError::new_err(message));
             }
         };
-        this.deferred.fetch_or(mode == "r+", Relaxed);
+        if mode == "r+" {
+            this.deferred_by.store(process::id(), Relaxed);
+        }
         let Origin { path, verify, locks } = &this.origin;
         (slf.get_type(), (path.as_os_str(), mode, verify, locks, token, true)).into_pyobject(py)
     }
@@ -365,7 +373,8 @@ impl Source {
         match &self.access {
             Access::Newest(store) => {
                 let Some(store) = lock(store).take() else { return Ok(()) };
-                let closed = writer::close(py, store, self.deferred.load(Relaxed));
+                let deferred = self.deferred_by.load(Relaxed) == process::id();
+                let closed = writer::close(py, store, deferred);
                 closed.and(kept::close_kept(py, self.origin.path.clone()))
             }
             Access::Fixed(snapshot) => {
@@ -378,7 +387,7 @@ impl Source {
 
     fn sync(&self, py: Python<'_>) -> PyResult<()> {
         writer::sync(py, &self.store()?)?;
-        self.deferred.store(false, Relaxed);
+        self.deferred_by.store(0, Relaxed);
         Ok(())
     }
 
@@ -390,7 +399,7 @@ impl Source {
     fn check<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let store = self.store()?;
         let interrupt = Interrupt::new();
-        let checked = py.detach(|| store.check_with(&mut |_| interrupt.check()));
+        let checked = py.detach(|| store.check_with(|_| interrupt.check()));
         let report = interrupt.finish(checked)?;
         fields!(py, report: commit, entries, nodes, value_bytes, rolled_back)
     }
@@ -405,7 +414,7 @@ impl Source {
     fn copy_to(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         let store = self.store()?;
         let interrupt = Interrupt::new();
-        match py.detach(|| store.read()?.copy_to_with(path, &mut |_| interrupt.check())) {
+        match py.detach(|| store.read()?.copy_to_with(path, |_| interrupt.check())) {
             Err(error) if error.kind() == ErrorKind::Interrupted => interrupt.finish(Err(error)),
             copied => copied.or_raise_for_path(),
         }

@@ -109,6 +109,7 @@ impl<'a> Value<'a> {
 
     /// Whether reading the value is unlikely to wait for the disk or for a checksum.
     #[inline]
+    #[doc(hidden)]
     pub fn is_warm(&self) -> bool {
         self.extent_to_fetch(0..self.len())
             .is_none_or(|(_, seen)| seen && !self.source.file.data.is_cold())
@@ -130,6 +131,12 @@ impl<'a> Value<'a> {
             Payload::Blob(blob) if blob.birth <= self.source.committed => Some(ValueId(blob)),
             _ => None,
         }
+    }
+
+    /// Lends a range that lies within the value, for a caller that has prefetched it.
+    #[inline]
+    pub(crate) fn fetched_part(&self, range: Range<u64>) -> Result<&'a [u8]> {
+        self.lend(range, Fetched::Yes)
     }
 
     /// The key and value, for a caller that has prefetched.
