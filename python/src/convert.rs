@@ -1,5 +1,6 @@
 //! Pack, unpack, import, export and merge. Each runs without the GIL, and Ctrl-C stops it.
 
+mod spare;
 mod zarr;
 
 use std::path::{Path, PathBuf};
@@ -28,6 +29,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(export, module)?)?;
     module.add_function(wrap_pyfunction!(merge, module)?)?;
     module.add_function(wrap_pyfunction!(zarr::read_slice, module)?)?;
+    module.add_function(wrap_pyfunction!(zarr::write_values, module)?)?;
     module.add_class::<zarr::ZarrView>()
 }
 

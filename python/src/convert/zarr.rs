@@ -1,9 +1,12 @@
-//! The reads behind the stores of `chunkwell.zarr`.
+//! The reads and writes behind the stores of `chunkwell.zarr`.
+
+use std::time::Duration;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyInt, PyMemoryView, PySlice};
+use pyo3::types::{PyBytes, PyInt, PyMemoryView, PySlice};
 
-use crate::buffer::{lend, new_bytes};
+use super::spare::{Buffer, MAX_BUFFER_BYTES};
+use crate::buffer::{Input, lend, new_bytes};
 use crate::errors::OrRaise;
 use crate::interrupt::detach_if;
 use crate::source::Source;
@@ -33,7 +36,39 @@ pub(super) fn read_slice<'py>(
         return Ok(Some(PyInt::new(py, len).into_any()));
     }
     let read = |out: &mut [u8]| detach_if(py, slow, || value.read_into(start, out)).or_raise();
+    if (QUICK_BYTES..=MAX_BUFFER_BYTES).contains(&len) {
+        let mut buffer = Buffer::take(len);
+        read(&mut buffer.0[..len])?;
+        return Ok(lend(py, buffer, |buffer| Ok(Some(&buffer.0[..len])))?.map(Bound::into_any));
+    }
     Ok(Some(new_bytes(py, len, read)?.into_any()))
+}
+
+/// Sets keys of a table in one deferred commit. Unless `replace` is set, keys that exist stay as
+/// they are. Unless `wait` is set, another writer makes it raise `BusyError`.
+#[pyfunction]
+pub(super) fn write_values(
+    py: Python<'_>,
+    source: &Source,
+    table: Option<&str>,
+    entries: Vec<(Bound<'_, PyBytes>, Bound<'_, PyAny>)>,
+    replace: bool,
+    wait: bool,
+) -> PyResult<()> {
+    let entries = entries.iter().map(|(key, value)| Ok((key.as_bytes(), Input::new(value)?)));
+    let entries = entries.collect::<PyResult<Vec<_>>>()?;
+    source.write_detached(py, (!wait).then_some(Duration::ZERO), |txn| {
+        let mut table = match table {
+            Some(name) => txn.table(name)?,
+            None => txn.main_table(),
+        };
+        for (key, value) in &entries {
+            if replace || !table.contains(key)? {
+                table.put_reader(key, value.len() as u64, value.reader())?;
+            }
+        }
+        Ok(())
+    })
 }
 
 /// The arrays and groups of one commit, as the keys and values of Zarr v3.

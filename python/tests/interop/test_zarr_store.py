@@ -57,6 +57,16 @@ async def test_byte_ranges_are_clipped_to_the_value(store, length):
         await zarr_store.get("k", byte_range=OffsetByteRequest(-1))
 
 
+async def test_a_large_chunk_keeps_its_bytes_while_others_reuse_memory(store):
+    values = {str(n): np.random.default_rng(n).bytes(1_000_000 - n) for n in range(4)}
+    store.update(values)
+    zarr_store = ChunkwellStore(store)
+    held = (await zarr_store.get("0")).as_numpy_array()[5:]
+    for key, value in [*values.items()] * 2:
+        assert (await zarr_store.get(key)).to_bytes() == value
+    assert held.tobytes() == values["0"][5:]
+
+
 async def test_listing_a_folder_names_each_child_once(store):
     keys = ["a", "a-b", "a.b/c", "a/b", "a/b/c", "a0", "é/1", b"\xff/1"]
     store.update(dict.fromkeys(keys, b"v"))
