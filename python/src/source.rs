@@ -35,7 +35,7 @@ pub(crate) struct Source {
     /// zero. A forked child owes no sync for its parent, and must not wait for its transaction.
     deferred_by: AtomicU32,
     /// Whether the handle is one that unpickled stores share.
-    is_shared: bool,
+    pub(crate) is_shared: bool,
 }
 
 impl Drop for Source {

@@ -10,11 +10,19 @@ struct Split {
     right: NodePtr,
 }
 
-/// Puts a leaf cell into the tree. After an error the tree is in no fit state to commit.
-pub(crate) fn insert(pages: &mut impl PagesMut, root: &mut NodePtr, cell: Cell<'_>) -> Result<()> {
+/// Puts a leaf cell into the tree, and says whether its key was above all others.
+/// After an error the tree is in no fit state to commit.
+pub(crate) fn insert(
+    pages: &mut impl PagesMut,
+    root: &mut NodePtr,
+    cell: Cell<'_>,
+) -> Result<bool> {
+    let mut is_last = true;
     if root.is_empty() {
         *root = NodePtr::dirty(pages.add(NodeBuf::build(0, &[cell])?), 1);
-    } else if let Some(Split { separator, right }) = insert_below(pages, root, None, cell, true)? {
+    } else if let Some(Split { separator, right }) =
+        insert_below(pages, root, None, cell, &mut is_last)?
+    {
         let level = pages.node(*root)?.level() + 1;
         let top = NodeBuf::build(
             level,
@@ -22,20 +30,25 @@ pub(crate) fn insert(pages: &mut impl PagesMut, root: &mut NodePtr, cell: Cell<'
         )?;
         *root = NodePtr::dirty(pages.add(top), root.count + right.count);
     }
-    Ok(())
+    Ok(is_last)
 }
 
+/// `is_last` stays set for as long as the descent keeps to the tree's right edge.
 fn insert_below(
     pages: &mut impl PagesMut,
     pointer: &mut NodePtr,
     level: Level,
     cell: Cell<'_>,
-    is_rightmost: bool,
+    is_last: &mut bool,
 ) -> Result<Option<Split>> {
     let own = edit(pages, pointer, level)?;
     let node = pages.dirty(own).node();
+    let (is_rightmost, last) = (*is_last, node.len().saturating_sub(1));
+    // Appending is common, and needs no search.
+    let is_above = is_rightmost && node.cell(last)?.key < cell.key;
     if node.is_leaf() {
-        let (index, exists) = node.search(cell.key)?;
+        *is_last = is_above;
+        let (index, exists) = if is_above { (node.len(), false) } else { node.search(cell.key)? };
         if exists {
             if let Payload::Blob(old) = node.cell(index)?.value()? {
                 pages.discard_blob(old)?;
@@ -50,10 +63,11 @@ fn insert_below(
         return place(pages, own, pointer, index, cell, is_rightmost);
     }
 
-    let index = node.route(cell.key, node.narrow(cell.key)?)?;
-    let (mut child, level, is_last) = (node.child(index)?, below(node), index + 1 == node.len());
+    let index = if is_above { last } else { node.route(cell.key, node.narrow(cell.key)?)? };
+    let (mut child, level) = (node.child(index)?, below(node));
+    *is_last &= index == last;
     pointer.count -= child.count;
-    let split = insert_below(pages, &mut child, level, cell, is_rightmost && is_last)?;
+    let split = insert_below(pages, &mut child, level, cell, is_last)?;
     pages.dirty(own).set_child(index, child);
     pointer.count += child.count;
     let Some(Split { separator, right }) = split else { return Ok(None) };

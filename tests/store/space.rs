@@ -9,6 +9,15 @@ fn rewrite(fixture: &Fixture, round: u64) {
 }
 
 #[test]
+fn a_long_run_of_appends_leaves_full_nodes_though_it_writes_them_early() {
+    let fixture = Fixture::new();
+    fixture.commit(|txn| (0..200_000).for_each(|i| txn.put(key(i), [i as u8; 100]).unwrap()));
+    let snapshot = fixture.store.read().unwrap();
+    assert!(snapshot.keys().map(Result::unwrap).eq((0..200_000).map(|i| key(i).into_bytes())));
+    assert!(fixture.store.stats().unwrap().used_bytes < 200_000 * (13 + 100 + 10) * 107 / 100);
+}
+
+#[test]
 fn deleting_and_rewriting_for_ever_levels_off() {
     for durability in [Durability::Deferred, Durability::Durable] {
         let fixture = Fixture::new();

@@ -13,7 +13,7 @@ use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex};
 
 use chunkwell::array::{ArrayMut, ArrayRef, Codec, DType, Selection};
-use numpy::{PyArrayDescr, PyUntypedArray};
+use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
@@ -23,6 +23,7 @@ pub(crate) use self::tree::Tree;
 pub(crate) use self::write::SLAB_BYTES;
 use crate::errors::{OrRaise, WrongTypeError};
 use crate::interrupt::lock;
+use crate::resident;
 use crate::source::{Source, State};
 
 pub(crate) type Descr<'py> = Bound<'py, PyArrayDescr>;
@@ -93,6 +94,23 @@ impl Array {
         })
     }
 
+    /// Reads a selection. Slices of an unpickled array are what the tasks of a Dask worker read.
+    fn read_axes<'py>(
+        &self,
+        array: ArrayRef<'_>,
+        dtype: &Descr<'py>,
+        axes: &Axes,
+    ) -> PyResult<Bound<'py, PyUntypedArray>> {
+        let (result, source) = (read::selection(array, dtype, axes)?, self.source.get());
+        if source.is_shared
+            && axes.rows().is_none()
+            && let Ok(snapshot) = source.snapshot()
+        {
+            resident::note_read(dtype.py(), &snapshot, result.len() * dtype.itemsize());
+        }
+        Ok(result)
+    }
+
     fn write<T>(
         &self,
         py: Python<'_>,
@@ -150,7 +168,7 @@ impl Array {
                 return read::row(&array, dtype, resolve(key, len)?).map(Some);
             }
             let axes = Axes::plain(key, array.shape())?;
-            axes.map(|axes| read::selection(array, dtype, &axes)).transpose()
+            axes.map(|axes| slf.get().read_axes(array, dtype, &axes)).transpose()
         })?;
         match result {
             Some(result) => read::scalar_if_0d(result),
@@ -200,7 +218,7 @@ impl Array {
     fn _read<'py>(&self, key: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyUntypedArray>> {
         self.read(key.py(), |array, dtype| {
             let axes = Axes::reduced(key, array.shape())?;
-            read::selection(array, dtype, &axes)
+            self.read_axes(array, dtype, &axes)
         })
     }
 

@@ -9,6 +9,7 @@ use super::spare::{Buffer, MAX_BUFFER_BYTES};
 use crate::buffer::{Input, lend, new_bytes};
 use crate::errors::OrRaise;
 use crate::interrupt::detach_if;
+use crate::resident;
 use crate::source::Source;
 use crate::table::Table;
 use crate::values::QUICK_BYTES;
@@ -83,7 +84,9 @@ impl ZarrView {
     }
 
     fn get<'py>(&self, py: Python<'py>, key: &str) -> PyResult<Option<Bound<'py, PyMemoryView>>> {
-        lend(py, py.detach(|| self.0.get(key)).or_raise()?, |value| Ok(value.as_deref()))
+        let value = py.detach(|| self.0.get(key)).or_raise()?;
+        resident::note_read(py, self.0.snapshot(), value.as_ref().map_or(0, Vec::len));
+        lend(py, value, |value| Ok(value.as_deref()))
     }
 
     fn contains(&self, key: &str) -> PyResult<bool> {

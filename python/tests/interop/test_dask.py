@@ -1,6 +1,7 @@
 """Dask and xarray on a store, from threads and from a cluster of processes."""
 
 import os
+import pickle
 from pathlib import Path
 
 import dask.array as da
@@ -36,6 +37,23 @@ def test_from_array_reads_a_native_array(store, scheduler):
     picked = lazy[[50, 3, 3], ::-7].compute(scheduler=scheduler)
     np.testing.assert_array_equal(picked, DATA[[50, 3, 3], ::-7])
     assert da.from_array(x).max().compute(scheduler=scheduler) == DATA.max()
+
+
+def mapped_bytes():
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("RssFile:")[2].split()[0]) * 1024
+
+
+@pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="only Linux tells")
+@pytest.mark.parametrize("through_zarr", [False, True])
+def test_what_a_task_has_read_does_not_count_as_the_workers_memory(store, through_zarr):
+    store.create_array("x", data=np.ones((1 << 16, 1024), "u1"), chunks=(2048, 1024))
+    x = zarr.open_array(view(store), path="x") if through_zarr else store.arrays["x"]
+    x = pickle.loads(pickle.dumps(x))
+    assert x[:2048].all()
+    before = mapped_bytes()
+    assert all(x[start : start + 2048].all() for start in range(0, 1 << 16, 2048))
+    assert mapped_bytes() - before < 16 << 20
 
 
 def test_from_array_of_a_snapshot_ignores_later_writes(store, scheduler):

@@ -16,6 +16,7 @@ const MAX_LISTED_KEYS: u64 = 1 << 24;
 /// a chunk. Every chunk of the grid exists, and none is compressed. An axis without a name is
 /// called `<array>_dim_<axis>`, because xarray needs names.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct ZarrView {
     snapshot: Snapshot,
 }
@@ -30,6 +31,11 @@ impl ZarrView {
     /// Presents `snapshot`.
     pub fn new(snapshot: Snapshot) -> Self {
         Self { snapshot }
+    }
+
+    /// What is presented.
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
     }
 
     /// The metadata or chunk that has this key.

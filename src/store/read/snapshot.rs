@@ -118,6 +118,12 @@ impl Snapshot {
             && (self.0.stamp.load(Relaxed) == self.0.source.file.stamp() || self.restamp())
     }
 
+    /// Takes the pages that have been read out of the process's resident size. For the binding.
+    #[doc(hidden)]
+    pub fn shed_pages(&self) {
+        self.0.source.generation.map.shed();
+    }
+
     fn restamp(&self) -> bool {
         let file = &self.0.source.file;
         let (slots, stamp) = file.stamped_slots();

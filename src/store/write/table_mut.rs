@@ -157,7 +157,8 @@ impl TableMut<'_> {
     fn remove(&mut self, ordinals: Range<u64>) -> Result<u64> {
         let count = ordinals.end - ordinals.start;
         if count > 0 {
-            self.txn.change(self.id, |work, root| tree::remove(work, root, ordinals))?;
+            self.txn
+                .change(self.id, |work, root| tree::remove(work, root, ordinals).map(|()| false))?;
         }
         Ok(count)
     }

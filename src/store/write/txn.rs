@@ -14,6 +14,10 @@ use crate::store::read::forward_reads;
 use crate::store::{Durability, KeyRange, Kind, Store, Table};
 use crate::{Error, Result};
 
+/// What a transaction that only appends keeps dirty: so many nodes, and the right edge of each tree.
+const APPENDED_NODES: usize = 2048;
+const EDGE_NODES: usize = 8;
+
 /// Changes that take effect together at [`commit`](Self::commit), or not at all if it is dropped.
 ///
 /// Its read and write calls are those of the main table, and it reads its own writes. Values go to
@@ -26,6 +30,7 @@ pub struct WriteTxn {
     pub(super) work: Box<Workspace>,
     pub(super) trees: OpenTrees,
     pub(super) attachment: Option<Box<dyn Attachment>>,
+    has_only_appended: bool,
     /// Declared last, so that the store closes only after the lock is released.
     _store: Store,
 }
@@ -43,6 +48,7 @@ impl WriteTxn {
             trees: OpenTrees::new(&work.writer.base),
             work: Box::new(work),
             attachment: None,
+            has_only_appended: true,
             _store: store.clone(),
         }))
     }
@@ -168,21 +174,23 @@ impl WriteTxn {
         self.work.write_tree(&mut self.trees[TreeId::CATALOG].root)
     }
 
-    /// Changes one tree. An error may leave it half changed, and so ends the transaction.
+    /// Changes one tree; `change` says whether it only appended. An error may leave it half changed, and so ends the transaction.
     #[inline]
     pub(super) fn change(
         &mut self,
         id: TreeId,
-        change: impl FnOnce(&mut Workspace, &mut NodePtr) -> Result<()>,
+        change: impl FnOnce(&mut Workspace, &mut NodePtr) -> Result<bool>,
     ) -> Result<()> {
         let tree = &mut self.trees[id];
         tree.changed = true;
-        let mut result = change(&mut self.work, &mut tree.root);
-        if result.is_ok()
-            && self.work.own().dirty_nodes() > self.work.writer.handle.tuning.dirty_nodes
-        {
-            result = self.spill();
-        }
+        let result = change(&mut self.work, &mut tree.root).and_then(|appended| {
+            // Appends never return to a node, so keeping many of them saves nothing.
+            self.has_only_appended &= appended;
+            let budget = self.work.writer.handle.tuning.dirty_nodes;
+            let enough = APPENDED_NODES + EDGE_NODES * self.trees.ids.len();
+            let budget = if self.has_only_appended { budget.min(enough) } else { budget };
+            if self.work.own().dirty_nodes() > budget { self.spill() } else { Ok(()) }
+        });
         result.map_err(|error| self.ended_by(error))
     }
 
