@@ -13,7 +13,7 @@ pub(crate) fn worth_starting(wanted: usize) -> usize {
 }
 
 /// How many threads can run at once. Remembered, because the answer comes from several files on Linux.
-pub(crate) fn cores() -> usize {
+fn cores() -> usize {
     static CORES: AtomicUsize = AtomicUsize::new(0);
     if CORES.load(Relaxed) == 0 {
         CORES.store(thread::available_parallelism().map_or(1, NonZero::get), Relaxed);

@@ -317,7 +317,7 @@ impl<'a> Reader<'a> {
     pub(super) fn warm_row(self, row: u64) -> Option<&'a [u8]> {
         let place = self.layout.place_row(row).filter(|_| self.layout.codec == Codec::None)?;
         match self.find(place.key()).ok()? {
-            Found::Raw(value) if !value.is_warm() => None,
+            Found::Raw(value) => value.warm_part(wide(&place.bytes)),
             found => self.lend(found, place.bytes).ok(),
         }
     }

@@ -70,11 +70,7 @@ pub(super) fn new_store<T>(
 ) -> Result<T> {
     ensure_room(folder_of(path), bytes)?;
     let draft = Draft::new(path)?;
-    let result = transact(draft.store(), meter, fill).map_err(|error| match error.path() {
-        // The temporary name would mean nothing to the reader of the message.
-        Some(named) if named == draft.store().path() => error.renamed(path),
-        _ => error,
-    })?;
+    let result = transact(draft.store(), meter, fill).map_err(|error| draft.blame(error))?;
     draft.finish()?;
     Ok(result)
 }

@@ -7,11 +7,11 @@ use std::thread;
 
 use crossbeam::channel::{Receiver, Sender, bounded, unbounded};
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, workers};
 
 /// The threads worth starting for work that keeps a core busy.
 pub(super) fn cores() -> usize {
-    thread::available_parallelism().map_or(1, usize::from).min(8)
+    workers::worth_starting(8)
 }
 
 /// Runs `work` on each job and hands the results to `consume`. The first error ends it.

@@ -31,9 +31,6 @@ pub(super) struct Appetite {
 impl Appetite {
     /// Notes a request. If it goes on with a stream, returns the strides to read in its place.
     pub(super) fn note(&self, offset: u64, len: u64) -> Option<Range<u64>> {
-        let allowance = self.allowance.load(Relaxed) + len / NEIGHBOUR_SHARE;
-        self.allowance.store(allowance.min(2 * NEIGHBOURHOOD.end), Relaxed);
-
         let (front, before) = (self.front.load(Relaxed), self.momentum.load(Relaxed));
         let (end, weight) = (offset.saturating_add(len), len.saturating_mul(4));
         let is_near = offset.abs_diff(front) <= NEAR;
@@ -63,6 +60,12 @@ impl Appetite {
     pub(super) fn is_streaming_at(&self, offset: u64) -> bool {
         self.momentum.load(Relaxed) >= STREAM_BYTES
             && offset.abs_diff(self.front.load(Relaxed)) <= NEAR
+    }
+
+    /// Notes that `len` bytes of values have come from the disk.
+    pub(super) fn earn(&self, len: u64) {
+        let allowance = self.allowance.load(Relaxed) + len / NEIGHBOUR_SHARE;
+        self.allowance.store(allowance.min(2 * NEIGHBOURHOOD.end), Relaxed);
     }
 
     /// Whether enough has been earned to read a node's neighbours.
@@ -127,7 +130,7 @@ mod tests {
                 assert!(around.contains(&(i * 4096)));
                 spent += around.end - around.start;
             }
-            appetite.note(i << 30, VALUE);
+            appetite.earn(VALUE);
         }
         assert!((1000 * VALUE / 17..=1000 * VALUE / NEIGHBOUR_SHARE).contains(&spent));
     }

@@ -116,6 +116,14 @@ impl DataFile {
         }
     }
 
+    /// Notes that `len` bytes of values are being read, which earns nodes their neighbours.
+    #[inline]
+    pub(crate) fn note_values(&self, len: u64) {
+        if self.is_cold() {
+            self.appetite.earn(len);
+        }
+    }
+
     /// Reads the pages around a node that is not in memory, if values have earned that. Nodes that
     /// were written together lie together, so one wait for the disk saves several.
     pub(crate) fn fetch_with_neighbours(&self, offset: u64) {

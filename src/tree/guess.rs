@@ -10,6 +10,8 @@ use std::ops::Range;
 use crate::format::Node;
 use crate::os::cpu_prefetch;
 
+/// A smaller tree stays in the CPU's cache, where guessing would only add work.
+pub(super) const LARGE_TREE_ENTRIES: u64 = 1 << 15;
 /// How far from the guess the cell usually lies, if keys are spread at random.
 const SPREAD_BYTES: usize = 448;
 const MOST_TIES: usize = 32;

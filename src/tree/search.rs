@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::guess::{learn_cell_size, prefetch_cell, prefetch_likely_cells, prefetch_ties};
+use super::guess::{
+    LARGE_TREE_ENTRIES, learn_cell_size, prefetch_cell, prefetch_likely_cells, prefetch_ties,
+};
 use super::{Level, Pages, below, count_before, load, misfit};
 use crate::Result;
 use crate::format::{Cell, Node, NodePtr};
@@ -107,19 +109,23 @@ pub(crate) fn find(
     if !probe.may_be_among(root.count) {
         return Ok(None);
     }
+    let is_large = root.count >= LARGE_TREE_ENTRIES;
     let mut node = load(pages, root, None)?;
     loop {
         let candidates = probe.narrow(node)?;
         prefetch_ties(node, &candidates);
         if node.is_leaf() {
             prefetch_cell(node, &candidates);
-            learn_cell_size(node);
+            if is_large {
+                learn_cell_size(node);
+            }
             return probe.pick(node, candidates)?.map(|index| node.cell(index)).transpose();
         }
         let (branch, index) = (node, probe.route(node, candidates)?);
         let child = branch.child(index)?;
         node = load(pages, child, below(branch))?;
-        if branch.level() == 1
+        if is_large
+            && branch.level() == 1
             && let Some(place) = probe.place(branch, index, child.count)
         {
             prefetch_likely_cells(node, child.count, place);

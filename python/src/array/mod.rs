@@ -7,10 +7,11 @@
 pub(crate) mod index;
 pub(crate) mod read;
 mod tree;
+mod view;
 mod write;
 
 use std::collections::HashMap;
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, OnceLock};
 
 use chunkwell::array::{ArrayMut, ArrayRef, Codec, DType, Selection};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
@@ -20,6 +21,7 @@ use pyo3::types::{PyBytes, PyDict, PyTuple};
 
 use self::index::{Axes, is_integer, resolve};
 pub(crate) use self::tree::Tree;
+pub(crate) use self::view::View;
 pub(crate) use self::write::SLAB_BYTES;
 use crate::errors::{OrRaise, WrongTypeError};
 use crate::interrupt::lock;
@@ -66,6 +68,7 @@ pub(crate) struct Array {
     /// The array's path in its store.
     #[pyo3(get)]
     name: String,
+    view: OnceLock<Py<View>>,
 }
 
 impl Array {
@@ -124,7 +127,7 @@ impl Array {
 impl Array {
     #[new]
     fn new(py: Python<'_>, source: Py<Source>, name: &str) -> PyResult<Self> {
-        let array = Self { source, name: name.trim_matches('/').to_owned() };
+        let array = Self { source, name: name.trim_matches('/').to_owned(), view: OnceLock::new() };
         array.read(py, |_, _| Ok(()))?;
         Ok(array)
     }
@@ -146,8 +149,14 @@ impl Array {
     /// It needs an uncompressed array and a selection that is contiguous within one block, and
     /// raises otherwise. Inside a write transaction it copies.
     #[getter]
-    fn view(slf: Py<Self>) -> View {
-        View { array: slf }
+    fn view(slf: &Bound<'_, Self>) -> PyResult<Py<View>> {
+        let (py, kept) = (slf.py(), &slf.get().view);
+        if let Some(view) = kept.get() {
+            return Ok(view.clone_ref(py));
+        }
+        // Made first, so that the cell is never held while Python runs, when a thread could fork.
+        let view = Py::new(py, View::of(slf))?;
+        Ok(kept.get_or_init(|| view).clone_ref(py))
     }
 
     fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
@@ -275,31 +284,5 @@ impl Array {
 
     fn _stored_bytes(&self, py: Python<'_>) -> PyResult<u64> {
         self.read(py, |array, _| Ok(py.detach(|| array.storage()).or_raise()?.stored_bytes))
-    }
-}
-
-/// Indexes an array without copying.
-#[pyclass(frozen, mapping, module = "chunkwell._native")]
-pub(crate) struct View {
-    array: Py<Array>,
-}
-
-#[pymethods]
-impl View {
-    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let (py, array) = (key.py(), self.array.get());
-        if !array.source.get().is_transaction() {
-            let opened = array.open(py)?;
-            let shape = opened.get().array.shape();
-            if let Some(&len) = shape.first()
-                && is_integer(key)
-            {
-                return read::scalar_if_0d(read::view_row(&opened, resolve(key, len)?)?);
-            }
-            if let Some(axes) = Axes::plain(key, shape)? {
-                return read::scalar_if_0d(read::view(&opened, &axes)?);
-            }
-        }
-        self.array.bind(py).call_method1(intern!(py, "_view"), (key,))
     }
 }

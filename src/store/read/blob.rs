@@ -81,6 +81,18 @@ impl Source {
         Ok(part)
     }
 
+    /// Lends a range, which lies within the blob, if it needs no verifying and seems to be in memory.
+    #[inline]
+    pub(super) fn warm_blob_part(&self, blob: BlobPtr, range: Range<u64>) -> Option<&[u8]> {
+        let (extent, data) = (blob.locate(&range), &self.file.data);
+        // Only committed blobs are ever seen, so this one is not in a transaction's buffer.
+        let is_warm = self.has_seen_blob(blob, &blob.whole_segments(&range))
+            && !self.must_verify(true)
+            && !data.is_cold()
+            && (extent.len <= PAGE || !data.seems_cold(extent.offset, extent.len, false));
+        self.mapped(extent).ok().filter(|_| is_warm)
+    }
+
     /// Brings an extent into memory a window at a time, and calls `then` with each window.
     fn load(
         &self,
@@ -88,6 +100,7 @@ impl Source {
         fetched: Fetched,
         mut then: impl FnMut(Range<u64>) -> Result<()>,
     ) -> Result<()> {
+        self.file.data.note_values(extent.len);
         for window in pieces(0..extent.len, WINDOW) {
             let start = extent.offset + window.start;
             let advised =
@@ -252,9 +265,11 @@ impl<'a> BlobReader<'a> {
             source.mapped(blob.extent())?;
         }
         let seen = source.has_seen(whole_mark(blob));
-        // A read of one step fetches its bytes in one request by itself.
-        let needs_advice =
-            blob.len > Self::STEP && source.file.data.seems_cold(blob.offset, blob.len, !seen);
+        // A read of one step fetches its bytes in one request by itself, so a sample will do.
+        let is_long = blob.len > Self::STEP;
+        let data = &source.file.data;
+        let needs_advice = data.seems_cold(blob.offset, blob.len, is_long && !seen) && is_long;
+        data.note_values(blob.len);
         Ok(Self {
             source,
             blob,

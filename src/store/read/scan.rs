@@ -81,7 +81,8 @@ impl<'a> Scan<'a> {
     }
 
     /// The next entry, whose value is left on the disk. The route has a step left.
-    #[inline]
+    #[expect(clippy::inline_always, reason = "a call would pass each entry through memory")]
+    #[inline(always)]
     pub(super) fn next_cell(&mut self) -> Result<Cell<'a>> {
         let cell = match self.walker.nearby(self.route.ordinal(self.step)) {
             Some(cell) => cell,
@@ -96,7 +97,8 @@ impl<'a> Scan<'a> {
     }
 
     /// The next entry, whose value has been prefetched. The route has a step left.
-    #[inline]
+    #[expect(clippy::inline_always, reason = "as for `next_cell`")]
+    #[inline(always)]
     pub(super) fn next_value(&mut self) -> Result<Value<'a>> {
         let value = Value::new(self.source, self.next_cell()?)?;
         if matches!(value.payload, Payload::Blob(_)) {

@@ -92,7 +92,8 @@ impl<'a> Table<'a> {
         Ok(self.locate(key.as_ref())?.start)
     }
 
-    /// Starts reading the values of `keys` from the disk, and returns without waiting for them.
+    /// Starts reading the values of `keys` from the disk. It waits for them only where they go on
+    /// with a long read in file order.
     pub fn prefetch<K: AsRef<[u8]>>(&self, keys: &[K]) -> Result<()> {
         prefetch_parts(self.find_many(keys)?.iter().flatten().map(|&value| (value, 0..u64::MAX)));
         Ok(())

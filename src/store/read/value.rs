@@ -133,6 +133,15 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Lends a range that lies within the value, unless that may wait for the disk or a checksum.
+    #[inline]
+    pub(crate) fn warm_part(&self, range: Range<u64>) -> Option<&'a [u8]> {
+        match self.payload {
+            Payload::Inline(bytes) => bytes.get(range.start as usize..range.end as usize),
+            Payload::Blob(blob) => self.source.warm_blob_part(blob, range),
+        }
+    }
+
     /// Lends a range that lies within the value, for a caller that has prefetched it.
     #[inline]
     pub(crate) fn fetched_part(&self, range: Range<u64>) -> Result<&'a [u8]> {

@@ -1,0 +1,47 @@
+//! `x.view`, which indexes an array without copying.
+
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::PyType;
+
+use super::index::{Axes, is_integer, resolve};
+use super::{Array, read};
+use crate::source::Source;
+
+/// Indexes an array without copying.
+#[pyclass(frozen, mapping, module = "chunkwell._native")]
+pub(crate) struct View {
+    /// The array keeps its view, so the view keeps the array's parts and not the array.
+    class: Py<PyType>,
+    source: Py<Source>,
+    name: String,
+}
+
+impl View {
+    pub(super) fn of(array: &Bound<'_, Array>) -> Self {
+        let Array { source, name, .. } = array.get();
+        let (class, source) = (array.get_type().unbind(), source.clone_ref(array.py()));
+        Self { class, source, name: name.clone() }
+    }
+}
+
+#[pymethods]
+impl View {
+    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, source) = (key.py(), self.source.get());
+        if !source.is_transaction() {
+            let opened = source.open_array(py, &self.name)?;
+            let shape = opened.get().array.shape();
+            if let Some(&len) = shape.first()
+                && is_integer(key)
+            {
+                return read::scalar_if_0d(read::view_row(&opened, resolve(key, len)?)?);
+            }
+            if let Some(axes) = Axes::plain(key, shape)? {
+                return read::scalar_if_0d(read::view(&opened, &axes)?);
+            }
+        }
+        let array = self.class.bind(py).call1((&self.source, &self.name))?;
+        array.call_method1(intern!(py, "_view"), (key,))
+    }
+}
