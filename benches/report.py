@@ -9,7 +9,15 @@ from html import escape
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-SUITES = {"store": "The store, from Rust", "arrays": "Arrays, from Rust", "python": "From Python"}
+# Each table's title, its results file, and how its rows' ids begin.
+TABLES = {
+    "The store, from Rust": ("store", ("S", "M")),
+    "Arrays, from Rust": ("arrays", ("A",)),
+    "Arrays, from Python": ("python", ("A",)),
+    "The py-lmdb API": ("python", ("P1", "P2")),
+    "DataLoader": ("python", ("P3",)),
+    "As a Zarr store": ("python", ("Z",)),
+}
 # The first row of each of these ids, beside this peer, stands in the README.
 HEADLINES = [
     ("store", "S1", "LMDB"),
@@ -56,7 +64,7 @@ class Row:
         return peer.value / ours if self.lower_is_better else ours / peer.value
 
 
-def load(suite: str) -> tuple[dict[str, str], list[Row]]:
+def load(suite: str, ids: tuple[str, ...] = ("",)) -> tuple[dict[str, str], list[Row]]:
     results = json.loads((ROOT / "benches/results" / f"{suite}.json").read_text())
     rows = [
         Row(
@@ -68,6 +76,7 @@ def load(suite: str) -> tuple[dict[str, str], list[Row]]:
             [(c["target"], c["measured"], c["met"]) for c in row["checks"]],
         )
         for row in results["rows"]
+        if row["id"].startswith(ids)
     ]
     rows.sort(key=lambda row: (row.id[0] == "M", row.id[0], int(re.sub(r"\D", "", row.id) or 0)))
     return results["versions"], rows
@@ -79,11 +88,16 @@ def number(value: float) -> str:
     return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
 
 
-def table(suite: str) -> str:
-    versions, rows = load(suite)
+def versions() -> str:
+    suites = dict.fromkeys(suite for suite, _ in TABLES.values())
+    peers = [f"{name} {version}" for suite in suites for name, version in load(suite)[0].items()]
+    return f"Versions: {'; '.join(peers)}.\n"
+
+
+def table(title: str) -> str:
+    rows = load(*TABLES[title])[1]
     lines = [
-        f"### {SUITES[suite]}\n",
-        "; ".join(f"{name} {version}" for name, version in versions.items()) + ".\n",
+        f"### {title}\n",
         "| | Work | Unit | Chunkwell (range) | Others | Target: measured |",
         "|---|---|---|---|---|---|",
     ]
@@ -116,10 +130,10 @@ def chart() -> str:
     """A bar for each row with a target: the lead over its best peer, on a logarithmic scale."""
     labels, octave, even, step = 600, 36, 690, 17
     parts, y = [], 40
-    for suite, title in SUITES.items():
+    for title, source in TABLES.items():
         y += step + 6
         parts.append(f'<text x="8" y="{y}" font-weight="bold">{escape(title)}</text>')
-        for row in load(suite)[1]:
+        for row in load(*source)[1]:
             if not row.checks or not (peer := row.best()):
                 continue
             y += step
@@ -157,6 +171,6 @@ def replace(page: str, marker: str, text: str) -> None:
 
 
 if __name__ == "__main__":
-    replace("docs/benchmarks.md", "results", "\n".join(map(table, SUITES)))
+    replace("docs/benchmarks.md", "results", "\n".join([versions(), *map(table, TABLES)]))
     replace("README.md", "headline", headlines())
     (ROOT / "docs/benchmarks.svg").write_text(chart())

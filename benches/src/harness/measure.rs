@@ -45,6 +45,12 @@ pub fn measure_warm(mut warm_up: impl FnMut(), mut work: impl FnMut()) -> Sample
     runs.into_iter().find(|sample| sample.bytes_read == 0).expect("the data fits in memory")
 }
 
+/// Uses and frees memory, for the page cache to take next. A virtual machine's host may have taken
+/// free memory back, and whoever touched it first would be timed on the host's page faults.
+pub fn touch_memory(bytes: usize) {
+    std::hint::black_box(vec![1_u8; bytes + bytes / 4]);
+}
+
 /// Drops a file, or every file in a folder, from the page cache. Nothing may have it mapped.
 pub fn drop_from_cache(path: &Path) {
     if path.is_dir() {

@@ -6,7 +6,7 @@ mod report;
 use std::path::PathBuf;
 
 use clap::Parser;
-pub use measure::{Sample, drop_from_cache, measure, measure_warm};
+pub use measure::{Sample, drop_from_cache, measure, measure_warm, touch_memory};
 pub use report::{Row, Suite, Unit};
 
 /// Measures Chunkwell beside its peers.

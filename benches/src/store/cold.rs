@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use super::data::{KeyStyle, Records};
 use super::engines::{self, ALL, BATCH, Engine, WITH_SETTINGS};
-use crate::harness::{Row, Sample, Settings, Suite, Unit, drop_from_cache, measure};
+use crate::harness::{Row, Sample, Settings, Suite, Unit, drop_from_cache, measure, touch_memory};
 
 pub(super) const VALUE_LEN: usize = 110_000;
 
@@ -193,12 +193,6 @@ fn scans(settings: &Settings, suite: &mut Suite<'_>, dir: &Path, records: &Recor
         let row = Row::new("S7", "Cold listing of the keys", Unit::MegabytesRead, samples);
         suite.add(row.at_most(0.5, "% of the file", |row| row.ours() * 1e8 / file_len));
     }
-}
-
-/// Uses and frees memory, for the page cache to take next. A virtual machine's host may have taken
-/// free memory back, and whoever touched it first would be timed on the host's page faults.
-fn touch_memory(bytes: usize) {
-    std::hint::black_box(vec![1_u8; bytes + bytes / 4]);
 }
 
 fn whole_scan(settings: &Settings, suite: &mut Suite<'_>) {

@@ -1,9 +1,11 @@
 //! S8 to S11: writing, with durable commits, and the fixed costs of a transaction.
 
+use std::io::Write;
+
 use super::cold::VALUE_LEN;
 use super::data::{KeyStyle, Records};
 use super::engines::{self, ALL};
-use crate::harness::{Row, Sample, Settings, Suite, Unit, measure};
+use crate::harness::{Row, Sample, Settings, Suite, Unit, measure, touch_memory};
 
 /// Times filling a new store, and reads some of it back.
 pub(super) fn fill(
@@ -14,11 +16,28 @@ pub(super) fn fill(
 ) -> Sample {
     let (dir, pairs) = (settings.scratch(), records.pairs(0..records.len()));
     let store = engines::open(name, dir.path());
+    touch_memory(records.payload());
     let sample = measure(|| engines::load(&*store, &pairs, per_commit));
     let query = records.query((0..records.len()).step_by(97));
     assert_eq!(store.get_each(&query.keys()), query.digest);
     drop(store);
     engines::remove(name, dir.path());
+    sample
+}
+
+/// Times writing the same values to a plain file, which shows what the disk itself does.
+pub(super) fn fill_plain_file(settings: &Settings, records: &Records, per_sync: usize) -> Sample {
+    let (dir, pairs) = (settings.scratch(), records.pairs(0..records.len()));
+    let mut file = std::fs::File::create(engines::file_of("plain", dir.path())).unwrap();
+    touch_memory(records.payload());
+    let sample = measure(|| {
+        for pairs in pairs.chunks(per_sync) {
+            pairs.iter().for_each(|(_, value)| file.write_all(value).unwrap());
+            file.sync_data().unwrap();
+        }
+    });
+    drop(file);
+    engines::remove("plain", dir.path());
     sample
 }
 

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use super::cold::VALUE_LEN;
 use super::data::{KeyStyle, Records};
 use super::engines::{self, ALL, Engine};
-use super::ingest::fill;
+use super::ingest::{fill, fill_plain_file};
 use crate::harness::{Row, Settings, Suite, Unit, measure};
 
 /// Names the contender that a reader, which is about to be killed, should open.
@@ -131,8 +131,14 @@ fn no_dearer(row: Row, than: &str) -> Row {
 fn ten_times_the_data(settings: &Settings, suite: &mut Suite<'_>) {
     let sets =
         [40_000, 4000].map(|count| Records::new(KeyStyle::Uuid, settings.scaled(count), VALUE_LEN));
-    let samples = settings.alternate(&["chunkwell", "a tenth of the data"], |index, _| {
-        let mut sample = fill("chunkwell", settings, &sets[index], 1000);
+    let names = ["chunkwell", "a tenth of the data", "plain file", "plain file, a tenth"];
+    let samples = settings.alternate(&names, |who, _| {
+        let index = who % 2;
+        let mut sample = if who < 2 {
+            fill("chunkwell", settings, &sets[index], 1000)
+        } else {
+            fill_plain_file(settings, &sets[index], 1000)
+        };
         sample.seconds /= sets[index].len() as f64;
         sample
     });
