@@ -48,14 +48,46 @@ mod platform {
     ///
     /// `will_need` fills the cache a small page at a time, which takes several times the CPU.
     pub(in crate::os) fn read_huge_page(file: &File, offset: u64, len: u64) -> bool {
+        if !writes_back_single_blocks() {
+            return false;
+        }
         let mut options = memmap2::MmapOptions::new();
         let Ok(map) = options.offset(offset).len(len as usize).map_raw_read_only(file) else {
             return false;
         };
-        // An older kernel reads only a little around the fault, so the last page tells.
-        map.advise(memmap2::Advice::HugePage).is_ok()
-            && map.advise_range(memmap2::Advice::PopulateRead, 0, 1).is_ok()
-            && matches!(is_resident(file, offset + len - 1), Residency::InMemory)
+        if map.advise(memmap2::Advice::HugePage).is_err() {
+            return false;
+        }
+        if populate(&map, 0, 1).is_err() {
+            // While the huge page is cached, one bad sector makes all of it unreadable.
+            advise(file, offset, len, libc::POSIX_FADV_DONTNEED);
+            return false;
+        }
+        // Some file systems read only a little around the fault, so the last page tells.
+        matches!(is_resident(file, offset + len - 1), Residency::InMemory)
+    }
+
+    /// Before Linux 6.6, XFS writes a huge page back whole, and with it data that is committed.
+    fn writes_back_single_blocks() -> bool {
+        // SAFETY: `utsname` is plain bytes.
+        let mut name: libc::utsname = unsafe { std::mem::zeroed() };
+        // SAFETY: the call writes one `utsname`.
+        unsafe { libc::uname(&raw mut name) };
+        version(bytemuck::cast_slice(&name.release)) >= Some((6, 6))
+    }
+
+    fn version(release: &[u8]) -> Option<(u32, u32)> {
+        let mut numbers = release
+            .split(|byte| !byte.is_ascii_digit())
+            .map(|digits| str::from_utf8(digits).ok()?.parse().ok());
+        numbers.next()?.zip(numbers.next()?)
+    }
+
+    #[test]
+    fn a_kernel_release_gives_its_version() {
+        assert_eq!(version(b"6.10.2-arch1\0\0"), Some((6, 10)));
+        assert_eq!(version(b"5.14-rc1"), Some((5, 14)));
+        assert_eq!(version(b"\0\0"), None);
     }
 
     #[cfg(feature = "cli")]
