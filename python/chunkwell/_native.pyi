@@ -28,7 +28,7 @@ __all__ = [
     "View",
     "ZarrView",
     "__version__",
-    "close_kept",
+    "drop_kept",
     "export",
     "import_",
     "lmdb",
@@ -46,7 +46,7 @@ __version__: str
 SLAB_BYTES: int
 lmdb: Any
 
-def close_kept(path: str) -> None: ...
+def drop_kept(path: str) -> None: ...
 def run_command(args: Sequence[str]) -> int: ...
 
 @final

@@ -18,6 +18,8 @@ use crate::source::Origin;
 use crate::writer;
 
 const MAX_KEPT: usize = 16;
+/// A store's header, which is read through a map. Reading it from a shorter file is a signal.
+const HEADER_BYTES: u64 = 24 << 10;
 
 /// The one used last comes last.
 static KEPT: Mutex<Vec<Kept>> = Mutex::new(Vec::new());
@@ -32,8 +34,8 @@ impl Kept {
     /// Whether the file has been deleted or replaced, or overwritten with another store.
     fn is_stale(&self) -> bool {
         let is_there = Handle::from_path(&self.origin.path).is_ok_and(|file| file == self.file);
-        // An empty file cannot be read through a map.
-        let has_header = || self.file.as_file().metadata().is_ok_and(|file| file.len() > 0);
+        let has_header =
+            || self.file.as_file().metadata().is_ok_and(|file| file.len() >= HEADER_BYTES);
         !(is_there && has_header() && self.store.read().map(|_| self.store.release()).is_ok())
     }
 }
@@ -87,13 +89,13 @@ pub(crate) fn forget(path: &Path) -> Vec<Store> {
     take(|kept| kept.origin.path == path)
 }
 
-/// Closes the handles that are kept on `path`.
+/// Drops the handles that are kept on `path`. Closing them could wait for a transaction that in
+/// turn waits for this worker.
 #[pyfunction]
-pub(crate) fn close_kept(py: Python<'_>, path: PathBuf) -> PyResult<()> {
-    forget(&path).into_iter().try_for_each(|store| writer::close(py, store, false))
+pub(crate) fn drop_kept(py: Python<'_>, path: PathBuf) {
+    discard(py, forget(&path));
 }
 
-/// Unlike closing, dropping does not wait for a transaction that will never end.
 #[pyfunction]
 fn drop_all(py: Python<'_>) {
     discard(py, take(|_| true));
@@ -103,7 +105,7 @@ fn drop_all(py: Python<'_>) {
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let at_exit = wrap_pyfunction!(drop_all, module)?;
     module.py().import("atexit")?.call_method1("register", (at_exit,))?;
-    module.add_function(wrap_pyfunction!(close_kept, module)?)
+    module.add_function(wrap_pyfunction!(drop_kept, module)?)
 }
 
 fn take(mut chosen: impl FnMut(&Kept) -> bool) -> Vec<Store> {
@@ -111,7 +113,7 @@ fn take(mut chosen: impl FnMut(&Kept) -> bool) -> Vec<Store> {
 }
 
 fn discard(py: Python<'_>, stores: Vec<Store>) {
-    if !stores.is_empty() {
-        py.detach(|| drop(stores));
+    for store in stores {
+        writer::let_go(py, store);
     }
 }

@@ -31,9 +31,11 @@ pub(crate) struct Source {
     origin: Origin,
     /// Arrays of the current snapshot, kept so that reading a row needs no catalog lookup.
     opened: Mutex<BTreeMap<String, Py<Opened>>>,
-    /// The process whose commit through this store, or a pickle of it, may not be durable yet, or
-    /// zero. A forked child owes no sync for its parent, and must not wait for its transaction.
+    /// The process whose commit through this store may not be durable yet, or zero. A forked child
+    /// owes no sync for its parent, and must not wait for its transaction.
     deferred_by: AtomicU32,
+    /// The process that pickled this store, or zero. A pickle may write again after any sync.
+    pickled_by: AtomicU32,
     /// Whether the handle is one that unpickled stores share.
     pub(crate) is_shared: bool,
 }
@@ -66,9 +68,9 @@ pub(crate) struct Origin {
 }
 
 impl Origin {
-    fn open(&self, py: Python<'_>, mode: &str) -> PyResult<Store> {
-        let options =
-            Store::options().without_locks(!self.locks).verify(parse_verify(&self.verify)?);
+    fn open(&self, py: Python<'_>, mode: &str, shared: bool) -> PyResult<Store> {
+        let options = Store::options().without_locks(!self.locks).trim_on_close(!shared);
+        let options = options.verify(parse_verify(&self.verify)?);
         let options = match mode {
             "r" => options.read_only(true),
             "r+" => options.create(false),
@@ -120,6 +122,7 @@ impl Source {
             origin,
             opened: Mutex::default(),
             deferred_by: AtomicU32::new(0),
+            pickled_by: AtomicU32::new(0),
             is_shared: false,
         }
     }
@@ -279,9 +282,9 @@ impl Source {
     ) -> PyResult<Self> {
         let origin = Origin { path, verify, locks };
         let store = if shared && matches!(mode, "r" | "r+") {
-            kept::find_or(py, &origin, mode == "r", || origin.open(py, mode))?
+            kept::find_or(py, &origin, mode == "r", || origin.open(py, mode, true))?
         } else {
-            origin.open(py, mode)?
+            origin.open(py, mode, false)?
         };
         let origin = Origin { path: store.path().to_owned(), ..origin };
         let access = match token {
@@ -304,7 +307,7 @@ impl Source {
             }
         };
         if mode == "r+" {
-            this.deferred_by.store(process::id(), Relaxed);
+            this.pickled_by.store(process::id(), Relaxed);
         }
         let Origin { path, verify, locks } = &this.origin;
         (slf.get_type(), (path.as_os_str(), mode, verify, locks, token, true)).into_pyobject(py)
@@ -373,9 +376,19 @@ impl Source {
         match &self.access {
             Access::Newest(store) => {
                 let Some(store) = lock(store).take() else { return Ok(()) };
-                let deferred = self.deferred_by.load(Relaxed) == process::id();
-                let closed = writer::close(py, store, deferred);
-                closed.and(kept::close_kept(py, self.origin.path.clone()))
+                let owes_a_sync = [&self.deferred_by, &self.pickled_by]
+                    .iter()
+                    .any(|by| by.load(Relaxed) == process::id());
+                // What others have left unsynced in a shared handle is no reason to wait.
+                let closed = if self.is_shared && !owes_a_sync {
+                    store.release();
+                    writer::let_go(py, store);
+                    Ok(())
+                } else {
+                    writer::close(py, store, owes_a_sync)
+                };
+                kept::drop_kept(py, self.origin.path.clone());
+                closed
             }
             Access::Fixed(snapshot) => {
                 *lock(snapshot) = None;

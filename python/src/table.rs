@@ -194,7 +194,7 @@ impl Table {
         view?.ok_or_else(|| missing(key))
     }
 
-    /// Asks the disk for these keys' values, without waiting for them.
+    /// Asks the disk for these keys' values. It waits only within a long read in file order.
     fn prefetch(&self, keys: &Bound<'_, PyAny>) -> PyResult<()> {
         let py = keys.py();
         let objects = list_keys(keys)?;

@@ -71,6 +71,14 @@ pub(crate) fn close(py: Python<'_>, store: Store, deferred: bool) -> PyResult<()
     py.detach(|| store.close()).or_raise()
 }
 
+/// Drops a handle, which waits at most a second for another writer and reports no failure.
+pub(crate) fn let_go(py: Python<'_>, store: Store) {
+    match claim_on(&store) {
+        Some(claim) => lock(&claim.closing).push(store),
+        None => py.detach(|| drop(store)),
+    }
+}
+
 /// Repeats `attempt`, with a short time to wait, for as long as another writer is busy.
 pub(crate) fn wait<T: Send>(
     py: Python<'_>,

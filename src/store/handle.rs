@@ -15,6 +15,7 @@ pub(super) struct Handle {
     pub(super) file: Arc<StoreFile>,
     pub(super) durability: Durability,
     pub(super) tuning: Tuning,
+    pub(super) trims_on_close: bool,
     /// Why this handle may not write.
     pub(super) refusal: Option<(ErrorKind, &'static str)>,
     /// Set for good when a sync fails.
@@ -26,7 +27,7 @@ pub(super) struct Handle {
 pub(super) struct Local {
     snapshot: Cached<Snapshot>,
     pub(super) writer: Gate<WriterState>,
-    /// Whether a write transaction has begun since the last close, and whether one was left unsynced.
+    /// Whether this handle has written since the last close, and whether it left a commit unsynced.
     pub(super) wrote: AtomicBool,
     pub(super) deferred: AtomicBool,
 }
@@ -52,6 +53,7 @@ impl Handle {
             file,
             durability: options.durability,
             tuning: options.tuning,
+            trims_on_close: options.trim_on_close,
             refusal,
             poisoned: AtomicBool::new(false),
             local: PerProcess::new(Local::new(Cached::new())),

@@ -152,7 +152,7 @@ impl Store {
 
     /// Syncs what this handle has committed, and gives the free end of the file back to the disk.
     ///
-    /// Snapshots and clones stay usable. A handle that never wrote leaves the file untouched.
+    /// Snapshots and clones stay usable. A handle that never wrote or synced leaves the file untouched.
     pub fn close(self) -> Result<()> {
         self.handle().file.named(write::close(self.handle(), Wait::Forever))
     }

@@ -49,6 +49,7 @@ pub struct Options {
     pub(super) create_new: bool,
     pub(super) without_locks: bool,
     pub(super) allow_truncated: bool,
+    pub(super) trim_on_close: bool,
     pub(super) verify: Verify,
     pub(super) durability: Durability,
     pub(super) disk: Arc<dyn Disk>,
@@ -64,6 +65,7 @@ impl Options {
             create_new: false,
             without_locks: false,
             allow_truncated: false,
+            trim_on_close: true,
             verify: Verify::default(),
             durability: Durability::default(),
             disk: Arc::new(RealDisk),
@@ -108,6 +110,12 @@ impl Options {
     /// it can be checked and salvaged.
     pub fn allow_truncated(self, allow_truncated: bool) -> Self {
         Self { allow_truncated, ..self }
+    }
+
+    /// For the binding, whose workers' handles close long after their user thinks the file finished.
+    #[doc(hidden)]
+    pub fn trim_on_close(self, trim_on_close: bool) -> Self {
+        Self { trim_on_close, ..self }
     }
 
     /// Opens the store at `path`. A directory stands for the file `data.mdb` in it, if there is one.

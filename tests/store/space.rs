@@ -85,6 +85,20 @@ fn closing_trims_the_free_end_but_not_what_a_snapshot_holds() {
 }
 
 #[test]
+#[cfg(unix)]
+fn closing_a_file_that_was_emptied_is_an_error_and_no_signal() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("data.cw");
+    let store = Store::open_or_create(&path).unwrap();
+    let mut txn = store.write().unwrap();
+    txn.put("key", "value").unwrap();
+    txn.commit_with(Durability::Deferred).unwrap();
+    std::fs::write(&path, "junk").unwrap();
+    assert_eq!(store.close().unwrap_err().kind(), chunkwell::ErrorKind::Corruption);
+    assert_eq!(std::fs::read(path).unwrap(), b"junk");
+}
+
+#[test]
 fn ascending_keys_fill_their_nodes_also_in_two_streams() {
     let fixture = Fixture::new();
     fixture.commit(|txn| {

@@ -13,7 +13,7 @@ from zarr.abc.store import ByteRequest
 from zarr.core.buffer import Buffer, BufferPrototype
 
 import chunkwell as cw
-from chunkwell._native import Source, close_kept, read_slice, write_values
+from chunkwell._native import Source, drop_kept, read_slice, write_values
 from chunkwell._paths import path_text
 from chunkwell._store import PathLike
 from chunkwell.zarr._base import Base, to_buffer, to_slice
@@ -58,7 +58,7 @@ class ChunkwellStore(Base):
 
     def __getstate__(self) -> dict[str, Any]:
         # The pickle's users will write and never close, so closing this store syncs for them.
-        self._unsynced |= self._handle is not None and not self.read_only
+        self._unsynced |= not self.read_only
         unopened = {"_handle": None, "_unsynced": False, "_is_open": False}
         return {**vars(self), **unopened, "_is_unpickled": True}
 
@@ -103,7 +103,7 @@ class ChunkwellStore(Base):
             self.sync()
         # The handle closes when the last call or read-only twin that uses it is done.
         self._handle, self._unsynced = None, False
-        close_kept(str(self.path))
+        drop_kept(str(self.path))
         super().close()
 
     async def get(

@@ -32,7 +32,7 @@ pub(super) fn read_slice<'py>(
     let slow = len >= QUICK_BYTES || !value.is_warm();
     if slow && !wait {
         if len < QUICK_BYTES {
-            value.prefetch_part(start..start + len as u64);
+            py.detach(|| value.prefetch_part(start..start + len as u64));
         }
         return Ok(Some(PyInt::new(py, len).into_any()));
     }

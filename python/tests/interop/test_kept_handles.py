@@ -4,6 +4,7 @@ import contextlib
 import os
 import pickle
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -58,6 +59,97 @@ def test_a_worker_syncs_when_it_ends(store, run_python, tmp_path):
     run_python("import pickle; pickle.load(open('pickled', 'rb'))['k'] = b'v'")
     assert store["k"] == b"v"
     assert is_synced(store)
+
+
+def write_and_vanish(run_python, tmp_path, statement):
+    source = f"import os, pickle; copy = pickle.load(open('pickled', 'rb')); {statement}"
+    run_python(f"{source}; os._exit(0)")
+    with cw.open(tmp_path / "a.cw") as reader:
+        assert not is_synced(reader)
+
+
+def test_closing_syncs_what_workers_wrote_after_a_sync(run_python, tmp_path):
+    cw.open(tmp_path / "a.cw", "x").close()
+    with cw.open(tmp_path / "a.cw", "r+") as store:
+        (tmp_path / "pickled").write_bytes(pickle.dumps(store))
+        store.sync()
+        write_and_vanish(run_python, tmp_path, "copy['k'] = b'v'")
+    assert is_synced(cw.open(tmp_path / "a.cw"))
+
+
+def test_a_zarr_store_that_is_used_again_syncs_for_its_workers(run_python, tmp_path):
+    store = ChunkwellStore(tmp_path / "a.cw")
+    store.close()
+    (tmp_path / "pickled").write_bytes(pickle.dumps(store))
+    value = "zarr.core.buffer.cpu.Buffer.from_bytes(b'v')"
+    write_and_vanish(run_python, tmp_path, f"import zarr; copy.set_sync('k', {value})")
+    store.close()
+    assert is_synced(cw.open(tmp_path / "a.cw"))
+
+
+WORKER = """
+import pickle, sys, chunkwell as cw
+pickled = open("pickled", "rb").read()
+pickle.loads(pickled)["k"] = bytes(5_000_000)
+print(flush=True)
+exec(sys.stdin.readline())
+"""
+
+
+@contextlib.contextmanager
+def worker_that_wrote(store, tmp_path):
+    """Yields a function that gives the worker its last statement and waits for its end."""
+    (tmp_path / "pickled").write_bytes(pickle.dumps(store))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", WORKER], cwd=tmp_path, **pipes) as worker:
+
+        def finish(statement):
+            worker.communicate(statement, timeout=60)
+            assert worker.returncode == 0
+
+        try:
+            worker.stdout.readline()
+            yield finish
+        finally:
+            worker.kill()
+
+
+@pytest.mark.parametrize("reader", ["cw.open('a.cw')", "pickle.loads(pickled)"])
+def test_a_worker_closes_a_reader_while_its_parent_writes(tmp_path, reader):
+    with cw.open(tmp_path / "a.cw", "x") as store, worker_that_wrote(store, tmp_path) as finish:
+        with store.write() as txn:
+            finish(f"{reader}.close()")
+            txn["later"] = b"v"
+        assert list(store) == [b"k", b"later"]
+
+
+def test_a_closed_file_is_trimmed_and_no_worker_changes_it_later(tmp_path):
+    path = tmp_path / "a.cw"
+    cw.open(path, "x").close()
+    with cw.open(path, "r+") as store, worker_that_wrote(store, tmp_path) as finish:
+        store.close()
+        closed = path.read_bytes(), path.stat().st_mtime_ns
+        finish("pass")
+    assert (path.read_bytes(), path.stat().st_mtime_ns) == closed
+    assert os.name != "posix" or len(closed[0]) < 5_100_000
+
+
+@pytest.mark.skipif(os.name != "posix", reason="changes a file that is open")
+@pytest.mark.parametrize("length", [0, 4, 10_000, 30_000])
+@pytest.mark.parametrize("then", ["pickle.loads(pickled)['k']", "raise cw.Error"])
+def test_a_kept_handle_survives_its_file_being_cut(run_python, tmp_path, length, then):
+    (tmp_path / "pickled").write_bytes(pickled_store(tmp_path / "a.cw"))
+    output = run_python(f"""
+        import os, pickle, chunkwell as cw
+        pickled = open("pickled", "rb").read()
+        pickle.loads(pickled)["k"] = bytes(100_000)
+        os.truncate("a.cw", {length})
+        try:
+            {then}
+        except cw.Error:
+            print("refused")
+    """)
+    assert output == "refused\n"
 
 
 @pytest.mark.skipif(os.name != "posix", reason="changes a file that is open")

@@ -94,6 +94,8 @@ impl<'a> Value<'a> {
     }
 
     /// Starts reading the value from the disk, or the first 8 MiB of it. Costs nothing if it is in memory.
+    ///
+    /// It waits only where it goes on with a long read in file order.
     #[inline]
     pub fn prefetch(&self) {
         self.prefetch_part(0..self.len());

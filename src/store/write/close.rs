@@ -7,11 +7,12 @@ use std::time::Instant;
 use super::busy;
 use super::workspace::Workspace;
 use super::writer::Writer;
+use crate::format::header::DATA_START;
 use crate::format::root::Slot;
 use crate::os::Wait;
 use crate::store::Durability;
 use crate::store::handle::Handle;
-use crate::{ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 
 pub(crate) fn sync(handle: &Arc<Handle>, wait: Wait) -> Result<()> {
     let slots = handle.file.slots();
@@ -22,6 +23,7 @@ pub(crate) fn sync(handle: &Arc<Handle>, wait: Wait) -> Result<()> {
         return Ok(());
     }
     let mut writer = Writer::acquire(handle, wait)?.ok_or_else(busy)?;
+    handle.local().wrote.store(true, Relaxed);
     writer.make_durable()?;
     if owes_a_sync.load(Relaxed) {
         // Someone else has synced this handle's commits, or failed to and rolled them back.
@@ -35,10 +37,17 @@ pub(crate) fn sync(handle: &Arc<Handle>, wait: Wait) -> Result<()> {
 pub(crate) fn close(handle: &Arc<Handle>, wait: Wait) -> Result<()> {
     handle.release();
     let local = handle.local();
+    if !local.wrote.load(Relaxed) && !local.deferred.load(Relaxed) {
+        return Ok(());
+    }
+    // An idle handle outlives its file's contents easily, and the header is read through a map.
+    if handle.file.len()? < DATA_START {
+        return Err(Error::corrupt("another program has cut the file short"));
+    }
     if local.deferred.load(Relaxed) {
         sync(handle, wait)?;
     }
-    if !local.wrote.load(Relaxed) || handle.poisoned.load(Relaxed) {
+    if !handle.trims_on_close || handle.poisoned.load(Relaxed) {
         return Ok(());
     }
     let trimmed = trim(handle);
