@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::appetite::{Appetite, STRIDE};
 use super::disk::Call;
-use super::warmth::{Residency, Warmth};
+use super::warmth::{Content, Residency, Warmth};
 use super::{Disk, Map, sys};
 
 /// The kernel silently caps a request for read-ahead, at a size that depends on the device and may
@@ -152,29 +152,34 @@ impl DataFile {
         }
     }
 
-    /// Whether the range seems to be out of memory. `first_touch` says that it was not read before.
+    /// Whether a range of values seems to be out of memory. `first_touch` says that it was not read before.
     #[inline]
     pub(crate) fn seems_cold(&self, offset: u64, len: u64, first_touch: bool) -> bool {
-        // The first and last pages are shared with neighbours, so the middle is the one to ask about.
-        self.warmth.seems_cold(len, first_touch, || sys::is_resident(&self.file, offset + len / 2))
+        self.guess(Content::Values, offset, len, first_touch)
     }
 
-    /// Starts reading the range unless it seems to be in memory. Says whether it did.
     #[inline]
-    pub(crate) fn fetch_if_cold(&self, offset: u64, len: u64, first_touch: bool) -> bool {
+    fn guess(&self, content: Content, offset: u64, len: u64, first_touch: bool) -> bool {
+        // The first and last pages are shared with neighbours, so the middle is the one to ask about.
+        let probe = || sys::is_resident(&self.file, offset + len / 2);
+        self.warmth.seems_cold(content, len, first_touch, probe)
+    }
+
+    /// Starts reading the range unless it seems to be in memory.
+    #[inline]
+    pub(crate) fn fetch_if_cold(&self, content: Content, offset: u64, len: u64, first_touch: bool) {
         // What a stream has read ahead is in memory, but the stream must go on.
-        let cold = self.seems_cold(offset, len, first_touch)
-            || (first_touch && self.appetite.is_streaming_at(offset));
-        if cold {
+        if self.guess(content, offset, len, first_touch)
+            || (first_touch && self.appetite.is_streaming_at(offset))
+        {
             self.advise(offset, len);
         }
-        cold
     }
 
-    /// Whether recent reads have had to wait for the disk.
+    /// Whether recent reads of values have had to wait for the disk.
     #[inline]
     pub(crate) fn is_cold(&self) -> bool {
-        self.warmth.is_cold()
+        self.warmth.values_are_cold()
     }
 
     /// A new description of the same file, whose locks are its own.

@@ -34,6 +34,7 @@ pub(crate) use interrupt::on_interrupt;
 pub(crate) use lock::{ExclusiveLock, SharedLocks, Wait, means_no_locks};
 pub(crate) use map::{Map, cpu_prefetch};
 pub(crate) use sys::map_ahead;
+pub(crate) use warmth::Content;
 
 /// The bytes that this user can still write on the file system that holds `dir`.
 #[cfg(feature = "convert")]

@@ -47,13 +47,18 @@ impl OnDisk {
         Some(store)
     }
 
-    /// The traffic of `read`, with the file out of memory.
-    fn cold(&self, read: impl FnOnce(&Snapshot)) -> (u64, u64) {
+    /// Drops the file's pages from memory, but for those that are mapped.
+    fn evict(&self) {
         let dropped = std::process::Command::new("dd")
             .args(["iflag=nocache", "count=0", "status=none"])
             .stdin(fs::File::open(&self.path).unwrap())
             .status();
         assert!(dropped.unwrap().success());
+    }
+
+    /// The traffic of `read`, with the file out of memory.
+    fn cold(&self, read: impl FnOnce(&Snapshot)) -> (u64, u64) {
+        self.evict();
         let snapshot = Store::open(&self.path).unwrap().read().unwrap();
         let before = traffic();
         read(&snapshot);
@@ -80,6 +85,27 @@ fn cold_reads_fetch_about_the_bytes_asked_for_without_a_fault_for_each_page() {
     }
     let (bytes, _) = store.cold(|snapshot| assert_eq!(snapshot.keys().count(), 400));
     assert!(bytes < 100_000, "listing the keys read {bytes} bytes");
+}
+
+#[test]
+fn evicted_values_are_fetched_whole_while_the_tree_stays_in_memory() {
+    let Some(store) = OnDisk::new(200) else { return };
+    let keys: Vec<_> = (0..200).map(|i| key(i * 37 % 200)).collect();
+    let absent: Vec<_> = keys.iter().cycle().take(5000).map(|key| format!("{key}!")).collect();
+    store.cold(|snapshot| {
+        // Copies verify the values without mapping them, so that they can be evicted.
+        assert!(keys.iter().all(|key| snapshot.get_into(key, &mut Vec::new()).unwrap()));
+        store.evict();
+        let before = traffic();
+        for keys in keys.chunks(20) {
+            assert!(snapshot.get_many(&absent).unwrap().iter().all(Option::is_none));
+            for value in snapshot.get_many(keys).unwrap() {
+                std::hint::black_box(value.unwrap().to_vec());
+            }
+        }
+        let (bytes, faults) = (traffic().0 - before.0, traffic().1 - before.1);
+        assert!(bytes > 150 * VALUE_BYTES && faults < 400, "{bytes} bytes and {faults} faults");
+    });
 }
 
 #[test]

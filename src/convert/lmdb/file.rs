@@ -10,7 +10,7 @@ use super::header::{Layout, MAGIC_SPAN, Meta, Tree, has_magic};
 use super::page::{Page, damaged};
 use super::{Database, Record, Scan};
 use crate::error::Printable;
-use crate::os::{DataFile, Map, RealDisk, link_into_place, random, sibling};
+use crate::os::{Content, DataFile, Map, RealDisk, link_into_place, random, sibling};
 use crate::{Error, Result};
 
 /// The size of the bit set of pages read so far. Pages of a larger file share bits.
@@ -227,7 +227,7 @@ impl LmdbFile {
     pub(super) fn prefetch_page(&self, number: u64) {
         let len = self.layout.page_size as u64;
         if let Ok(offset) = self.locate(number, len) {
-            self.data.fetch_if_cold(offset, len, self.touch(number));
+            self.data.fetch_if_cold(Content::Nodes, offset, len, self.touch(number));
         }
     }
 

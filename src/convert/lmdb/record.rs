@@ -6,6 +6,7 @@
 use super::LmdbFile;
 use super::header::number;
 use super::page::{Data, OVERFLOW, check_header, damaged};
+use crate::os::Content;
 use crate::{Error, Result};
 
 /// From this length on, a copy is a positional read, which leaves the resident size flat.
@@ -74,7 +75,12 @@ impl<'a> Record<'a> {
     pub fn prefetch(&self) {
         if let Data::Overflow { page, len } = self.data {
             let (start, value) = self.offsets(page);
-            self.file.data.fetch_if_cold(start, value + len - start, self.file.touch(page));
+            self.file.data.fetch_if_cold(
+                Content::Values,
+                start,
+                value + len - start,
+                self.file.touch(page),
+            );
         }
     }
 

@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::source::{Source, mismatch};
 use crate::format::blob::{SEGMENT, Sums, pieces};
 use crate::format::{BlobPtr, Extent, PAGE, checksum};
+use crate::os::Content;
 use crate::store::file::Mark;
 use crate::{Error, Result};
 
@@ -67,7 +68,7 @@ impl Source {
         let seen = self.has_seen_blob(blob, &segments);
         if !seen || self.must_verify(seen) {
             self.load_segments(blob, segments, seen, fetched)?;
-        } else if part.len() as u64 > PAGE {
+        } else if part.len() as u64 > PAGE || self.file.data.is_cold() {
             let extent = blob.locate(&range);
             let data = &self.file.data;
             if if fetched == Fetched::Yes {
@@ -166,7 +167,7 @@ impl Source {
         let is_long = extent.len >= 1024;
         if extent.len > 0 && self.must_verify(is_long && self.has_seen(mark(blob, extent))) {
             if extent.len > PAGE {
-                self.file.data.fetch_if_cold(extent.offset, extent.len, true);
+                self.file.data.fetch_if_cold(Content::Values, extent.offset, extent.len, true);
             }
             if checksum(bytes) != blob.checksum {
                 return Err(mismatch("value", blob.extent()));

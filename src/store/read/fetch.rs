@@ -4,13 +4,14 @@ use std::ops::Range;
 
 use super::blob::WINDOW;
 use super::{Pair, Value};
-use crate::format::{Extent, PAGE};
-use crate::os::DataFile;
+use crate::format::{Extent, PAGE, Payload};
+use crate::os::{Content, DataFile};
 use crate::{Result, workers};
 
 /// Joins extents that lie close together into one request, which is sent when it is dropped.
 pub(super) struct Requests<'a> {
     data: &'a DataFile,
+    content: Content,
     run: Extent,
     seen: bool,
 }
@@ -18,8 +19,8 @@ pub(super) struct Requests<'a> {
 impl<'a> Requests<'a> {
     const MAX_RUN: u64 = 1 << 20;
 
-    pub(super) fn new(data: &'a DataFile) -> Self {
-        Self { data, run: Extent::default(), seen: true }
+    pub(super) fn new(data: &'a DataFile, content: Content) -> Self {
+        Self { data, content, run: Extent::default(), seen: true }
     }
 
     /// `seen` says whether this handle has read the extent before.
@@ -37,7 +38,7 @@ impl<'a> Requests<'a> {
 
     fn send(&self) {
         if self.run.len > 0 {
-            self.data.fetch_if_cold(self.run.offset, self.run.len, !self.seen);
+            self.data.fetch_if_cold(self.content, self.run.offset, self.run.len, !self.seen);
         }
     }
 }
@@ -60,7 +61,7 @@ pub(crate) fn prefetch_parts<'a>(parts: impl Iterator<Item = (Value<'a>, Range<u
     for (value, range) in parts {
         if let Some((extent, seen)) = value.extent_to_fetch(range) {
             requests
-                .get_or_insert_with(|| Requests::new(&value.source.file.data))
+                .get_or_insert_with(|| Requests::new(&value.source.file.data, Content::Values))
                 .add(extent, seen);
         }
     }
@@ -77,7 +78,8 @@ pub(super) fn lend_all<'a>(values: &[Value<'a>]) -> Result<Vec<Pair<'a>>> {
     };
     let wanted = match values.first() {
         Some(first) if first.source.file.data.is_cold() => {
-            values.iter().map(weight).sum::<u64>() / BYTES_PER_THREAD
+            let blobs = values.iter().filter(|value| matches!(value.payload, Payload::Blob(_)));
+            blobs.map(weight).sum::<u64>() / BYTES_PER_THREAD
         }
         _ => 1,
     };
@@ -100,7 +102,7 @@ pub(crate) fn fetching_ahead<'a>(values: &[Value<'a>]) -> impl Iterator<Item = V
     let (mut scout, mut ahead) = (values.iter(), 0);
     values.iter().map(move |value| {
         if ahead <= WINDOW - WINDOW / 8 {
-            let mut requests = Requests::new(&value.source.file.data);
+            let mut requests = Requests::new(&value.source.file.data, Content::Values);
             while ahead < WINDOW
                 && let Some(next) = scout.next()
             {

@@ -9,7 +9,7 @@ use super::source::Source;
 use super::{Table, Value};
 use crate::Result;
 use crate::format::{Cell, Payload};
-use crate::os::cpu_prefetch;
+use crate::os::{Content, cpu_prefetch};
 use crate::tree::Walker;
 
 const MAX_LEAVES_AHEAD: u64 = 512;
@@ -142,7 +142,7 @@ impl<'a> Scan<'a> {
         self.leaves_scouted = self.leaves_scouted.max(front);
         let reach = 2 * window.min(entries_per_leaf * MAX_LEAVES_AHEAD / 2);
         let stop = self.route.steps.min(front + reach);
-        let mut requests = Requests::new(&self.source.file.data);
+        let mut requests = Requests::new(&self.source.file.data, Content::Nodes);
         for _ in 0..MAX_LEAVES_AHEAD {
             if self.leaves_scouted >= stop {
                 break;
@@ -160,7 +160,7 @@ impl<'a> Scan<'a> {
     /// Keeps values requested from `current`, the blob that the scan has just stepped over, on.
     #[inline(never)]
     fn scout_values(&mut self, current: &Value<'a>) {
-        let mut requests = Requests::new(&self.source.file.data);
+        let mut requests = Requests::new(&self.source.file.data, Content::Values);
         let mut request = |value: &Value<'_>| {
             if let Some((extent, seen)) = value.extent_to_fetch(0..value.len()) {
                 requests.add(extent, seen);

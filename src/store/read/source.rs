@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::format::header::DATA_START;
 use crate::format::{Commit, Extent, Node, NodePtr, PAGE, checksum};
-use crate::os::cpu_prefetch;
+use crate::os::{Content, cpu_prefetch};
 use crate::store::Verify;
 use crate::store::file::{Generation, Mark, StoreFile};
 use crate::store::write::Uncommitted;
@@ -176,7 +176,12 @@ impl Pages for Source {
     fn expect(&self, pointer: NodePtr) {
         if let (None, Some(page)) = (pointer.dirty_index(), self.try_mapped(pointer.extent())) {
             cpu_prefetch(index_of(page, pointer));
-            self.file.data.fetch_if_cold(pointer.offset, PAGE, !self.has_seen_node(pointer));
+            self.file.data.fetch_if_cold(
+                Content::Nodes,
+                pointer.offset,
+                PAGE,
+                !self.has_seen_node(pointer),
+            );
         }
     }
 }

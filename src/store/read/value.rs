@@ -8,6 +8,7 @@ use super::blob::{Fetched, WINDOW, with_trailer};
 use super::source::Source;
 use crate::error::Printable;
 use crate::format::{BlobPtr, Cell, Extent, Payload};
+use crate::os::Content;
 use crate::{Error, ErrorKind, Result};
 
 /// An entry's key, and the means to read its value in whole or in part.
@@ -105,7 +106,7 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn prefetch_part(&self, range: Range<u64>) {
         if let Some((extent, seen)) = self.extent_to_fetch(range) {
-            self.source.file.data.fetch_if_cold(extent.offset, extent.len, !seen);
+            self.source.file.data.fetch_if_cold(Content::Values, extent.offset, extent.len, !seen);
         }
     }
 
