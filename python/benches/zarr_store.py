@@ -1,6 +1,6 @@
 """Z1 to Z6: zarr-python on a ChunkwellStore and on a LocalStore.
 
-Neither store is closed or synced on the clock, since LocalStore never syncs.
+Unless a row says so, neither store is closed or synced on the clock, since LocalStore never syncs.
 """
 
 import itertools
@@ -49,6 +49,11 @@ class Subject:
 
     def write(self, _: int = 1) -> None:
         self.array[:] = self.data
+
+    def write_and_sync(self, _: int) -> None:
+        self.write()
+        self.store.close()
+        os.sync()
 
     def fill(self) -> None:
         self.empty()
@@ -123,7 +128,9 @@ def measure(
 
 
 def writes(bench: Bench) -> Iterator[Row]:
-    return measure(bench, "Z1", "Write", Subject.write, Subject.empty, (SMALL, MEDIUM, LARGE, LONG))
+    sizes = SMALL, MEDIUM, LARGE, LONG
+    yield from measure(bench, "Z1", "Write", Subject.write, Subject.empty, sizes)
+    yield from measure(bench, "Z1", "Write and sync", Subject.write_and_sync, Subject.empty, [LONG])
 
 
 def warm_reads(bench: Bench) -> Iterator[Row]:

@@ -235,16 +235,22 @@ pub fn beyond_memory(settings: &Settings, suite: &mut Suite<'_>) {
     let memory = meminfo.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() * 1024;
     let records =
         Records::new(KeyStyle::Uuid, settings.scaled(memory / 4 * 5 / VALUE_LEN), VALUE_LEN);
-    let names = ["chunkwell", "LMDB"];
+    let names = ["chunkwell", "LMDB", "LMDB, no read-ahead"];
     let count = records.len().div_ceil(20);
     let (mut single, mut batched, mut batch_times) = (Vec::new(), Vec::new(), Vec::new());
+    let mut dir = settings.scratch();
     for name in names {
-        let dir = settings.scratch();
-        build(&[name], dir.path(), &records);
+        let is_new = !engines::file_of(name, dir.path()).exists();
+        if is_new {
+            dir = settings.scratch();
+            build(&[name], dir.path(), &records);
+        }
         let store = engines::open(name, dir.path());
         // One pass reads everything, in the order written. The cache is then full, and what it has dropped was read before.
-        let all = records.query(0..records.len());
-        assert_eq!(store.get_batches(&all.keys()), all.digest);
+        if is_new {
+            let all = records.query(0..records.len());
+            assert_eq!(store.get_batches(&all.keys()), all.digest);
+        }
         let mut times = Vec::new();
         let (mut one_by_one, mut in_batches) = (Vec::new(), Vec::new());
         for round in 0..settings.rounds {
@@ -271,12 +277,9 @@ pub fn beyond_memory(settings: &Settings, suite: &mut Suite<'_>) {
         records.payload() / 1_000_000_000,
         memory / 1_000_000_000
     );
-    suite.add(Row::new("M1", &format!("Random get, {label}"), Unit::PerSecond(count), single));
-    suite.add(Row::new(
-        "M1",
-        &format!("Random get, 256 a batch, {label}"),
-        Unit::PerSecond(count),
-        batched,
-    ));
+    for (work, samples, target) in [("", single, 2.5), (" 256 a batch,", batched, 4.0)] {
+        let work = format!("Random get,{work} {label}");
+        suite.add(Row::new("M1", &work, Unit::PerSecond(count), samples).beats("LMDB", target));
+    }
     report_spread(suite, "M1", &label, &names, batch_times);
 }
