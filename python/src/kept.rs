@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use same_file::Handle;
 
 use crate::interrupt::lock;
-use crate::source::Origin;
+use crate::origin::Origin;
 use crate::writer;
 
 const MAX_KEPT: usize = 16;

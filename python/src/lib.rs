@@ -11,6 +11,7 @@ mod errors;
 mod interrupt;
 mod kept;
 mod lmdb;
+mod origin;
 mod resident;
 mod sample;
 mod source;

@@ -10,15 +10,14 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use chunkwell::{Durability, ErrorKind, Snapshot, Store, Verify, WriteTxn};
+use chunkwell::{Durability, ErrorKind, Snapshot, Store, WriteTxn};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 
 use crate::array::Opened;
-use crate::errors::{
-    BusyError, ClosedError, InvalidError, OrRaise, ReadOnlyError, WrongTypeError, to_exception,
-};
+use crate::errors::{BusyError, ClosedError, InvalidError, OrRaise, ReadOnlyError, WrongTypeError};
 use crate::interrupt::{Interrupt, lock};
+use crate::origin::Origin;
 use crate::transaction::Transaction;
 use crate::{kept, writer};
 
@@ -57,44 +56,6 @@ enum Access {
     Newest(Mutex<Option<Store>>),
     Fixed(Mutex<Option<Snapshot>>),
     Writing(Transaction),
-}
-
-/// What another process needs to open the same store in the same way.
-#[derive(Clone, PartialEq)]
-pub(crate) struct Origin {
-    pub(crate) path: PathBuf,
-    verify: String,
-    pub(crate) locks: bool,
-}
-
-impl Origin {
-    fn open(&self, py: Python<'_>, mode: &str, shared: bool) -> PyResult<Store> {
-        let options = Store::options().without_locks(!self.locks).trim_on_close(!shared);
-        let options = options.verify(parse_verify(&self.verify)?);
-        let options = match mode {
-            "r" => options.read_only(true),
-            "r+" => options.create(false),
-            "a" | "w" => options.create(true),
-            "x" => options.create_new(true),
-            _ => {
-                let message = format!("mode must be 'r', 'r+', 'a', 'w' or 'x', not {mode:?}");
-                return Err(InvalidError::new_err(message));
-            }
-        };
-        let store = py.detach(|| options.open(&self.path)).or_raise_for_path()?;
-        // The handle falls back on reading, but a mode that asks for writing should say so now.
-        if store.is_read_only()
-            && let Err(error) = store.try_write()
-            && error.kind() == ErrorKind::PermissionDenied
-        {
-            return Err(to_exception(&error));
-        }
-        if mode == "w" {
-            let (mut txn, _held) = writer::begin(py, &store, None)?;
-            py.detach(|| txn.clear_all().and_then(|()| txn.commit())).or_raise()?;
-        }
-        Ok(store)
-    }
 }
 
 /// The state that one read call sees.
@@ -455,17 +416,6 @@ macro_rules! fields {
     }};
 }
 use fields;
-
-fn parse_verify(verify: &str) -> PyResult<Verify> {
-    match verify {
-        "once" => Ok(Verify::Once),
-        "always" => Ok(Verify::Always),
-        "never" => Ok(Verify::Never),
-        _ => Err(InvalidError::new_err(format!(
-            "verify must be 'once', 'always' or 'never', not {verify:?}"
-        ))),
-    }
-}
 
 #[cold]
 fn store_closed() -> PyErr {
