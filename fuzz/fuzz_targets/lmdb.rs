@@ -1,11 +1,20 @@
 //! Any bytes, read as an LMDB file, give records or an error: no panic, signal or hang.
 #![no_main]
 
-use std::ops::Bound;
+#[path = "../../tests/lmdb/builder.rs"]
+#[allow(dead_code, reason = "the tests use more of it")]
+mod builder;
 
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::LazyLock;
+
+use builder::{Builder, Flavour};
 use chunkwell::Result;
 use chunkwell::convert::lmdb::{Database, LmdbFile};
 use libfuzzer_sys::fuzz_target;
+
+type Records = BTreeMap<Vec<u8>, Vec<u8>>;
 
 fn read(database: Database<'_>, file_len: usize) -> Result<()> {
     let mut keys = Vec::new();
@@ -27,25 +36,27 @@ fn read(database: Database<'_>, file_len: usize) -> Result<()> {
     Ok(())
 }
 
-/// The first two pages of a 64-bit file of format 1 with 256-byte pages, whose root is page 2.
-/// Random bytes would seldom get past a header, which is two copies that must agree.
-fn meta_pages(pages: u64, depth: u8) -> Vec<u8> {
-    let mut words = [0; 32];
-    words[1] = 8 << 16;
-    words[2] = 0x1_BEEF_C0DE;
-    (words[5], words[10]) = (256, u64::MAX);
-    (words[11], words[16]) = (u64::from(depth) << 48, 2);
-    words[17] = pages + 1;
-    [words; 2].as_flattened().iter().flat_map(|word| word.to_le_bytes()).collect()
-}
+/// A small file of each flavour, with branches, overflow pages, a named database and a free list.
+static SAMPLES: LazyLock<[Vec<u8>; 4]> = LazyLock::new(|| {
+    let records = |count: u8, longest: usize| -> Records {
+        (0..count).map(|i| (vec![b'k', i], vec![i; usize::from(i) * 37 % longest])).collect()
+    };
+    Flavour::all(256).map(|flavour| {
+        let mut builder = Builder::new(flavour).database(b"d", 0, &records(4, 9));
+        builder.unwritten_pages = 2;
+        builder.finish(&records(20, 300))
+    })
+});
 
 fuzz_target!(|input: &[u8]| {
-    // A real file starts with a zero. Any other first byte asks for a sound header before the rest.
+    // A real file starts with a zero. Any other first byte chooses a sample, and the rest changes it.
     let bytes = match input {
-        [choice @ 1..=255, body @ ..] => {
-            let pages = body.len().div_ceil(256);
-            let mut bytes = [&meta_pages(pages as u64, 1 + choice % 3), body].concat();
-            bytes.resize((pages + 2) * 256, 0);
+        [choice @ 1..=255, changes @ ..] => {
+            let mut bytes = SAMPLES[usize::from(choice % 4)].clone();
+            for &[low, high, byte] in changes.as_chunks().0 {
+                let at = usize::from(u16::from_le_bytes([low, high])) % bytes.len();
+                bytes[at] = byte;
+            }
             bytes
         }
         _ => input.to_vec(),
