@@ -239,6 +239,8 @@ class OnAStore(Comparison):
     @precondition(lambda self: self.is_live)
     @rule(name=st.sampled_from(NAMES), delete=st.booleans())
     def drop(self, name, delete):
+        # py-lmdb closes the database's cursors even if it then refuses.
+        delete &= self.writes
         # LMDB gives a dropped database's handle to the next one that is opened.
         if name in self.sides[0].dbs and not (delete and name == self.default):
             if self.both(lambda s: s.txn.drop(s.dbs[name], delete)) is None and delete:
