@@ -70,6 +70,7 @@ fn an_idle_handle_holds_its_last_snapshot_until_it_is_released() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows does not shorten a mapped file")]
 fn closing_trims_the_free_end_but_not_what_a_snapshot_holds() {
     let fixture = Fixture::new();
     rewrite(&fixture, 0);
@@ -152,6 +153,7 @@ fn a_copy_is_dense_and_its_figures_add_up() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows does not shorten a mapped file")]
 fn values_of_half_a_page_are_packed_although_freed_nodes_leave_small_holes() {
     let fixture = Fixture::new();
     for start in (0..20_000).step_by(500) {
