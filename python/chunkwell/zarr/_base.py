@@ -3,6 +3,7 @@
 import asyncio
 import builtins
 from collections.abc import AsyncIterator, Iterable
+from typing import Literal
 
 from zarr.abc.store import (
     ByteRequest,
@@ -13,7 +14,7 @@ from zarr.abc.store import (
 )
 from zarr.core.buffer import Buffer, BufferPrototype, default_buffer_prototype
 
-from chunkwell._errors import InvalidError, ReadOnlyError, WrongTypeError
+from chunkwell._errors import InvalidError, ReadOnlyError, UnsupportedError, WrongTypeError
 
 _WHOLE = slice(None)
 
@@ -48,6 +49,14 @@ class Base(Store):
     @property
     def supports_listing(self) -> bool:
         return True
+
+    # The first releases of zarr 3.1 demand these two, and use neither.
+    @property
+    def supports_partial_writes(self) -> Literal[False]:
+        return False
+
+    async def set_partial_values(self, key_start_values: Iterable[object]) -> None:
+        raise UnsupportedError("a value cannot be changed in part; set the whole of it")
 
     async def get_partial_values(
         self, prototype: BufferPrototype, key_ranges: Iterable[tuple[str, ByteRequest | None]]

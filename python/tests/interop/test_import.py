@@ -15,7 +15,7 @@ from chunkwell.convert import import_
 from chunkwell.zarr import view
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore::zarr.errors.UnstableSpecificationWarning", "ignore:invalid value:RuntimeWarning"
+    "ignore:The data type:FutureWarning", "ignore:invalid value:RuntimeWarning"
 )
 
 SWAPPED = [">i2", ">u8", ">f2", ">f8", ">c8", ">M8[ms]", ">U4"]

@@ -50,7 +50,7 @@ class TestNamedTable(TestMainTable):
     table = "zarr"
 
 
-@pytest.mark.filterwarnings("ignore::zarr.errors.UnstableSpecificationWarning")
+@pytest.mark.filterwarnings("ignore:The data type:FutureWarning")
 @pytest.mark.parametrize(
     ("machine", "examples"), [(ZarrStoreStateMachine, 15), (ZarrHierarchyStateMachine, 6)]
 )
