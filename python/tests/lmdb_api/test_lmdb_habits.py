@@ -221,3 +221,15 @@ def test_unpickling_keeps_options_and_makes_nothing(tmp_path):
     with pytest.raises(lmdb.Error):
         pickle.loads(saved)
     assert os.listdir(tmp_path / "set") == []
+
+
+def test_a_refused_drop_leaves_the_database_and_its_cursors(tmp_path):
+    with lmdb.open(tmp_path / "db", max_dbs=1) as env:
+        db = env.open_db(b"d")
+        with env.begin(db, write=True) as txn:
+            txn.put(b"k", b"v")
+        with env.begin(db) as txn:
+            cursor = txn.cursor()
+            with pytest.raises(lmdb.ReadonlyError):
+                txn.drop(db)
+            assert list(cursor) == [(b"k", b"v")]
