@@ -19,6 +19,7 @@ from chunkwell._errors import (
     ExpiredError,
     IndexingError,
     InvalidError,
+    LossyCastWarning,
     NotAStoreError,
     NotFoundError,
     OutcomeUnknownError,
@@ -26,11 +27,14 @@ from chunkwell._errors import (
     PathExistsError,
     PathNotFoundError,
     ReadOnlyError,
+    RollbackWarning,
+    SamplingWarning,
     StorageError,
     TransactionError,
     UnsupportedError,
     WrongTypeError,
 )
+from chunkwell._errors import Warning as Warning  # Not in `__all__`: it would hide the builtin.
 from chunkwell._native import __version__
 from chunkwell._sampler import Sampler
 from chunkwell._store import Snapshot, Store, Transaction, open
@@ -52,6 +56,7 @@ __all__ = [
     "IndexingError",
     "InvalidError",
     "Loader",
+    "LossyCastWarning",
     "NotAStoreError",
     "NotFoundError",
     "OutOfMemoryError",
@@ -59,7 +64,9 @@ __all__ = [
     "PathExistsError",
     "PathNotFoundError",
     "ReadOnlyError",
+    "RollbackWarning",
     "Sampler",
+    "SamplingWarning",
     "Snapshot",
     "StorageError",
     "Store",

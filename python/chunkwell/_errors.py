@@ -1,4 +1,7 @@
-"""The exceptions. Each derives from `Error` and from the built-in one that a caller would catch."""
+"""The exceptions and warnings.
+
+Each exception derives from `Error` and from the built-in one that a caller would catch.
+"""
 
 import io
 
@@ -92,3 +95,25 @@ class TransactionError(Error, RuntimeError):
 
 class ExpiredError(Error, RuntimeError):
     """Nobody holds the pickled snapshot any more, so its space may have been reused."""
+
+
+class Warning(UserWarning):
+    """The base of every warning that Chunkwell gives."""
+
+    __module__ = "chunkwell"
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__ == __name__:
+            cls.__module__ = "chunkwell"
+
+
+class LossyCastWarning(Warning):
+    """A value was changed to fit the type of the array that it went into."""
+
+
+class RollbackWarning(Warning):
+    """Commits that had not been synced were found damaged, and are gone."""
+
+
+class SamplingWarning(Warning):
+    """A sampler or dataset may not give the samples that the program expects."""
