@@ -28,7 +28,7 @@ __all__ = [
     "View",
     "ZarrView",
     "__version__",
-    "drop_kept",
+    "drop_cached",
     "export",
     "import_",
     "lmdb",
@@ -46,7 +46,7 @@ __version__: str
 SLAB_BYTES: int
 lmdb: Any
 
-def drop_kept(path: str) -> None: ...
+def drop_cached(path: str) -> None: ...
 def run_command(args: Sequence[str]) -> int: ...
 
 @final

@@ -8,8 +8,8 @@ mod array;
 mod buffer;
 mod convert;
 mod errors;
+mod handle_cache;
 mod interrupt;
-mod kept;
 mod lmdb;
 mod origin;
 mod resident;
@@ -44,7 +44,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<sample::Samples>()?;
     module.add_class::<sample::Batches>()?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
-    kept::register(module)?;
+    handle_cache::register(module)?;
     convert::register(module)?;
     lmdb::register(module)
 }

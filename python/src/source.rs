@@ -19,7 +19,7 @@ use crate::errors::{BusyError, ClosedError, InvalidError, OrRaise, ReadOnlyError
 use crate::interrupt::{Interrupt, lock};
 use crate::origin::Origin;
 use crate::transaction::Transaction;
-use crate::{kept, writer};
+use crate::{handle_cache, writer};
 
 const MAX_OPENED_ARRAYS: usize = 1024;
 
@@ -46,7 +46,7 @@ impl Drop for Source {
             // The handle stays, but must hold no commit while it is idle.
             Some(store) if self.is_shared => store.release(),
             // Dask unpickles a store in its own process, only to name it.
-            Some(_) => drop(kept::forget(&self.origin.path)),
+            Some(_) => drop(handle_cache::forget(&self.origin.path)),
             None => {}
         }
     }
@@ -165,7 +165,7 @@ impl Source {
     /// The handle may write no more, and then the next pickle needs a new one.
     fn write_failed(&self, py: Python<'_>, error: &PyErr) {
         if self.is_shared && !error.is_instance_of::<BusyError>(py) {
-            drop(kept::forget(&self.origin.path));
+            drop(handle_cache::forget(&self.origin.path));
         }
     }
 
@@ -243,7 +243,7 @@ impl Source {
     ) -> PyResult<Self> {
         let origin = Origin { path, verify, locks };
         let store = if shared && matches!(mode, "r" | "r+") {
-            kept::find_or(py, &origin, mode == "r", || origin.open(py, mode, true))?
+            handle_cache::find_or(py, &origin, mode == "r", || origin.open(py, mode, true))?
         } else {
             origin.open(py, mode, false)?
         };
@@ -348,7 +348,7 @@ impl Source {
                 } else {
                     writer::close(py, store, owes_a_sync)
                 };
-                kept::drop_kept(py, self.origin.path.clone());
+                handle_cache::drop_cached(py, self.origin.path.clone());
                 closed
             }
             Access::Fixed(snapshot) => {

@@ -2,7 +2,7 @@
 //!
 //! Every call that changes the file, or can fail, goes through [`Disk`]. A simulated disk lets the
 //! real file play the page cache, so maps and locks stay real, and keeps its own record of what
-//! has reached the platter.
+//! is durable.
 #![cfg_attr(not(feature = "testing"), allow(unreachable_pub))]
 
 use std::fs::File;

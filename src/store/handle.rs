@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use super::cached::Cached;
 use super::file::StoreFile;
 use super::options::Tuning;
-use super::write::{Gate, WriterState};
+use super::write::{WriterLock, WriterState};
 use super::{Durability, Options, Snapshot};
 use crate::os::PerProcess;
 use crate::{ErrorKind, Result};
@@ -26,7 +26,7 @@ pub(super) struct Handle {
 /// The part that a forked child starts afresh.
 pub(super) struct Local {
     snapshot: Cached<Snapshot>,
-    pub(super) writer: Gate<WriterState>,
+    pub(super) writer: WriterLock<WriterState>,
     /// Whether this handle has written since the last close, and whether it left a commit unsynced.
     pub(super) wrote: AtomicBool,
     pub(super) deferred: AtomicBool,
@@ -36,7 +36,7 @@ impl Local {
     fn new(snapshot: Cached<Snapshot>) -> Self {
         Self {
             snapshot,
-            writer: Gate::new(WriterState::default()),
+            writer: WriterLock::new(WriterState::default()),
             wrote: AtomicBool::new(false),
             deferred: AtomicBool::new(false),
         }

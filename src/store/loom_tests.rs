@@ -9,21 +9,21 @@ use loom::thread;
 
 use super::Store;
 use super::cached::Cached;
-use super::write::Gate;
+use super::write::WriterLock;
 use crate::os::Wait;
 
 #[test]
-fn the_gate_admits_one_at_a_time_and_forgets_no_waiter() {
+fn the_writer_lock_admits_one_at_a_time_and_forgets_no_waiter() {
     loom::model(|| {
-        let gate = Arc::new(Gate::new(0));
+        let lock = Arc::new(WriterLock::new(0));
         let pass = |wait| {
-            let gate = gate.clone();
-            thread::spawn(move || gate.take(wait).map(|count| gate.give_back(count + 1)))
+            let lock = lock.clone();
+            thread::spawn(move || lock.take(wait).map(|count| lock.give_back(count + 1)))
         };
         let threads = [pass(Wait::Forever), pass(Wait::Forever), pass(Wait::Until(Instant::now()))];
         let passed = threads.into_iter().filter_map(|thread| thread.join().unwrap()).count();
         assert!(passed >= 2);
-        assert_eq!(gate.take(Wait::Forever), Some(passed));
+        assert_eq!(lock.take(Wait::Forever), Some(passed));
     });
 }
 

@@ -13,7 +13,7 @@ from zarr.abc.store import ByteRequest
 from zarr.core.buffer import Buffer, BufferPrototype
 
 import chunkwell as cw
-from chunkwell._native import Source, drop_kept, read_slice, write_values
+from chunkwell._native import Source, drop_cached, read_slice, write_values
 from chunkwell._paths import path_text
 from chunkwell._store import PathLike
 from chunkwell.zarr._base import Base, to_buffer, to_slice
@@ -103,7 +103,7 @@ class ChunkwellStore(Base):
             self.sync()
         # The handle closes when the last call or read-only twin that uses it is done.
         self._handle, self._unsynced = None, False
-        drop_kept(str(self.path))
+        drop_cached(str(self.path))
         super().close()
 
     async def get(

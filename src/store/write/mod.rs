@@ -4,7 +4,7 @@
 
 mod close;
 mod entries;
-mod gate;
+mod lock;
 mod open_trees;
 mod output;
 mod publish;
@@ -17,7 +17,7 @@ mod write_back;
 mod writer;
 
 pub(super) use close::{close, sync};
-pub(super) use gate::Gate;
+pub(super) use lock::WriterLock;
 pub(super) use open_trees::OpenTrees;
 pub(crate) use open_trees::TreeId;
 pub use table_mut::TableMut;

@@ -1,4 +1,4 @@
-//! The right to write: this handle's gate and the file's lock, held together.
+//! The right to write: this handle's writer lock and the file's, held together.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -114,7 +114,7 @@ impl Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        // In a forked child, the lock and the gate are still the parent's.
+        // In a forked child, both locks are still the parent's.
         if self.process.is_current() {
             let mut state = std::mem::take(&mut self.state);
             // If unlocking fails, closing the description does it.

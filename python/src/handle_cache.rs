@@ -17,20 +17,20 @@ use crate::interrupt::lock;
 use crate::origin::Origin;
 use crate::writer;
 
-const MAX_KEPT: usize = 16;
+const CAPACITY: usize = 16;
 /// A store's header, which is read through a map. Reading it from a shorter file is a signal.
 const HEADER_BYTES: u64 = 24 << 10;
 
 /// The one used last comes last.
-static KEPT: Mutex<Vec<Kept>> = Mutex::new(Vec::new());
+static CACHE: Mutex<Vec<Entry>> = Mutex::new(Vec::new());
 
-struct Kept {
+struct Entry {
     origin: Origin,
     store: Store,
     file: Handle,
 }
 
-impl Kept {
+impl Entry {
     /// Whether the file has been deleted or replaced, or overwritten with another store.
     fn is_stale(&self) -> bool {
         let is_there = Handle::from_path(&self.origin.path).is_ok_and(|file| file == self.file);
@@ -63,11 +63,11 @@ pub(crate) fn find_or(
         return Ok(store);
     }
     if let (Ok(file), true) = (file, saves_work) {
-        let mut gone = take(Kept::is_stale);
+        let mut gone = take(Entry::is_stale);
         {
-            let mut all = lock(&KEPT);
-            gone.extend((all.len() == MAX_KEPT).then(|| all.remove(0).store));
-            all.push(Kept { origin: origin.clone(), store: store.clone(), file });
+            let mut all = lock(&CACHE);
+            gone.extend((all.len() == CAPACITY).then(|| all.remove(0).store));
+            all.push(Entry { origin: origin.clone(), store: store.clone(), file });
         }
         discard(py, gone);
     }
@@ -75,24 +75,25 @@ pub(crate) fn find_or(
 }
 
 fn find(py: Python<'_>, origin: &Origin, read_only: bool) -> Option<Store> {
-    let is_wanted = |kept: &Kept| kept.origin == *origin && kept.store.is_read_only() == read_only;
-    let stale = take(|kept| is_wanted(kept) && kept.is_stale());
+    let is_wanted =
+        |entry: &Entry| entry.origin == *origin && entry.store.is_read_only() == read_only;
+    let stale = take(|entry| is_wanted(entry) && entry.is_stale());
     discard(py, stale);
-    let mut all = lock(&KEPT);
+    let mut all = lock(&CACHE);
     let index = all.iter().position(is_wanted)?;
     all[index..].rotate_left(1);
-    all.last().map(|kept| kept.store.clone())
+    all.last().map(|entry| entry.store.clone())
 }
 
 /// Stops keeping the handles on `path`. Each closes when the caller and its users have dropped it.
 pub(crate) fn forget(path: &Path) -> Vec<Store> {
-    take(|kept| kept.origin.path == path)
+    take(|entry| entry.origin.path == path)
 }
 
 /// Drops the handles that are kept on `path`. Closing them could wait for a transaction that in
 /// turn waits for this worker.
 #[pyfunction]
-pub(crate) fn drop_kept(py: Python<'_>, path: PathBuf) {
+pub(crate) fn drop_cached(py: Python<'_>, path: PathBuf) {
     discard(py, forget(&path));
 }
 
@@ -105,11 +106,11 @@ fn drop_all(py: Python<'_>) {
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let at_exit = wrap_pyfunction!(drop_all, module)?;
     module.py().import("atexit")?.call_method1("register", (at_exit,))?;
-    module.add_function(wrap_pyfunction!(drop_kept, module)?)
+    module.add_function(wrap_pyfunction!(drop_cached, module)?)
 }
 
-fn take(mut chosen: impl FnMut(&Kept) -> bool) -> Vec<Store> {
-    lock(&KEPT).extract_if(.., |kept| chosen(kept)).map(|kept| kept.store).collect()
+fn take(mut chosen: impl FnMut(&Entry) -> bool) -> Vec<Store> {
+    lock(&CACHE).extract_if(.., |entry| chosen(entry)).map(|entry| entry.store).collect()
 }
 
 fn discard(py: Python<'_>, stores: Vec<Store>) {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use crate::os::Wait;
 use crate::os::sync::{Condvar, WaitMutex};
 
-pub(crate) struct Gate<T> {
+pub(crate) struct WriterLock<T> {
     slot: WaitMutex<Slot<T>>,
     returned: Condvar,
 }
@@ -20,7 +20,7 @@ struct Slot<T> {
     waiting: usize,
 }
 
-impl<T> Gate<T> {
+impl<T> WriterLock<T> {
     pub(crate) fn new(value: T) -> Self {
         Self {
             slot: WaitMutex::new(Slot { value: Some(value), waiting: 0 }),
