@@ -44,6 +44,7 @@ mod error;
 mod format;
 pub mod limits;
 mod os;
+mod pager;
 pub mod sample;
 mod space;
 mod store;
@@ -51,9 +52,12 @@ mod tree;
 mod workers;
 
 pub use error::{Error, ErrorKind, Result};
+#[doc(hidden)]
+pub use os::OutBuf;
+pub use pager::Verify;
 pub use store::{
     Cursor, Damage, Durability, Found, Iter, KeyRange, Keys, Options, OwnedTable, Report, Snapshot,
-    Stats, Store, Table, TableMut, Value, Verify, WriteTxn,
+    Stats, Store, Table, TableMut, Value, WriteTxn,
 };
 
 /// Seams for this project's own tests and fuzzers. They may change in any release.

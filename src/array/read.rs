@@ -13,18 +13,15 @@ use super::output::{Output, Sink, Stripes};
 use super::pending::Blocks;
 use super::plan::{Batch, Cover, Piece, Plan};
 use super::{Codec, Element, Select, Selection};
-use crate::os::cpu_prefetch;
-use crate::store::{Catalog, prefetch_parts};
+use crate::pager::{Access, Need};
+use crate::store::Catalog;
 use crate::{Error, ErrorKind, Result, Snapshot, Table, Value, WriteTxn, workers};
 
 /// A batch is looked up and prefetched together. It has at most this many blocks and bytes.
 pub(super) const BATCH_BLOCKS: usize = 256;
 const BATCH_BYTES: usize = 4 << 20;
 /// Pieces up to this size are copied from the map; longer ones go by positional reads.
-const LENT_BYTES: usize = 16 << 10;
-/// Pieces up to this size are fetched into the CPU's cache, this many ahead of the copy.
-const SHORT_BYTES: usize = 2048;
-const PIECES_AHEAD: usize = 4;
+const BORROWED_BYTES: usize = 16 << 10;
 
 pub(super) type Interrupt<'a> = &'a (dyn Fn() -> Result<()> + Sync);
 
@@ -192,40 +189,23 @@ impl<'a> Reader<'a> {
         for (piece, value) in pieces.iter().zip(self.source.table.find_many(&keys)?) {
             blocks.push(self.classify(piece.key, value)?);
         }
-        let is_prefetched = pieces.len() > 1;
-        if is_prefetched {
-            prefetch_parts(pieces.iter().zip(&blocks).filter_map(|(piece, found)| match *found {
-                Found::Raw(value) => Some((value, wide(&piece.extent()))),
-                Found::Encoded(value) => Some((value, 0..value.len())),
-                Found::Decoded(_) => None,
-            }));
-        }
-        let mut lent = Vec::with_capacity(pieces.len());
-        for (piece, &found) in pieces.iter().zip(&blocks) {
-            let extent = piece.extent();
-            lent.push(match found {
-                Found::Raw(value) if is_prefetched && extent.len() <= LENT_BYTES => {
-                    Some(value.fetched_part(wide(&extent)).map_err(|e| in_block(e, piece.key))?)
+        let need = |(piece, found): (&Piece<'_>, &Found<'_>)| match found {
+            Found::Raw(value) => value.need(wide(&piece.extent())),
+            Found::Encoded(value) => value.need_all(),
+            Found::Decoded(_) => Need::NOTHING,
+        };
+        let needs: Vec<_> = pieces.iter().zip(&blocks).map(need).collect();
+        self.source.table.pager.read_many(&needs, Access::Copy, |at, fetched| {
+            let (piece, extent) = (&pieces[at], pieces[at].extent());
+            let read = match blocks[at] {
+                Found::Raw(value) if extent.len() <= BORROWED_BYTES => {
+                    value.borrow(wide(&extent), fetched).map(|bytes| scatter(piece, bytes, sink))
                 }
-                _ => None,
-            });
-        }
-        for (index, (piece, found)) in pieces.iter().zip(blocks).enumerate() {
-            // Copying a short row is mostly waiting for memory, so the CPU is told of those to come.
-            if let Some(Some(coming)) = lent.get(index + PIECES_AHEAD)
-                && coming.len() <= SHORT_BYTES
-            {
-                cpu_prefetch(coming);
-            }
-            match lent[index] {
-                Some(bytes) => scatter(piece, bytes, sink),
-                None => self
-                    .read_piece(piece, found, cache, scratch, sink)
-                    .map_err(|error| in_block(error, piece.key))?,
-            }
+                found => self.read_piece(piece, found, cache, scratch, sink),
+            };
             sink.release();
-        }
-        Ok(())
+            read.map_err(|error| in_block(error, piece.key))
+        })
     }
 
     fn read_piece(

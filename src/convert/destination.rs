@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::job::Meter;
-use crate::store::Draft;
+use crate::store::StagedFile;
 use crate::{Error, ErrorKind, Result, Store, WriteTxn};
 
 const TEMPORARY_PREFIX: &str = ".chunkwell-";
@@ -69,9 +69,10 @@ pub(super) fn new_store<T>(
     fill: impl FnOnce(&mut WriteTxn, &mut Meter<'_>) -> Result<T>,
 ) -> Result<T> {
     ensure_room(folder_of(path), bytes)?;
-    let draft = Draft::new(path)?;
-    let result = transact(draft.store(), meter, fill).map_err(|error| draft.blame(error))?;
-    draft.finish()?;
+    let staged = StagedFile::new(path)?;
+    let result =
+        transact(&staged.store(), meter, fill).map_err(|error| staged.attach_path(error))?;
+    staged.finish()?;
     Ok(result)
 }
 

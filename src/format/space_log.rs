@@ -9,9 +9,9 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Change {
     /// Free or held bytes came into use.
-    Take(Extent),
+    Allocate(Extent),
     /// Bytes that no commit ever saw became free.
-    Give(Extent),
+    Free(Extent),
     /// Bytes that the commits from `birth` to before `death` see went out of use.
     Hold { extent: Extent, birth: Commit, death: Commit },
 }
@@ -26,8 +26,8 @@ pub(crate) fn encode(previous: BlobPtr, changes: impl Iterator<Item = Change>) -
     let mut last_end = 0;
     for change in changes {
         let (tag, extent) = match change {
-            Change::Take(extent) => (1, extent),
-            Change::Give(extent) => (2, extent),
+            Change::Allocate(extent) => (1, extent),
+            Change::Free(extent) => (2, extent),
             Change::Hold { extent, .. } => (3, extent),
         };
         bytes.push(tag);
@@ -95,8 +95,8 @@ impl Reader<'_> {
         }
         self.last_end = extent.end();
         match tag {
-            1 => Some(Change::Take(extent)),
-            2 => Some(Change::Give(extent)),
+            1 => Some(Change::Allocate(extent)),
+            2 => Some(Change::Free(extent)),
             3 => {
                 let birth = self.varint()?;
                 Some(Change::Hold {

@@ -66,6 +66,11 @@ pub trait Disk: Send + Sync {
         sys::sync_dir(dir)
     }
 
+    /// Whether reads may go past [`read_at`](Self::read_at), which needs initialised memory.
+    fn is_real(&self) -> bool {
+        false
+    }
+
     /// Decides whether `call` goes ahead.
     fn permit(&self, _call: Call) -> io::Result<()> {
         Ok(())
@@ -76,4 +81,8 @@ pub trait Disk: Send + Sync {
 #[derive(Debug)]
 pub struct RealDisk;
 
-impl Disk for RealDisk {}
+impl Disk for RealDisk {
+    fn is_real(&self) -> bool {
+        true
+    }
+}

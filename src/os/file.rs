@@ -7,23 +7,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::appetite::{Appetite, STRIDE};
 use super::disk::Call;
-use super::warmth::{Content, Residency, Warmth};
-use super::{Disk, Map, sys};
-
-/// The kernel silently caps a request for read-ahead, at a size that depends on the device and may
-/// be as low as this.
-const ADVICE_SLICE: u64 = 128 << 10;
-/// A fast device takes this much in one request, with one interrupt.
-const LONG_ADVICE: u64 = 1 << 20;
+use super::{Disk, Map, OutBuf, Residency, sys};
 
 pub(crate) struct DataFile {
     file: File,
     path: PathBuf,
     disk: Arc<dyn Disk>,
-    warmth: Warmth,
-    appetite: Appetite,
 }
 
 impl DataFile {
@@ -35,7 +25,7 @@ impl DataFile {
         let file = OpenOptions::new().read(true).write(writable).open(path)?;
         sys::turn_off_read_ahead(&file);
         let path = std::path::absolute(path)?;
-        Ok(Self { file, path, disk, warmth: Warmth::default(), appetite: Appetite::default() })
+        Ok(Self { file, path, disk })
     }
 
     #[cfg(feature = "convert")]
@@ -67,6 +57,19 @@ impl DataFile {
             offset += done as u64;
         }
         Ok(())
+    }
+
+    /// Fills `out`. Returns its bytes, unless others may change them.
+    pub(crate) fn read_into<'o>(
+        &self,
+        out: OutBuf<'o>,
+        offset: u64,
+    ) -> io::Result<Option<&'o [u8]>> {
+        #[cfg(unix)]
+        if self.disk.is_real() {
+            return out.read_from(&self.file, offset);
+        }
+        out.read_with(|bytes| self.read_exact_at(bytes, offset))
     }
 
     pub(crate) fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
@@ -101,85 +104,18 @@ impl DataFile {
         sys::start_write_back(&self.file, offset, len);
     }
 
-    /// Starts reading this range into the page cache. Only in a long stream does it read more, or wait.
-    pub(crate) fn advise(&self, offset: u64, len: u64) {
-        if len == 0 {
-            return;
-        }
-        let Some(strides) = self.appetite.note(offset, len) else {
-            return self.advise_exactly(offset, len);
-        };
-        for start in strides.step_by(STRIDE as usize) {
-            if !sys::read_huge_page(&self.file, start, STRIDE) {
-                self.advise_exactly(start, STRIDE);
-            }
-        }
+    /// Starts reading a range into the page cache, or as much of it as the kernel allows at once.
+    pub(crate) fn will_need(&self, offset: u64, len: u64) {
+        sys::will_need(&self.file, offset, len);
     }
 
-    /// Notes that `len` bytes of values are being read, which earns nodes their neighbours.
-    #[inline]
-    pub(crate) fn note_values(&self, len: u64) {
-        if self.is_cold() {
-            self.appetite.earn(len);
-        }
+    /// Reads an aligned range into the page cache as one huge page. Says whether it all came.
+    pub(crate) fn read_huge_page(&self, offset: u64, len: u64) -> bool {
+        sys::read_huge_page(&self.file, offset, len)
     }
 
-    /// Reads the pages around a node that is not in memory, if values have earned that. Nodes that
-    /// were written together lie together, so one wait for the disk saves several.
-    pub(crate) fn fetch_with_neighbours(&self, offset: u64) {
-        if self.is_cold()
-            && self.appetite.can_afford_neighbours()
-            && matches!(sys::is_resident(&self.file, offset), Residency::OnDisk)
-        {
-            let around = self.appetite.neighbours(offset);
-            self.advise_exactly(around.start, around.end - around.start);
-        }
-    }
-
-    fn advise_exactly(&self, offset: u64, len: u64) {
-        let end = offset.saturating_add(len);
-        let mut start = offset;
-        for slice in 0.. {
-            if start >= end {
-                break;
-            }
-            // Some slices offer more. If the kernel takes it, the next ones find nothing left to do.
-            let offered =
-                if slice % (LONG_ADVICE / ADVICE_SLICE) == 0 { LONG_ADVICE } else { ADVICE_SLICE };
-            let page = start & !4095;
-            sys::will_need(&self.file, start, end.min(page.saturating_add(offered)) - start);
-            start = page.saturating_add(ADVICE_SLICE);
-        }
-    }
-
-    /// Whether a range of values seems to be out of memory. `first_touch` says that it was not read before.
-    #[inline]
-    pub(crate) fn seems_cold(&self, offset: u64, len: u64, first_touch: bool) -> bool {
-        self.guess(Content::Values, offset, len, first_touch)
-    }
-
-    #[inline]
-    fn guess(&self, content: Content, offset: u64, len: u64, first_touch: bool) -> bool {
-        // The first and last pages are shared with neighbours, so the middle is the one to ask about.
-        let probe = || sys::is_resident(&self.file, offset + len / 2);
-        self.warmth.seems_cold(content, len, first_touch, probe)
-    }
-
-    /// Starts reading the range unless it seems to be in memory.
-    #[inline]
-    pub(crate) fn fetch_if_cold(&self, content: Content, offset: u64, len: u64, first_touch: bool) {
-        // What a stream has read ahead is in memory, but the stream must go on.
-        if self.guess(content, offset, len, first_touch)
-            || (first_touch && self.appetite.is_streaming_at(offset))
-        {
-            self.advise(offset, len);
-        }
-    }
-
-    /// Whether recent reads of values have had to wait for the disk.
-    #[inline]
-    pub(crate) fn is_cold(&self) -> bool {
-        self.warmth.values_are_cold()
+    pub(crate) fn residency(&self, offset: u64) -> Residency {
+        sys::is_resident(&self.file, offset)
     }
 
     /// A new description of the same file, whose locks are its own.

@@ -3,7 +3,6 @@
 //! `unix` and `windows` offer the same functions under the name `sys`; the other modules are portable.
 #![allow(unsafe_code)]
 
-mod appetite;
 mod create;
 mod disk;
 mod file;
@@ -12,8 +11,8 @@ mod fork;
 mod interrupt;
 mod lock;
 mod map;
+mod out_buf;
 pub(crate) mod sync;
-mod warmth;
 
 #[cfg(unix)]
 #[path = "unix/mod.rs"]
@@ -33,8 +32,18 @@ pub(crate) use fork::{PerProcess, Process};
 pub(crate) use interrupt::on_interrupt;
 pub(crate) use lock::{ExclusiveLock, SharedLocks, Wait, means_no_locks};
 pub(crate) use map::{Map, cpu_prefetch};
-pub(crate) use sys::map_ahead;
-pub(crate) use warmth::Content;
+pub use out_buf::OutBuf;
+pub(crate) use sys::{MAPS_PAST_THE_END, address_space_limit};
+
+/// What the system can say about one byte of a file.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux gives every answer"))]
+pub(crate) enum Residency {
+    InMemory,
+    OnDisk,
+    /// It cannot tell, but this thread has not waited for a disk lately.
+    Unknown,
+}
 
 /// The bytes that this user can still write on the file system that holds `dir`.
 #[cfg(feature = "convert")]

@@ -21,8 +21,8 @@ use windows_sys::Win32::System::IO::OVERLAPPED;
 use windows_sys::Win32::System::Memory::{PrefetchVirtualMemory, WIN32_MEMORY_RANGE_ENTRY};
 use windows_sys::Win32::System::Threading::GetCurrentProcess;
 
+use super::Residency;
 use super::lock::Mode;
-use super::warmth::Residency;
 
 fn check(succeeded: i32) -> io::Result<()> {
     if succeeded == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
@@ -54,9 +54,10 @@ pub(super) fn extend(file: &File, _from: u64, to: u64) -> io::Result<()> {
     }
 }
 
-/// Windows cannot map beyond the end of a file.
-pub(crate) fn map_ahead(needed: u64) -> u64 {
-    needed
+pub(crate) const MAPS_PAST_THE_END: bool = false;
+
+pub(crate) fn address_space_limit() -> Option<u64> {
+    None
 }
 
 pub(super) fn link(from: &Path, to: &Path) -> io::Result<()> {

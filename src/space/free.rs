@@ -65,21 +65,21 @@ impl FreeSet {
         self.by_size.range((wish.clamp(len, largest), 0)..).next().map(|&(_, start)| start)
     }
 
-    pub(super) fn take(&mut self, extent: Extent) -> Result<()> {
+    pub(super) fn allocate(&mut self, extent: Extent) -> Result<()> {
         if extent.offset >= self.tail {
             self.insert(self.tail, extent.offset);
             self.tail = extent.end();
             return Ok(());
         }
         let hole = self.hole_before(extent.offset + 1).filter(|hole| hole.end() >= extent.end());
-        let hole = hole.ok_or_else(|| Error::corrupt(format!("{extent} are taken twice")))?;
+        let hole = hole.ok_or_else(|| Error::corrupt(format!("{extent} are allocated twice")))?;
         self.remove(hole.offset, hole.end());
         self.insert(hole.offset, extent.offset);
         self.insert(extent.end(), hole.end());
         Ok(())
     }
 
-    pub(super) fn give(&mut self, extent: Extent) -> Result<()> {
+    pub(super) fn release(&mut self, extent: Extent) -> Result<()> {
         let (mut start, mut end) = (extent.offset, extent.end());
         let before = self.hole_before(end);
         if end > self.tail || before.is_some_and(|hole| hole.end() > start) {

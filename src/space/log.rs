@@ -1,4 +1,4 @@
-//! Keeping the space in the file: each commit appends its changes to a log, or restates everything
+//! Keeping the space in the file: each commit appends its changes to a log, or a checkpoint of everything
 //! once the log has outgrown what it describes. Either way a commit's average cost follows its changes.
 
 use super::Space;
@@ -7,11 +7,11 @@ use crate::format::space_log::{self, Change, pages_of};
 use crate::format::{BlobPtr, Commit, Extent, MAX_FILE_LEN, PAGE};
 use crate::{Error, Result};
 
-/// A generous estimate of an extent's size in a restatement.
+/// A generous estimate of an extent's size in a checkpoint.
 const BYTES_PER_EXTENT: u64 = 16;
-/// Up to this many extents, restating them is no dearer than appending.
+/// Up to this many extents, a checkpoint is no dearer than appending.
 const FEW_EXTENTS: u64 = 32;
-/// Beyond that, a log is left to grow this long, or small commits would restate every few times.
+/// Beyond that, a log is left to grow this long, or small commits would write a checkpoint every few times.
 const SHORT_LOG_BYTES: u64 = 16 * PAGE;
 
 impl Space {
@@ -54,13 +54,13 @@ impl Space {
             for change in changes {
                 self.apply(change?)?;
             }
-            self.apply(Change::Take(pages_of(segment)))?;
+            self.apply(Change::Allocate(pages_of(segment)))?;
             self.push_segment(segment);
         }
         // What was held beyond the end has been released by the writer that moved the end.
         while let Some(released) = self.held.remove_overlapping(Extent::between(end, MAX_FILE_LEN))
         {
-            self.free.give(released)?;
+            self.free.release(released)?;
         }
         if self.end() > end {
             return Err(Error::corrupt("the space log reaches beyond the end of the data"));
@@ -71,7 +71,7 @@ impl Space {
     /// Makes do without a log: what is not `used` below `end` is held for every commit before `now`.
     pub(crate) fn rebuild(mut used: Vec<Extent>, end: u64, now: Commit) -> Result<Self> {
         let mut space = Self { log_is_lost: true, ..Self::default() };
-        space.free.take(Extent::between(DATA_START, end))?;
+        space.free.allocate(Extent::between(DATA_START, end))?;
         used.sort_unstable();
         let mut reached = DATA_START;
         for extent in used.into_iter().chain([Extent { offset: end, len: 0 }]) {
@@ -110,16 +110,16 @@ impl Space {
     /// Ends the transaction as commit `now`, and returns the log segment that says so.
     ///
     /// The caller takes pages for it, and changes nothing else before [`Self::logged`].
-    pub(crate) fn seal(&mut self, now: Commit, restate: bool) -> Result<Vec<u8>> {
+    pub(crate) fn seal(&mut self, now: Commit, checkpoint: bool) -> Result<Vec<u8>> {
         let extents = (self.free.len() + self.held.len() + self.dropped.len()) as u64;
-        let restate = restate
+        let checkpoint = checkpoint
             || self.log_is_lost
             || extents <= FEW_EXTENTS
             || self.log_bytes > (extents * BYTES_PER_EXTENT).max(SHORT_LOG_BYTES);
         if self.log_head().birth >= now {
             return Err(Error::corrupt("the space log is newer than its commit"));
         }
-        if restate {
+        if checkpoint {
             self.dropped
                 .extend(self.log.drain(..).map(|segment| (pages_of(segment), segment.birth)));
             self.log_bytes = 0;
@@ -135,8 +135,8 @@ impl Space {
             dropped.iter().map(|&(extent, birth)| Change::Hold { extent, birth, death: now });
         holds.clone().try_for_each(|hold| self.apply(hold))?;
         let journal = std::mem::take(&mut self.journal);
-        Ok(if restate {
-            space_log::encode(BlobPtr::NONE, self.restatement())
+        Ok(if checkpoint {
+            space_log::encode(BlobPtr::NONE, self.checkpoint())
         } else {
             space_log::encode(self.log_head(), journal.into_iter().chain(holds))
         })
@@ -154,13 +154,13 @@ impl Space {
         self.log_bytes += pages_of(segment).len;
     }
 
-    fn restatement(&self) -> impl Iterator<Item = Change> {
+    fn checkpoint(&self) -> impl Iterator<Item = Change> {
         let all = Some(Extent::between(DATA_START, self.free.tail())).filter(|all| all.len > 0);
         let holds = self.held.iter().map(|held| Change::Hold {
             extent: held.extent,
             birth: held.birth,
             death: held.death,
         });
-        all.map(Change::Take).into_iter().chain(self.free.iter().map(Change::Give)).chain(holds)
+        all.map(Change::Allocate).into_iter().chain(self.free.iter().map(Change::Free)).chain(holds)
     }
 }

@@ -25,7 +25,7 @@ pub(crate) struct Space {
     log_bytes: u64,
     /// Set when the log on disk is of no use, so that the next commit must start a new one.
     log_is_lost: bool,
-    /// The transaction's takes and gives, which are already applied, in order.
+    /// The transaction's allocations and frees, which are already applied, in order.
     journal: Vec<Change>,
     /// Committed extents that the transaction has dropped, with their births.
     dropped: Vec<(Extent, Commit)>,
@@ -54,7 +54,7 @@ impl Space {
 
     /// Frees what none of the `pinned` commits, which are in order, can see.
     pub(crate) fn reclaim(&mut self, pinned: &[Commit]) -> Result<()> {
-        self.held.release_unpinned(pinned, |extent| self.free.give(extent))
+        self.held.release_unpinned(pinned, |extent| self.free.release(extent))
     }
 
     /// Where to put `len` bytes of whole pages, at the start of a run that may grow to `wish` bytes.
@@ -71,20 +71,20 @@ impl Space {
         }
     }
 
-    pub(crate) fn take(&mut self, pages: Extent) -> Result<()> {
-        self.free.take(pages)?;
+    pub(crate) fn allocate(&mut self, pages: Extent) -> Result<()> {
+        self.free.allocate(pages)?;
         match self.journal.last_mut() {
-            Some(Change::Take(last)) if last.end() == pages.offset => last.len += pages.len,
-            _ => self.journal.push(Change::Take(pages)),
+            Some(Change::Allocate(last)) if last.end() == pages.offset => last.len += pages.len,
+            _ => self.journal.push(Change::Allocate(pages)),
         }
         Ok(())
     }
 
     /// Frees at once what this transaction took and does not need.
-    pub(crate) fn give(&mut self, extent: Extent) -> Result<()> {
+    pub(crate) fn free(&mut self, extent: Extent) -> Result<()> {
         if extent.len > 0 {
-            self.free.give(extent)?;
-            self.journal.push(Change::Give(extent));
+            self.free.release(extent)?;
+            self.journal.push(Change::Free(extent));
         }
         Ok(())
     }
@@ -103,29 +103,29 @@ impl Space {
     pub(crate) fn roll_back(&mut self) -> Result<()> {
         self.dropped = Vec::new();
         std::mem::take(&mut self.journal).into_iter().rev().try_for_each(|change| match change {
-            Change::Take(extent) => self.free.give(extent),
-            Change::Give(extent) => self.free.take(extent),
+            Change::Allocate(extent) => self.free.release(extent),
+            Change::Free(extent) => self.free.allocate(extent),
             Change::Hold { .. } => Ok(()),
         })
     }
 
     fn apply(&mut self, change: Change) -> Result<()> {
         match change {
-            Change::Take(extent) => {
+            Change::Allocate(extent) => {
                 // The writer that took it saw no pin on it, and pins never return to old commits.
                 while let Some(released) = self.held.remove_overlapping(extent) {
-                    self.free.give(released)?;
+                    self.free.release(released)?;
                 }
-                self.free.take(extent)
+                self.free.allocate(extent)
             }
-            Change::Give(extent) if !self.held.overlaps(extent) => self.free.give(extent),
+            Change::Free(extent) if !self.held.overlaps(extent) => self.free.release(extent),
             Change::Hold { extent, birth, death }
                 if !self.held.overlaps(extent) && !self.free.overlaps(extent) =>
             {
                 self.held.insert(extent, birth, death);
                 Ok(())
             }
-            Change::Give(extent) | Change::Hold { extent, .. } => Err(freed_twice(extent)),
+            Change::Free(extent) | Change::Hold { extent, .. } => Err(freed_twice(extent)),
         }
     }
 }

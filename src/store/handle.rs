@@ -1,14 +1,15 @@
-//! What the clones of a [`Store`](super::Store) share.
+//! What the clones of a [`Store`](crate::Store) share.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use super::cached::Cached;
-use super::file::StoreFile;
-use super::options::Tuning;
-use super::write::{WriterLock, WriterState};
-use super::{Durability, Options, Snapshot};
-use crate::os::PerProcess;
+use super::options::{Durability, Options, Tuning};
+use super::read::Snapshot;
+use super::writer_lock::WriterLock;
+use crate::os::{ExclusiveLock, PerProcess};
+use crate::pager::StoreFile;
+use crate::space::Space;
 use crate::{ErrorKind, Result};
 
 pub(super) struct Handle {
@@ -30,6 +31,17 @@ pub(super) struct Local {
     /// Whether this handle has written since the last close, and whether it left a commit unsynced.
     pub(super) wrote: AtomicBool,
     pub(super) deferred: AtomicBool,
+}
+
+/// What a handle keeps from one write transaction to the next.
+#[derive(Default)]
+pub(super) struct WriterState {
+    pub(super) lock: Option<ExclusiveLock>,
+    /// As of some earlier commit, or missing while a transaction has it or has lost it.
+    pub(super) space: Option<Space>,
+    pub(super) spare_buffer: Vec<u8>,
+    pub(super) name_is_synced: bool,
+    pub(super) has_recovered: bool,
 }
 
 impl Local {

@@ -9,7 +9,7 @@ use loom::thread;
 
 use super::Store;
 use super::cached::Cached;
-use super::write::WriterLock;
+use super::writer_lock::WriterLock;
 use crate::os::Wait;
 
 #[test]

@@ -1,38 +1,42 @@
 //! The store: a handle on one file, which hands out snapshots and write transactions.
 //!
-//! - `file` is what everyone with the file open shares: root slots, maps and pins.
+//! Its parts import downwards, in this order:
+//!
+//! - `admin` checks and copies whole commits.
+//! - `open` decides whether a file is a store, and at which commit it stands.
+//! - `write` is the write transaction, the commit and recovery.
+//! - `handle` is what the clones of a store share, such as the writer lock.
 //! - `read` is reading, by the same code for a snapshot and a write transaction.
-//! - `write` is the writer's lock, the transaction, the commit and recovery.
-//! - `upkeep` visits whole commits, to check or copy them.
+//! - `pin` keeps a commit's space from being reused, and `options` holds the choices made at open.
 
+mod admin;
 mod cached;
-mod file;
 mod handle;
 #[cfg(all(test, chunkwell_loom))]
 mod loom_tests;
 mod open;
 mod options;
+mod pin;
 mod read;
-mod stats;
-mod upkeep;
 mod write;
+mod writer_lock;
 
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+#[cfg(feature = "convert")]
+pub(crate) use admin::StagedFile;
+pub use admin::{Report, Stats};
 use handle::Handle;
 #[cfg(feature = "testing")]
 pub use options::Tuning;
-pub use options::{Durability, Options, Verify};
-pub(crate) use read::{Catalog, ValueId, fetching_ahead, prefetch_parts};
-pub use read::{Cursor, Found, Iter, KeyRange, Keys, OwnedTable, Snapshot, Table, Value};
-pub use stats::Stats;
-#[cfg(feature = "convert")]
-pub(crate) use upkeep::Draft;
-pub use upkeep::{Damage, Report};
-pub(crate) use write::{Attachment, TreeId};
+pub use options::{Durability, Options};
+pub(crate) use read::{Catalog, TreeId, ValueId};
+pub use read::{Cursor, Damage, Found, Iter, KeyRange, Keys, OwnedTable, Snapshot, Table, Value};
+pub(crate) use write::Attachment;
+use write::Owner;
 pub use write::{TableMut, WriteTxn};
 
 pub(crate) use crate::format::catalog::Kind;
@@ -55,13 +59,17 @@ use crate::{Error, Result};
 #[derive(Clone)]
 pub struct Store(Arc<Owner>);
 
-/// Closes the handle when its last user goes.
-struct Owner(Arc<Handle>);
+impl Options {
+    /// Opens the store at `path`. A directory stands for the file `data.mdb` in it, if there is one.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Store> {
+        open::open(self, path.as_ref()).map(Store)
+    }
+}
 
-impl Drop for Owner {
-    fn drop(&mut self) {
-        // The wait is bounded because this very thread may be writing through another handle.
-        let _ = write::close(&self.0, Wait::Until(Instant::now() + Duration::from_secs(1)));
+#[cfg(feature = "convert")]
+impl StagedFile {
+    pub(crate) fn store(&self) -> Store {
+        Store(self.owner().clone())
     }
 }
 
@@ -100,6 +108,13 @@ impl Store {
         self.handle().file.store_id
     }
 
+    /// Whether deferred commits were found incomplete or damaged at open, and the store went back
+    /// to the last durable commit. [`salvage_to`](Self::salvage_to) saves what is intact in them,
+    /// until the store is next written.
+    pub fn rolled_back(&self) -> bool {
+        self.handle().file.rolled_back()
+    }
+
     /// Whether this handle refuses to write.
     pub fn is_read_only(&self) -> bool {
         self.handle().refusal.is_some()
@@ -123,17 +138,17 @@ impl Store {
     ///
     /// A thread that calls this while it holds a transaction on the same file waits for ever.
     pub fn write(&self) -> Result<WriteTxn> {
-        WriteTxn::begin(self, Wait::Forever)?.ok_or_else(|| self.busy())
+        WriteTxn::begin(&self.0, Wait::Forever)?.ok_or_else(|| self.busy())
     }
 
     /// Begins a write transaction, unless one is in progress.
     pub fn try_write(&self) -> Result<Option<WriteTxn>> {
-        WriteTxn::begin(self, Wait::Until(Instant::now()))
+        WriteTxn::begin(&self.0, Wait::Until(Instant::now()))
     }
 
     /// Begins a write transaction, or fails with [`ErrorKind::Busy`](crate::ErrorKind::Busy) once `timeout` has passed.
     pub fn write_timeout(&self, timeout: Duration) -> Result<WriteTxn> {
-        WriteTxn::begin(self, within(timeout))?.ok_or_else(|| self.busy())
+        WriteTxn::begin(&self.0, within(timeout))?.ok_or_else(|| self.busy())
     }
 
     fn busy(&self) -> Error {
@@ -155,6 +170,49 @@ impl Store {
     /// Snapshots and clones stay usable. A handle that never wrote or synced leaves the file untouched.
     pub fn close(self) -> Result<()> {
         self.handle().file.named(write::close(self.handle(), Wait::Forever))
+    }
+
+    /// The store's size and state.
+    pub fn stats(&self) -> Result<Stats> {
+        admin::stats(self.handle())
+    }
+
+    /// Reads the whole newest commit, while others write, and fails if any of it is damaged.
+    pub fn check(&self) -> Result<Report> {
+        self.check_with(|_| Ok(()))
+    }
+
+    /// As [`check`](Self::check), telling `progress` the bytes of values read since its last call.
+    /// An error from it stops the check.
+    pub fn check_with(&self, mut progress: impl FnMut(u64) -> Result<()>) -> Result<Report> {
+        let report = self.examine(&mut progress)?;
+        let Some((first, others)) = report.damage.split_first() else { return Ok(report) };
+        let more =
+            if others.is_empty() { String::new() } else { format!(" (and {} more)", others.len()) };
+        let message = format!("{first}{more}; `chunkwell copy --salvage` saves what is intact");
+        Err(Error::corrupt(message).in_file(self.path()))
+    }
+
+    /// As [`check`](Self::check), but damage is listed in the report instead of being an error.
+    pub fn inspect(&self) -> Result<Report> {
+        self.examine(&mut |_| Ok(()))
+    }
+
+    pub(crate) fn examine(&self, progress: &mut dyn FnMut(u64) -> Result<()>) -> Result<Report> {
+        admin::check(&self.read()?, progress)
+    }
+
+    /// Writes the newest commit to a new store, densely and in key order, while others write.
+    ///
+    /// Every checksum is verified on the way. The copy appears whole or not at all, and never
+    /// replaces a file.
+    pub fn copy_to(&self, destination: impl AsRef<Path>) -> Result<()> {
+        self.read()?.copy_to(destination)
+    }
+
+    /// As [`copy_to`](Self::copy_to), but leaves out what is damaged and lists it.
+    pub fn salvage_to(&self, destination: impl AsRef<Path>) -> Result<Report> {
+        self.read()?.copy(destination.as_ref(), true, &mut |_| Ok(()))
     }
 
     /// Lets go of the snapshot that the handle keeps to make [`read`](Self::read) fast.

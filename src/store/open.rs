@@ -4,25 +4,27 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::file::{Pin, StoreFile};
 use super::handle::Handle;
-use super::upkeep::verify_deferred;
-use super::{Options, Owner, Store};
+use super::options::Options;
+use super::pin::{Pin, locks_work};
+use super::read::walk::verify_deferred;
+use super::write::Owner;
 use crate::format::header::{self, DATA_START, IDENTITY_LEN, Identity};
 use crate::format::root::{ROOT_LEN, Root, Slot};
 use crate::os::{self, DataFile};
+use crate::pager::StoreFile;
 use crate::{Error, ErrorKind, Result};
 
 /// The file's name in LMDB's directory layout, which programs that came from LMDB keep.
 const NAME_IN_DIRECTORY: &str = "data.mdb";
 
-pub(super) fn open(options: &Options, path: &Path) -> Result<Store> {
+pub(super) fn open(options: &Options, path: &Path) -> Result<Arc<Owner>> {
     let inner = path.join(NAME_IN_DIRECTORY);
     let path = if inner.is_file() { &inner } else { path };
     open_file(options, path).map_err(|error| error.in_file(path))
 }
 
-fn open_file(options: &Options, path: &Path) -> Result<Store> {
+fn open_file(options: &Options, path: &Path) -> Result<Arc<Owner>> {
     let read_only = options.read_only || options.allow_truncated;
     if read_only && (options.create || options.create_new) {
         return Err(Error::new(
@@ -60,7 +62,8 @@ fn open_file(options: &Options, path: &Path) -> Result<Store> {
     };
     let data = data.map_err(|error| Error::io("open the store", error))?;
     let identity = identify(&data, options.allow_truncated)?;
-    let file = Arc::new(StoreFile::new(data, identity.store_id, options)?);
+    let has_locks = !options.without_locks && locks_work(&data)?;
+    let file = Arc::new(StoreFile::new(data, identity.store_id, options.verify, has_locks)?);
     if identity.write_flags != 0 {
         refusal.get_or_insert((
             ErrorKind::Unsupported,
@@ -73,7 +76,7 @@ fn open_file(options: &Options, path: &Path) -> Result<Store> {
         refusal.get_or_insert((ErrorKind::NoLocks, remedy));
     }
     settle(&file, options)?;
-    Ok(Store(Arc::new(Owner(Arc::new(Handle::new(file, options, refusal))))))
+    Ok(Arc::new(Owner(Arc::new(Handle::new(file, options, refusal)))))
 }
 
 fn create(options: &Options, path: &Path) -> Result<()> {

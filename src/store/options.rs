@@ -1,11 +1,9 @@
 //! The choices made when a store is opened.
 
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
-use super::Store;
-use crate::Result;
+use crate::Verify;
 use crate::os::{Disk, RealDisk};
 
 /// When a commit reaches the disk. Either way it is atomic, and visible to all at once.
@@ -15,22 +13,9 @@ pub enum Durability {
     /// Before the commit returns.
     #[default]
     Durable,
-    /// At the next durable commit, [`Store::sync`] or close, or after 128 MiB of such commits.
+    /// At the next durable commit, [`Store::sync`](crate::Store::sync) or close, or after 128 MiB of such commits.
     /// Until then it survives a killed process, but a power cut may undo it.
     Deferred,
-}
-
-/// When data is compared with its checksum.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Verify {
-    /// The first time that this handle reads it.
-    #[default]
-    Once,
-    /// At every read, which also catches damage done while the store is open.
-    Always,
-    /// Never. Damage can then give wrong bytes, though still no crash.
-    Never,
 }
 
 /// How to open a store.
@@ -116,11 +101,6 @@ impl Options {
     #[doc(hidden)]
     pub fn trim_on_close(self, trim_on_close: bool) -> Self {
         Self { trim_on_close, ..self }
-    }
-
-    /// Opens the store at `path`. A directory stands for the file `data.mdb` in it, if there is one.
-    pub fn open(&self, path: impl AsRef<Path>) -> Result<Store> {
-        super::open::open(self, path.as_ref())
     }
 
     /// Puts a simulated disk under the store.

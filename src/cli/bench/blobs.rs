@@ -105,7 +105,7 @@ impl Readers {
         let mut buffer = vec![0; VALUE_BYTES as usize];
         let plain = rig.time(batches, READ_SECONDS, |step| {
             for number in numbers(step).iter().filter(|_| batch > 1) {
-                self.file.advise(number * VALUE_BYTES, VALUE_BYTES);
+                self.file.will_need(number * VALUE_BYTES, VALUE_BYTES);
             }
             numbers(step).iter().try_for_each(|&number| self.read_plain(rig, number, &mut buffer))
         })?;

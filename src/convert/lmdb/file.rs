@@ -4,13 +4,16 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::header::{Layout, MAGIC_SPAN, Meta, Tree, has_magic};
 use super::page::{Page, damaged};
 use super::{Database, Record, Scan};
 use crate::error::Printable;
-use crate::os::{Content, DataFile, Map, RealDisk, link_into_place, random, sibling};
+use crate::format::Extent;
+use crate::os::{DataFile, Map, RealDisk, link_into_place, random, sibling};
+use crate::pager::{Content, Need, Origin};
 use crate::{Error, Result};
 
 /// The size of the bit set of pages read so far. Pages of a larger file share bits.
@@ -39,7 +42,8 @@ pub fn is_lmdb(path: &Path) -> bool {
 
 /// The last commit of an LMDB file, as it was when the file was opened.
 pub struct LmdbFile {
-    pub(super) data: DataFile,
+    pub(super) data: Arc<DataFile>,
+    pub(super) origin: Origin,
     pub(super) map: Map,
     pub(super) layout: Layout,
     meta: Meta,
@@ -72,7 +76,10 @@ impl LmdbFile {
         let pages = (len / layout.page_size as u64).min(meta.last_page.saturating_add(1));
         let touched =
             (0..=(pages / 64).min(MAX_TOUCHED_WORDS)).map(|_| AtomicU64::new(0)).collect();
-        let file = Self { stamp: stamp(&map, layout), data, map, layout, meta, pages, touched };
+        let data = Arc::new(data);
+        let origin = Origin::new(data.clone());
+        let file =
+            Self { stamp: stamp(&map, layout), data, origin, map, layout, meta, pages, touched };
         file.check_length()?;
         Ok(file)
     }
@@ -183,7 +190,8 @@ impl LmdbFile {
             let (len, mut buffer) =
                 (self.pages * self.layout.page_size as u64, vec![0; COPY_BYTES]);
             for offset in (0..len).step_by(COPY_BYTES) {
-                self.data.advise(offset, 2 * COPY_BYTES as u64);
+                let coming = Need::new(Extent { offset, len: 2 * COPY_BYTES as u64 }, false);
+                self.origin.prefetch(Content::Values).add(coming);
                 let piece = &mut buffer[..COPY_BYTES.min((len - offset) as usize)];
                 self.data.read_exact_at(piece, offset)?;
                 out.write_all(piece)?;
@@ -227,7 +235,8 @@ impl LmdbFile {
     pub(super) fn prefetch_page(&self, number: u64) {
         let len = self.layout.page_size as u64;
         if let Ok(offset) = self.locate(number, len) {
-            self.data.fetch_if_cold(Content::Nodes, offset, len, self.touch(number));
+            let need = Need::new(Extent { offset, len }, !self.touch(number));
+            self.origin.prefetch(Content::Nodes).add(need);
         }
     }
 

@@ -6,7 +6,8 @@
 use super::LmdbFile;
 use super::header::number;
 use super::page::{Data, OVERFLOW, check_header, damaged};
-use crate::os::Content;
+use crate::format::Extent;
+use crate::pager::{Content, Need};
 use crate::{Error, Result};
 
 /// From this length on, a copy is a positional read, which leaves the resident size flat.
@@ -64,24 +65,21 @@ impl<'a> Record<'a> {
     /// Whether reading the value will very likely not wait for the disk.
     #[inline]
     pub fn is_warm(&self) -> bool {
-        match self.data {
-            Data::Overflow { page, .. } => !self.file.data.is_cold() && self.file.was_touched(page),
-            _ => true,
-        }
+        self.file.origin.is_warm(self.need(|page| self.file.was_touched(page)))
     }
 
     /// Asks the disk for exactly the value's pages, unless they seem to be in memory.
     #[inline]
     pub fn prefetch(&self) {
-        if let Data::Overflow { page, len } = self.data {
-            let (start, value) = self.offsets(page);
-            self.file.data.fetch_if_cold(
-                Content::Values,
-                start,
-                value + len - start,
-                self.file.touch(page),
-            );
-        }
+        self.file.origin.prefetch(Content::Values).add(self.need(|page| !self.file.touch(page)));
+    }
+
+    /// What reading the value needs from the file. `seen` says whether a page was read before.
+    #[inline]
+    fn need(&self, seen: impl FnOnce(u64) -> bool) -> Need {
+        let Data::Overflow { page, len } = self.data else { return Need::NOTHING };
+        let (start, value) = self.offsets(page);
+        Need::new(Extent::between(start, value + len), seen(page))
     }
 
     /// Where the run of pages starts, and where the value does.

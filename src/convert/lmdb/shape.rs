@@ -31,7 +31,7 @@ impl Shape {
         if table.is_empty() {
             return Ok(shape);
         }
-        let mut node = table.source.named(table.source.node(table.root))?;
+        let mut node = table.pager.named(table.pager.node(table.root))?;
         (shape.depth, shape.leaf_pages) = (u64::from(node.level()) + 1, 1);
         for _ in 1..shape.depth {
             shape.branch_pages = shape.branch_pages.saturating_add(shape.leaf_pages);
@@ -40,7 +40,7 @@ impl Shape {
                 break;
             }
             let child = node.child((node.len().max(1) - 1) / 2);
-            node = table.source.named(child.and_then(|child| table.source.node(child)))?;
+            node = table.pager.named(child.and_then(|child| table.pager.node(child)))?;
         }
         Ok(shape)
     }

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 
-use crate::os::warmth::Residency;
+use crate::os::Residency;
 
 pub(in crate::os) use platform::*;
 

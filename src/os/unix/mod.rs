@@ -51,14 +51,14 @@ pub(super) fn extend(file: &File, _from: u64, to: u64) -> io::Result<()> {
     file.set_len(to)
 }
 
-/// How much to map so that `needed` bytes are covered and the next growth is some way off.
-pub(crate) fn map_ahead(needed: u64) -> u64 {
+pub(crate) const MAPS_PAST_THE_END: bool = true;
+
+/// What `ulimit -v` allows, in bytes.
+pub(crate) fn address_space_limit() -> Option<u64> {
     let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
     // SAFETY: the call writes one `rlimit`, which `limit` is.
     unsafe { libc::getrlimit(libc::RLIMIT_AS, &raw mut limit) };
-    // Under `ulimit -v`, address space that the map does not need is the program's to use.
-    let ahead = if limit.rlim_cur == libc::RLIM_INFINITY { needed } else { needed / 16 };
-    needed.saturating_add(ahead.clamp(256 << 10, 64 << 30))
+    (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur)
 }
 
 pub(super) fn link(from: &Path, to: &Path) -> io::Result<()> {

@@ -1,10 +1,10 @@
 //! Looking up and listing the named trees.
 
-use super::range::starting_with;
-use super::{KeyRange, Table};
+use super::open_trees::OpenTrees;
+use super::range::{KeyRange, starting_with};
+use super::table::Table;
 use crate::error::Printable;
 use crate::format::catalog::{self, Kind};
-use crate::store::write::OpenTrees;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy)]
@@ -22,15 +22,15 @@ pub(crate) struct Entry<'a> {
 
 impl<'a> Catalog<'a> {
     pub(crate) fn get(&self, kind: Kind, name: &str) -> Result<Option<Entry<'a>>> {
-        let (key, source) = (kind.key(name), self.tree.source);
+        let (key, pager) = (kind.key(name), self.tree.pager);
         let (root, metadata) = match self.open.and_then(|open| open.named(&key)) {
             Some(tree) => (tree.root, &tree.metadata[..]),
             None => match self.tree.get(&key)? {
-                Some(value) => source.named(catalog::decode(value))?,
+                Some(value) => pager.named(catalog::decode(value))?,
                 None => return Ok(None),
             },
         };
-        Ok(Some(Entry { table: Table { source, root }, metadata }))
+        Ok(Some(Entry { table: Table { pager, root }, metadata }))
     }
 
     pub(in crate::store) fn table(&self, name: &str) -> Result<Table<'a>> {
@@ -41,7 +41,7 @@ impl<'a> Catalog<'a> {
 
     pub(in crate::store) fn no_such_table(&self, name: &str) -> Error {
         let message = format!("there is no table \"{}\"", Printable(name.as_bytes()));
-        Error::new(ErrorKind::NotFound, message).in_file(self.tree.source.file.path())
+        Error::new(ErrorKind::NotFound, message).in_file(self.tree.pager.file.path())
     }
 
     /// The names that start with `prefix`, in order.
@@ -51,7 +51,7 @@ impl<'a> Catalog<'a> {
             .prefix(kind.key(prefix))
             .keys()
             .map(|key| Ok(catalog::name_of(key?)?.to_owned()));
-        self.tree.source.named(names.collect())
+        self.tree.pager.named(names.collect())
     }
 
     /// How many names start with `prefix`.

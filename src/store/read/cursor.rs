@@ -3,8 +3,10 @@
 use std::fmt;
 
 use super::scan::{Direction, Route, Scan};
-use super::{Pair, Table};
-use crate::Result;
+use super::value::Pair;
+use crate::format::NodePtr;
+use crate::pager::{Fetched, Pager};
+use crate::{Result, tree};
 
 #[derive(Clone, Copy, Debug)]
 enum Position {
@@ -19,14 +21,15 @@ enum Position {
 ///
 /// It reads ahead while it keeps moving in one direction.
 pub struct Cursor<'a> {
-    table: Table<'a>,
+    pager: &'a Pager,
+    root: NodePtr,
     position: Position,
     scan: Option<Scan<'a>>,
 }
 
 impl<'a> Cursor<'a> {
-    pub(super) fn new(table: Table<'a>) -> Self {
-        Self { table, position: Position::Unset, scan: None }
+    pub(super) fn new(pager: &'a Pager, root: NodePtr) -> Self {
+        Self { pager, root, position: Position::Unset, scan: None }
     }
 
     /// Moves to the lowest key.
@@ -36,12 +39,12 @@ impl<'a> Cursor<'a> {
 
     /// Moves to the highest key.
     pub fn last(&mut self) -> Result<Option<Pair<'a>>> {
-        self.back_from(self.table.len())
+        self.back_from(self.root.count)
     }
 
     /// Moves to the lowest key that is not below `key`.
     pub fn seek(&mut self, key: impl AsRef<[u8]>) -> Result<Option<Pair<'a>>> {
-        self.forward_to(self.table.rank(key)?)
+        self.forward_to(self.pager.named(tree::rank(self.pager, self.root, key.as_ref()))?.0)
     }
 
     /// Moves to the next key; a new cursor moves to the first.
@@ -67,13 +70,13 @@ impl<'a> Cursor<'a> {
     }
 
     fn forward_to(&mut self, ordinal: u64) -> Result<Option<Pair<'a>>> {
-        if ordinal >= self.table.len() {
+        if ordinal >= self.root.count {
             self.position = Position::AfterLast;
             return Ok(None);
         }
         self.land(Route {
             first: ordinal,
-            steps: self.table.len() - ordinal,
+            steps: self.root.count - ordinal,
             direction: Direction::Forward,
         })
     }
@@ -89,9 +92,9 @@ impl<'a> Cursor<'a> {
     fn land(&mut self, route: Route) -> Result<Option<Pair<'a>>> {
         let scan = match &mut self.scan {
             Some(scan) if scan.is_heading_for(route.first, route.direction) => scan,
-            other => other.insert(Scan::new(self.table, route)),
+            other => other.insert(Scan::new(self.pager, self.root, route)),
         };
-        let pair = self.table.source.named(scan.next_value())?.fetched_pair()?;
+        let pair = self.pager.named(scan.next_value())?.pair(Fetched::Yes)?;
         self.position = Position::At(route.first);
         Ok(Some(pair))
     }

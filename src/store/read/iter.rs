@@ -5,7 +5,9 @@ use std::iter::FusedIterator;
 use std::ops::Range;
 
 use super::scan::{Direction, Route, Scan};
-use super::{Pair, Table, Value};
+use super::value::{Pair, Value};
+use crate::format::NodePtr;
+use crate::pager::{Fetched, Pager};
 use crate::{Error, Result};
 
 /// The keys and values of a range, in key order from either end. It reads ahead as it goes.
@@ -13,7 +15,7 @@ use crate::{Error, Result};
 /// An error is the last item: it never skips what it could not read.
 #[must_use]
 pub struct Iter<'a> {
-    table: Table<'a>,
+    pager: &'a Pager,
     left: Range<u64>,
     front: Scan<'a>,
     back: Scan<'a>,
@@ -22,19 +24,19 @@ pub struct Iter<'a> {
 }
 
 impl<'a> Iter<'a> {
-    pub(super) fn new(table: Table<'a>, ordinals: Result<Range<u64>>) -> Self {
+    pub(super) fn new(pager: &'a Pager, root: NodePtr, ordinals: Result<Range<u64>>) -> Self {
         let (left, error) = match ordinals {
             Ok(ordinals) => (ordinals, None),
             Err(error) => (0..0, Some(error)),
         };
         let scan = |first, direction| {
-            Scan::new(table, Route { first, steps: left.end - left.start, direction })
+            Scan::new(pager, root, Route { first, steps: left.end - left.start, direction })
         };
         let (front, back) = (
             scan(left.start, Direction::Forward),
             scan(left.end.saturating_sub(1), Direction::Backward),
         );
-        Self { table, left, front, back, error }
+        Self { pager, left, front, back, error }
     }
 
     /// Only the keys, which leaves the values' pages unread.
@@ -62,7 +64,7 @@ impl<'a> Iter<'a> {
         }
         Some(read(scan).map_err(|error| {
             self.left = 0..0;
-            error.in_file(self.table.source.file.path())
+            error.in_file(self.pager.file.path())
         }))
     }
 }
@@ -106,7 +108,7 @@ macro_rules! iterator {
     };
 }
 
-iterator!(Iter, Pair<'a>, |scan| scan.next_value()?.fetched_pair());
+iterator!(Iter, Pair<'a>, |scan| scan.next_value()?.pair(Fetched::Yes));
 iterator!(Keys.0, &'a [u8], |scan| Ok(scan.next_cell()?.key));
 iterator!(Found.0, Value<'a>, Scan::next_value);
 

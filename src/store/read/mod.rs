@@ -1,29 +1,26 @@
-//! Reading. A [`Table`] is a tree in a [`Source`], and everything else that reads forwards to one.
+//! Reading. A [`Table`] is a tree in a pager, and everything else that reads forwards to one.
 
-mod blob;
 mod catalog;
 mod cursor;
-mod fetch;
+mod forward;
 mod iter;
+mod open_trees;
 mod range;
 mod scan;
 mod snapshot;
-mod source;
 mod table;
 mod value;
+pub(super) mod walk;
 
-pub(super) use blob::BlobReader;
 pub(crate) use catalog::Catalog;
 pub use cursor::Cursor;
-pub(crate) use fetch::{fetching_ahead, prefetch_parts};
+pub(super) use forward::forward_reads;
 pub use iter::{Found, Iter, Keys};
+pub(crate) use open_trees::TreeId;
+pub(super) use open_trees::{OpenTree, OpenTrees};
 pub use range::KeyRange;
 pub use snapshot::{OwnedTable, Snapshot};
-pub(super) use source::Source;
 pub use table::Table;
-pub(super) use table::forward_reads;
 pub use value::Value;
 pub(crate) use value::ValueId;
-
-/// A key and its value.
-pub(super) type Pair<'a> = (&'a [u8], &'a [u8]);
+pub use walk::Damage;

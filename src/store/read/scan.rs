@@ -1,19 +1,17 @@
-//! Reading entries one after another, in either direction, with two scouts going ahead.
+//! Reading entries one after another, in either direction, with two prefetchers going ahead.
 //!
-//! One scout asks the disk for leaves and the other for values. Each goes as far ahead as the scan
+//! One asks the disk for leaves and the other for values. Each goes as far ahead as the scan
 //! has come, up to a bound, so a short scan wastes little and a long one keeps the disk busy.
 
-use super::blob::WINDOW;
-use super::fetch::{Requests, weight};
-use super::source::Source;
-use super::{Table, Value};
+use super::value::Value;
 use crate::Result;
-use crate::format::{Cell, Payload};
-use crate::os::{Content, cpu_prefetch};
+use crate::format::{Cell, NodePtr, PAGE, Payload};
+use crate::os::cpu_prefetch;
+use crate::pager::{Content, Pager, WINDOW};
 use crate::tree::Walker;
 
 const MAX_LEAVES_AHEAD: u64 = 512;
-/// Bounds the value scout's walk where blobs are few among small values.
+/// Bounds the value prefetcher's walk where blobs are few among small values.
 const MAX_ENTRIES_AHEAD: u64 = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,36 +36,36 @@ impl Route {
 }
 
 pub(super) struct Scan<'a> {
-    source: &'a Source,
+    pager: &'a Pager,
     route: Route,
-    walker: Walker<'a, Source>,
+    walker: Walker<'a, Pager>,
     step: u64,
     /// What has not been prefetched of the next leaf, and how much of it each step does.
     upcoming: &'a [u8],
     upcoming_step: usize,
-    leaf_scout: Walker<'a, Source>,
-    leaves_scouted: u64,
-    value_scout: Walker<'a, Source>,
-    values_scouted: u64,
-    /// The weight of the blobs that the scan has passed, and of those between it and the scout.
+    leaf_prefetcher: Walker<'a, Pager>,
+    leaves_prefetched: u64,
+    value_prefetcher: Walker<'a, Pager>,
+    values_prefetched: u64,
+    /// The weight of the blobs that the scan has passed, and of those between it and the prefetcher.
     passed: u64,
     ahead: u64,
 }
 
 impl<'a> Scan<'a> {
-    pub(super) fn new(table: Table<'a>, route: Route) -> Self {
-        let walker = || Walker::new(table.source, table.root);
+    pub(super) fn new(pager: &'a Pager, root: NodePtr, route: Route) -> Self {
+        let walker = || Walker::new(pager, root);
         Self {
-            source: table.source,
+            pager,
             route,
             walker: walker(),
             step: 0,
             upcoming: &[],
             upcoming_step: 0,
-            leaf_scout: walker(),
-            leaves_scouted: 0,
-            value_scout: walker(),
-            values_scouted: 0,
+            leaf_prefetcher: walker(),
+            leaves_prefetched: 0,
+            value_prefetcher: walker(),
+            values_prefetched: 0,
             passed: 0,
             ahead: 0,
         }
@@ -100,9 +98,9 @@ impl<'a> Scan<'a> {
     #[expect(clippy::inline_always, reason = "as for `next_cell`")]
     #[inline(always)]
     pub(super) fn next_value(&mut self) -> Result<Value<'a>> {
-        let value = Value::new(self.source, self.next_cell()?)?;
+        let value = Value::new(self.pager, self.next_cell()?)?;
         if matches!(value.payload, Payload::Blob(_)) {
-            self.scout_values(&value);
+            self.prefetch_values(&value);
         }
         Ok(value)
     }
@@ -111,14 +109,14 @@ impl<'a> Scan<'a> {
     fn enter_leaf(&mut self) -> Result<Cell<'a>> {
         let ordinal = self.route.ordinal(self.step);
         let leaf = self.walker.leaf_of(ordinal)?;
-        self.scout_leaves(self.step, leaf.pointer.count);
+        self.prefetch_leaves(self.step, leaf.pointer.count);
         let cell = self.walker.entry(ordinal)?;
         let next = self.step_after(&leaf.ordinals());
         if self.step > 0
             && next < self.route.steps
             && let Ok(next) = self.walker.leaf_of(self.route.ordinal(next))
         {
-            self.upcoming = self.source.unverified_page(next.pointer);
+            self.upcoming = self.pager.unverified_page(next.pointer);
             self.upcoming_step =
                 (self.upcoming.len() / leaf.pointer.count as usize + 1).next_multiple_of(64);
         }
@@ -134,41 +132,35 @@ impl<'a> Scan<'a> {
     }
 
     /// Keeps leaves requested ahead of `front`. Damage is left for the scan to meet in its turn.
-    fn scout_leaves(&mut self, front: u64, entries_per_leaf: u64) {
+    fn prefetch_leaves(&mut self, front: u64, entries_per_leaf: u64) {
         let window = front.min(entries_per_leaf.saturating_mul(MAX_LEAVES_AHEAD));
-        if window == 0 || self.leaves_scouted > front + window - window / 4 {
+        if window == 0 || self.leaves_prefetched > front + window - window / 4 {
             return;
         }
-        self.leaves_scouted = self.leaves_scouted.max(front);
+        self.leaves_prefetched = self.leaves_prefetched.max(front);
         let reach = 2 * window.min(entries_per_leaf * MAX_LEAVES_AHEAD / 2);
         let stop = self.route.steps.min(front + reach);
-        let mut requests = Requests::new(&self.source.file.data, Content::Nodes);
+        let mut prefetch = self.pager.prefetch(Content::Nodes);
         for _ in 0..MAX_LEAVES_AHEAD {
-            if self.leaves_scouted >= stop {
+            if self.leaves_prefetched >= stop {
                 break;
             }
-            let Ok(leaf) = self.leaf_scout.leaf_of(self.route.ordinal(self.leaves_scouted)) else {
+            let Ok(leaf) = self.leaf_prefetcher.leaf_of(self.route.ordinal(self.leaves_prefetched))
+            else {
                 break;
             };
-            if leaf.pointer.dirty_index().is_none() && leaf.pointer.extent().is_plausible() {
-                requests.add(leaf.pointer.extent(), self.source.has_seen_node(leaf.pointer));
-            }
-            self.leaves_scouted = self.step_after(&leaf.ordinals());
+            prefetch.add(self.pager.node_need(leaf.pointer));
+            self.leaves_prefetched = self.step_after(&leaf.ordinals());
         }
     }
 
     /// Keeps values requested from `current`, the blob that the scan has just stepped over, on.
     #[inline(never)]
-    fn scout_values(&mut self, current: &Value<'a>) {
-        let mut requests = Requests::new(&self.source.file.data, Content::Values);
-        let mut request = |value: &Value<'_>| {
-            if let Some((extent, seen)) = value.extent_to_fetch(0..value.len()) {
-                requests.add(extent, seen);
-            }
-        };
-        if self.values_scouted < self.step {
-            request(current);
-            (self.values_scouted, self.ahead) = (self.step, 0);
+    fn prefetch_values(&mut self, current: &Value<'a>) {
+        let mut prefetch = self.pager.prefetch(Content::Values);
+        if self.values_prefetched < self.step {
+            prefetch.add(current.need_all());
+            (self.values_prefetched, self.ahead) = (self.step, 0);
         } else {
             self.ahead = self.ahead.saturating_sub(weight(current));
         }
@@ -178,23 +170,29 @@ impl<'a> Scan<'a> {
             return;
         }
         let stop = self.route.steps.min(self.step + MAX_ENTRIES_AHEAD);
-        while self.ahead < window && self.values_scouted < stop {
-            let ordinal = self.route.ordinal(self.values_scouted);
-            if self.value_scout.nearby(ordinal).is_none()
-                && let Ok(leaf) = self.value_scout.leaf_of(ordinal)
+        while self.ahead < window && self.values_prefetched < stop {
+            let ordinal = self.route.ordinal(self.values_prefetched);
+            if self.value_prefetcher.nearby(ordinal).is_none()
+                && let Ok(leaf) = self.value_prefetcher.leaf_of(ordinal)
             {
-                self.scout_leaves(self.values_scouted, leaf.pointer.count);
+                self.prefetch_leaves(self.values_prefetched, leaf.pointer.count);
             }
             let Ok(value) =
-                self.value_scout.entry(ordinal).and_then(|cell| Value::new(self.source, cell))
+                self.value_prefetcher.entry(ordinal).and_then(|cell| Value::new(self.pager, cell))
             else {
                 break;
             };
             if matches!(value.payload, Payload::Blob(_)) {
-                request(&value);
+                prefetch.add(value.need_all());
                 self.ahead += weight(&value);
             }
-            self.values_scouted += 1;
+            self.values_prefetched += 1;
         }
     }
+}
+
+/// How much of the read-ahead window a value takes.
+#[inline]
+fn weight(value: &Value<'_>) -> u64 {
+    value.len().clamp(PAGE, WINDOW)
 }

@@ -5,13 +5,15 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::source::Source;
-use super::{Catalog, Table, forward_reads};
+use super::catalog::Catalog;
+use super::forward::forward_reads;
+use super::table::Table;
 use crate::format::NodePtr;
+use crate::format::catalog::Kind;
 use crate::format::root::Root;
 use crate::os::Process;
-use crate::store::Kind;
-use crate::store::file::{Pin, StoreFile};
+use crate::pager::{Pager, StoreFile};
+use crate::store::pin::Pin;
 use crate::{Error, ErrorKind, Result};
 
 /// The store as it was at one commit, whatever is written afterwards. Its read calls are those of
@@ -23,7 +25,7 @@ use crate::{Error, ErrorKind, Result};
 pub struct Snapshot(Arc<Pinned>);
 
 struct Pinned {
-    source: Source,
+    pager: Pager,
     root: Root,
     /// What the root slots looked like when this was last known to be the newest commit.
     stamp: AtomicU64,
@@ -62,9 +64,9 @@ impl Snapshot {
 
     fn confirm(file: &Arc<StoreFile>, root: Root, mut pin: Pin) -> Result<Self> {
         pin.confirm(file, root.id)?;
-        let source = Source::new(file, root.id.number, root.end.min(file.len()?))?;
+        let pager = Pager::new(file, root.id.number, root.end.min(file.len()?))?;
         Ok(Self(Arc::new(Pinned {
-            source,
+            pager,
             root,
             stamp: AtomicU64::new(0),
             process: Process::current(),
@@ -76,14 +78,14 @@ impl Snapshot {
         &self.0.root
     }
 
-    pub(in crate::store) fn source(&self) -> &Source {
-        &self.0.source
+    pub(in crate::store) fn pager(&self) -> &Pager {
+        &self.0.pager
     }
 
     /// The main table.
     #[inline]
     pub fn as_table(&self) -> Table<'_> {
-        Table { source: &self.0.source, root: self.0.root.main }
+        Table { pager: &self.0.pager, root: self.0.root.main }
     }
 
     /// A named table. Fails with [`ErrorKind::NotFound`] if there is none.
@@ -115,17 +117,17 @@ impl Snapshot {
     #[inline]
     pub fn is_newest(&self) -> bool {
         self.0.process.is_current()
-            && (self.0.stamp.load(Relaxed) == self.0.source.file.stamp() || self.restamp())
+            && (self.0.stamp.load(Relaxed) == self.0.pager.file.stamp() || self.restamp())
     }
 
     /// Takes the pages that have been read out of the process's resident size. For the binding.
     #[doc(hidden)]
     pub fn shed_pages(&self) {
-        self.0.source.generation.map.shed();
+        self.0.pager.shed();
     }
 
     fn restamp(&self) -> bool {
-        let file = &self.0.source.file;
+        let file = &self.0.pager.file;
         let (slots, stamp) = file.stamped_slots();
         let is_newest = file.newest_in(&slots).is_ok_and(|root| root.id == self.0.root.id);
         if let (true, Some(stamp)) = (is_newest, stamp) {
@@ -136,16 +138,16 @@ impl Snapshot {
 
     /// The path of the store's file.
     pub fn path(&self) -> &Path {
-        self.0.source.file.path()
+        self.0.pager.file.path()
     }
 
     pub(crate) fn catalog(&self) -> Catalog<'_> {
-        Catalog { tree: Table { source: &self.0.source, root: self.0.root.catalog }, open: None }
+        Catalog { tree: Table { pager: &self.0.pager, root: self.0.root.catalog }, open: None }
     }
 
     pub(crate) fn own(&self, table: Table<'_>) -> OwnedTable {
         debug_assert!(
-            std::ptr::eq(table.source, &raw const self.0.source),
+            std::ptr::eq(table.pager, &raw const self.0.pager),
             "the table is of another snapshot"
         );
         OwnedTable { snapshot: self.clone(), root: table.root }
@@ -153,7 +155,7 @@ impl Snapshot {
 
     /// The handle's one `T` in this process.
     pub(crate) fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        self.0.source.file.shared()
+        self.0.pager.file.shared()
     }
 }
 
@@ -179,7 +181,7 @@ impl OwnedTable {
     /// The table, borrowed.
     #[inline]
     pub fn as_table(&self) -> Table<'_> {
-        Table { source: self.snapshot.source(), root: self.root }
+        Table { pager: self.snapshot.pager(), root: self.root }
     }
 
     /// The snapshot that it belongs to.

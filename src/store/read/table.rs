@@ -3,11 +3,12 @@
 use std::fmt;
 use std::ops::{Bound, Range};
 
-use super::fetch::{lend_all, prefetch_parts};
-use super::range::starting_with;
-use super::source::Source;
-use super::{Cursor, Iter, KeyRange, Keys, Pair, Value};
+use super::cursor::Cursor;
+use super::iter::{Iter, Keys};
+use super::range::{KeyRange, starting_with};
+use super::value::{Pair, Value};
 use crate::format::{NodePtr, Payload};
+use crate::pager::{Access, Content, Pager};
 use crate::tree::{self, ByKey, ByOrdinal, Probe};
 use crate::{Error, ErrorKind, Result};
 
@@ -16,7 +17,7 @@ use crate::{Error, ErrorKind, Result};
 /// What it lends borrows from the snapshot or transaction, not from the table.
 #[derive(Clone, Copy)]
 pub struct Table<'a> {
-    pub(crate) source: &'a Source,
+    pub(crate) pager: &'a Pager,
     pub(crate) root: NodePtr,
 }
 
@@ -64,7 +65,7 @@ impl<'a> Table<'a> {
         if !matches!(copied, Ok(Some(()))) {
             out.clear();
         }
-        Ok(self.source.named(copied)?.is_some())
+        Ok(self.pager.named(copied)?.is_some())
     }
 
     /// Whether there is an entry for `key`.
@@ -95,7 +96,8 @@ impl<'a> Table<'a> {
     /// Starts reading the values of `keys` from the disk. It waits for them only where they go on
     /// with a long read in file order.
     pub fn prefetch<K: AsRef<[u8]>>(&self, keys: &[K]) -> Result<()> {
-        prefetch_parts(self.find_many(keys)?.iter().flatten().map(|&value| (value, 0..u64::MAX)));
+        let mut prefetch = self.pager.prefetch(Content::Values);
+        self.find_many(keys)?.iter().flatten().for_each(|value| prefetch.add(value.need_all()));
         Ok(())
     }
 
@@ -136,7 +138,7 @@ impl<'a> Table<'a> {
     /// The entries whose keys are in `range`, in key order.
     #[expect(clippy::needless_pass_by_value, reason = "callers write the range in place")]
     pub fn range(&self, range: impl KeyRange) -> Iter<'a> {
-        Iter::new(*self, self.ordinals(range.bounds()))
+        Iter::new(self.pager, self.root, self.ordinals(range.bounds()))
     }
 
     /// The entries whose keys start with `prefix`, in key order.
@@ -151,12 +153,12 @@ impl<'a> Table<'a> {
 
     /// A cursor that has no position yet.
     pub fn cursor(&self) -> Cursor<'a> {
-        Cursor::new(*self)
+        Cursor::new(self.pager, self.root)
     }
 
     /// The position of `key` as a range, which is empty if the key is absent.
     fn locate(&self, key: &[u8]) -> Result<Range<u64>> {
-        let (rank, exists) = self.source.named(tree::rank(self.source, self.root, key))?;
+        let (rank, exists) = self.pager.named(tree::rank(self.pager, self.root, key))?;
         Ok(rank..rank + u64::from(exists))
     }
 
@@ -183,8 +185,8 @@ impl<'a> Table<'a> {
 
     #[inline]
     fn find_one(&self, probe: impl Probe) -> Result<Option<Value<'a>>> {
-        let cell = self.source.named(tree::find(self.source, self.root, probe))?;
-        self.source.named(cell.map(|cell| Value::new(self.source, cell)).transpose())
+        let cell = self.pager.named(tree::find(self.pager, self.root, probe))?;
+        self.pager.named(cell.map(|cell| Value::new(self.pager, cell)).transpose())
     }
 
     fn find_all(
@@ -192,8 +194,8 @@ impl<'a> Table<'a> {
         probes: impl ExactSizeIterator<Item = impl Probe>,
     ) -> Result<Vec<Option<Value<'a>>>> {
         let mut values = vec![None; probes.len()];
-        self.source.named(tree::find_many(self.source, self.root, probes, |position, cell| {
-            values[position] = Some(Value::new(self.source, cell)?);
+        self.pager.named(tree::find_many(self.pager, self.root, probes, |position, cell| {
+            values[position] = Some(Value::new(self.pager, cell)?);
             Ok(())
         }))?;
         Ok(values)
@@ -205,19 +207,22 @@ impl<'a> Table<'a> {
         keep: impl Fn(Pair<'a>) -> T,
     ) -> Result<Vec<Option<T>>> {
         let mut results = vec![None; probes.len()];
-        let (mut positions, mut blobs) = (Vec::new(), Vec::new());
-        self.source.named(tree::find_many(self.source, self.root, probes, |position, cell| {
+        let (mut blobs, mut needs) = (Vec::new(), Vec::new());
+        self.pager.named(tree::find_many(self.pager, self.root, probes, |position, cell| {
             if let Payload::Inline(bytes) = cell.value()? {
                 results[position] = Some(keep((cell.key, bytes)));
             } else {
-                positions.push(position);
-                blobs.push(Value::new(self.source, cell)?);
+                let value = Value::new(self.pager, cell)?;
+                needs.push(value.need_all());
+                blobs.push((position, value));
             }
             Ok(())
         }))?;
-        for (position, pair) in positions.into_iter().zip(lend_all(&blobs)?) {
-            results[position] = Some(keep(pair));
-        }
+        self.pager.read_many(&needs, Access::Borrow, |at, fetched| {
+            let (position, value) = blobs[at];
+            results[position] = Some(keep(value.pair(fetched)?));
+            Ok(())
+        })?;
         Ok(results)
     }
 }
@@ -248,56 +253,3 @@ impl fmt::Debug for Table<'_> {
         f.debug_struct("Table").field("len", &self.len()).finish_non_exhaustive()
     }
 }
-
-/// Gives a type that has `as_table` all the read calls of a [`Table`].
-macro_rules! forward_reads {
-    ($type:ty) => {
-        const _: () = {
-            use $crate::{Cursor, Iter, KeyRange, Keys, Result, Value};
-            impl $type {
-                $crate::store::read::forward_reads! {
-                    @calls
-                    len[]() -> u64;
-                    is_empty[]() -> bool;
-                    get[](key: impl AsRef<[u8]>) -> Result<Option<&[u8]>>;
-                    get_many[K](keys: &[K]) -> Result<Vec<Option<&[u8]>>>;
-                    get_part[](key: impl AsRef<[u8]>, range: std::ops::Range<u64>) -> Result<Option<&[u8]>>;
-                    get_into[](key: impl AsRef<[u8]>, out: &mut Vec<u8>) -> Result<bool>;
-                    contains[](key: impl AsRef<[u8]>) -> Result<bool>;
-                    value_len[](key: impl AsRef<[u8]>) -> Result<Option<u64>>;
-                    nth[](index: u64) -> Result<Option<(&[u8], &[u8])>>;
-                    nth_many[](indices: &[u64]) -> Result<Vec<Option<(&[u8], &[u8])>>>;
-                    rank[](key: impl AsRef<[u8]>) -> Result<u64>;
-                    prefetch[K](keys: &[K]) -> Result<()>;
-                    find[](key: impl AsRef<[u8]>) -> Result<Option<Value<'_>>>;
-                    find_many[K](keys: &[K]) -> Result<Vec<Option<Value<'_>>>>;
-                    find_nth[](index: u64) -> Result<Option<Value<'_>>>;
-                    find_nth_many[](indices: &[u64]) -> Result<Vec<Option<Value<'_>>>>;
-                    iter[]() -> Iter<'_>;
-                    range[](range: impl KeyRange) -> Iter<'_>;
-                    prefix[](prefix: impl AsRef<[u8]>) -> Iter<'_>;
-                    keys[]() -> Keys<'_>;
-                    cursor[]() -> Cursor<'_>;
-                }
-            }
-
-            impl<'i> IntoIterator for &'i $type {
-                type Item = Result<(&'i [u8], &'i [u8])>;
-                type IntoIter = Iter<'i>;
-
-                fn into_iter(self) -> Iter<'i> {
-                    self.iter()
-                }
-            }
-        };
-    };
-    (@calls $($name:ident[$($key:ident)?]($($argument:ident: $kind:ty),*) -> $result:ty;)*) => {$(
-        #[doc = concat!("See [`Table::", stringify!($name), "`](crate::Table::", stringify!($name), ").")]
-        #[inline]
-        pub fn $name<$($key: AsRef<[u8]>)?>(&self, $($argument: $kind),*) -> $result {
-            self.as_table().$name($($argument),*)
-        }
-    )*};
-}
-
-pub(crate) use forward_reads;

@@ -3,20 +3,25 @@
 use std::fmt;
 use std::ops::Range;
 
-use super::Pair;
-use super::blob::{Fetched, WINDOW, with_trailer};
-use super::source::Source;
 use crate::error::Printable;
-use crate::format::{BlobPtr, Cell, Extent, Payload};
-use crate::os::Content;
+use crate::format::{BlobPtr, Cell, Payload};
+use crate::os::OutBuf;
+use crate::pager::{Access, BlobReader, Content, Fetched, Need, Pager};
 use crate::{Error, ErrorKind, Result};
+
+/// A key and its value.
+pub(super) type Pair<'a> = (&'a [u8], &'a [u8]);
+
+/// A batch gives its caller the chance to stop it after so many values, and so many bytes of one.
+const VALUES_BETWEEN_CHECKS: usize = 16;
+const BYTES_BETWEEN_CHECKS: usize = 64 << 20;
 
 /// An entry's key, and the means to read its value in whole or in part.
 ///
 /// Finding it touches none of the value's pages.
 #[derive(Clone, Copy)]
 pub struct Value<'a> {
-    pub(crate) source: &'a Source,
+    pub(crate) pager: &'a Pager,
     key: &'a [u8],
     pub(crate) payload: Payload<'a>,
 }
@@ -27,16 +32,15 @@ pub(crate) struct ValueId(BlobPtr);
 
 impl<'a> Value<'a> {
     #[inline]
-    pub(crate) fn new(source: &'a Source, cell: Cell<'a>) -> Result<Self> {
+    pub(crate) fn new(pager: &'a Pager, cell: Cell<'a>) -> Result<Self> {
         let payload = cell.value()?;
         // Callers allocate by the length, so it must be one that the store has room for.
         if let Payload::Blob(blob) = payload
-            && blob.len > source.limit()
-            && source.buffered(blob)?.is_none()
+            && blob.len > pager.limit()
         {
-            source.mapped(blob.extent())?;
+            pager.ensure_inside(blob)?;
         }
-        Ok(Self { source, key: cell.key, payload })
+        Ok(Self { pager, key: cell.key, payload })
     }
 
     /// The entry's key.
@@ -59,18 +63,18 @@ impl<'a> Value<'a> {
         self.len() == 0
     }
 
-    /// Lends the whole value.
+    /// Borrows the whole value.
     #[inline]
     pub fn bytes(&self) -> Result<&'a [u8]> {
-        self.lend(0..self.len(), Fetched::No)
+        self.borrow(0..self.len(), Fetched::No)
     }
 
-    /// Lends a range of the value, cut off at its end. Only the 32 KiB segments in it are read.
+    /// Borrows a range of the value, cut off at its end. Only the 32 KiB segments in it are read.
     #[inline]
     pub fn part(&self, range: Range<u64>) -> Result<&'a [u8]> {
         match self.clip(range) {
             range if range.is_empty() => Ok(&[]),
-            range => self.lend(range, Fetched::No),
+            range => self.borrow(range, Fetched::No),
         }
     }
 
@@ -85,13 +89,57 @@ impl<'a> Value<'a> {
             );
             return Err(self.about(Error::new(ErrorKind::OutOfBounds, message)));
         }
+        self.copy(offset, out.into(), Fetched::No)
+    }
+
+    /// Fills each of `outs` with its value, which is as long, as one batch for each store.
+    /// `check` is called now and then, and an error from it stops the batch. For the binding.
+    #[doc(hidden)]
+    pub fn read_many(
+        values: &[Self],
+        outs: &mut [OutBuf<'_>],
+        mut check: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        assert_eq!(values.len(), outs.len());
+        let mut outs = outs.iter_mut();
+        values.chunk_by(|a, b| std::ptr::eq(a.pager, b.pager)).try_for_each(|values| {
+            let needs: Vec<_> = values.iter().map(Self::need_all).collect();
+            values[0].pager.read_many(&needs, Access::Copy, |at, fetched| {
+                if at % VALUES_BETWEEN_CHECKS == VALUES_BETWEEN_CHECKS - 1 {
+                    check()?;
+                }
+                outs.next().map_or(Ok(()), |out| values[at].copy_all(out, fetched, &mut check))
+            })
+        })
+    }
+
+    /// As [`read_many`](Self::read_many), for one value.
+    #[inline]
+    #[doc(hidden)]
+    pub fn read_all(&self, mut out: OutBuf<'_>, check: impl FnMut() -> Result<()>) -> Result<()> {
+        self.copy_all(&mut out, Fetched::No, check)
+    }
+
+    #[inline]
+    fn copy_all(
+        &self,
+        out: &mut OutBuf<'_>,
+        fetched: Fetched,
+        mut check: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        assert_eq!(out.len() as u64, self.len());
+        let out = out.part(0..out.len());
         match self.payload {
-            Payload::Inline(bytes) => out.copy_from_slice(&bytes[offset as usize..][..out.len()]),
-            Payload::Blob(blob) => {
-                self.source.blob_into(blob, offset, out).map_err(|error| self.about(error))?;
+            Payload::Blob(blob) if out.len() > BYTES_BETWEEN_CHECKS => {
+                let reader = BlobReader::new(self.pager, blob, fetched);
+                let mut reader = reader.map_err(|error| self.about(error))?;
+                out.chunks(BYTES_BETWEEN_CHECKS).try_for_each(|piece| {
+                    check()?;
+                    reader.read(piece).map_err(|error| self.about(error))
+                })
             }
+            _ => self.copy(0, out, fetched),
         }
-        Ok(())
     }
 
     /// Starts reading the value from the disk, or the first 8 MiB of it. Costs nothing if it is in memory.
@@ -105,56 +153,61 @@ impl<'a> Value<'a> {
     /// As [`prefetch`](Self::prefetch), for a range of the value.
     #[inline]
     pub fn prefetch_part(&self, range: Range<u64>) {
-        if let Some((extent, seen)) = self.extent_to_fetch(range) {
-            self.source.file.data.fetch_if_cold(Content::Values, extent.offset, extent.len, !seen);
-        }
+        self.pager.prefetch(Content::Values).add(self.need(range));
     }
 
     /// Whether reading the value is unlikely to wait for the disk or for a checksum.
     #[inline]
     #[doc(hidden)]
     pub fn is_warm(&self) -> bool {
-        self.extent_to_fetch(0..self.len())
-            .is_none_or(|(_, seen)| seen && !self.source.file.data.is_cold())
+        self.pager.is_warm(self.need_all())
     }
 
-    /// What reading `range` needs from the file first, and whether this handle has read it before.
+    /// What reading `range` needs from the file first.
     #[inline]
-    pub(super) fn extent_to_fetch(&self, range: Range<u64>) -> Option<(Extent, bool)> {
-        let (Payload::Blob(blob), range) = (self.payload, self.clip(range)) else { return None };
-        let segments = blob.whole_segments(&range);
-        let seen = self.source.has_seen_blob(blob, &segments);
-        let extent = if seen { blob.locate(&range) } else { with_trailer(blob, &segments) };
-        (!range.is_empty()).then_some((Extent { len: extent.len.min(WINDOW), ..extent }, seen))
+    pub(crate) fn need(&self, range: Range<u64>) -> Need {
+        match self.payload {
+            Payload::Inline(_) => Need::NOTHING,
+            Payload::Blob(blob) => self.pager.need(blob, self.clip(range)),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn need_all(&self) -> Need {
+        self.need(0..self.len())
     }
 
     /// Nothing for a value that sits in its leaf or is not committed yet.
     pub(crate) fn identity(&self) -> Option<ValueId> {
         match self.payload {
-            Payload::Blob(blob) if blob.birth <= self.source.committed => Some(ValueId(blob)),
+            Payload::Blob(blob) if self.pager.is_committed(blob) => Some(ValueId(blob)),
             _ => None,
         }
     }
 
-    /// Lends a range that lies within the value, unless that may wait for the disk or a checksum.
+    /// Borrows a range that lies within the value, unless that may wait for the disk or a checksum.
     #[inline]
     pub(crate) fn warm_part(&self, range: Range<u64>) -> Option<&'a [u8]> {
         match self.payload {
             Payload::Inline(bytes) => bytes.get(range.start as usize..range.end as usize),
-            Payload::Blob(blob) => self.source.warm_blob_part(blob, range),
+            Payload::Blob(blob) => self.pager.borrow_if_warm(blob, range),
         }
     }
 
-    /// Lends a range that lies within the value, for a caller that has prefetched it.
     #[inline]
-    pub(crate) fn fetched_part(&self, range: Range<u64>) -> Result<&'a [u8]> {
-        self.lend(range, Fetched::Yes)
+    pub(super) fn pair(&self, fetched: Fetched) -> Result<Pair<'a>> {
+        Ok((self.key, self.borrow(0..self.len(), fetched)?))
     }
 
-    /// The key and value, for a caller that has prefetched.
-    #[inline]
-    pub(super) fn fetched_pair(&self) -> Result<Pair<'a>> {
-        Ok((self.key, self.lend(0..self.len(), Fetched::Yes)?))
+    /// Reads the value through, in bounded memory, to see that it passes its checksum.
+    pub(in crate::store) fn verify(
+        &self,
+        fetched: Fetched,
+        buffer: &mut Vec<u8>,
+        progress: &mut dyn FnMut(u64) -> Result<()>,
+    ) -> Result<()> {
+        let Payload::Blob(blob) = self.payload else { return progress(self.len()) };
+        self.pager.named(BlobReader::new(self.pager, blob, fetched))?.verify(buffer, progress)
     }
 
     #[inline]
@@ -163,21 +216,35 @@ impl<'a> Value<'a> {
         range.start.min(end)..end
     }
 
+    /// Borrows a range that lies within the value.
     #[inline]
-    fn lend(&self, range: Range<u64>, fetched: Fetched) -> Result<&'a [u8]> {
+    pub(crate) fn borrow(&self, range: Range<u64>, fetched: Fetched) -> Result<&'a [u8]> {
         match self.payload {
             Payload::Inline(bytes) => Ok(&bytes[range.start as usize..range.end as usize]),
             Payload::Blob(blob) => {
-                self.source.blob_part(blob, range, fetched).map_err(|error| self.about(error))
+                self.pager.borrow(blob, range, fetched).map_err(|error| self.about(error))
             }
         }
+    }
+
+    /// Copies out a range that lies within the value.
+    #[inline]
+    pub(crate) fn copy(&self, offset: u64, mut out: OutBuf<'_>, fetched: Fetched) -> Result<()> {
+        match self.payload {
+            Payload::Inline(bytes) => out.copy_from(&bytes[offset as usize..][..out.len()]),
+            Payload::Blob(blob) => {
+                let read = self.pager.read_into(blob, offset, out, fetched);
+                read.map_err(|error| self.about(error))?;
+            }
+        }
+        Ok(())
     }
 
     #[cold]
     fn about(&self, error: Error) -> Error {
         error
             .context(format_args!("key \"{}\"", Printable(self.key)))
-            .in_file(self.source.file.path())
+            .in_file(self.pager.file.path())
     }
 }
 

@@ -2,17 +2,26 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::busy;
 use super::workspace::Workspace;
-use super::writer::Writer;
+use super::writer::{Writer, busy};
 use crate::format::header::DATA_START;
 use crate::format::root::Slot;
 use crate::os::Wait;
-use crate::store::Durability;
 use crate::store::handle::Handle;
+use crate::store::options::Durability;
 use crate::{Error, ErrorKind, Result};
+
+/// Closes the handle when its last user goes: a store or a write transaction.
+pub(in crate::store) struct Owner(pub(in crate::store) Arc<Handle>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        // The wait is bounded because this very thread may be writing through another handle.
+        let _ = close(&self.0, Wait::Until(Instant::now() + Duration::from_secs(1)));
+    }
+}
 
 pub(crate) fn sync(handle: &Arc<Handle>, wait: Wait) -> Result<()> {
     let slots = handle.file.slots();
@@ -73,12 +82,12 @@ fn trim(handle: &Arc<Handle>) -> Result<()> {
             work.commit(base.main, base.catalog, Durability::Durable, true)?;
             continue;
         }
-        if work.source.limit() > base.end {
+        if work.pager.limit() > base.end {
             // An older root on the disk could name a greater end.
             work.writer.make_durable()?;
             work.writer.sync_both_copies()?;
             // Windows refuses while any map reaches further, and then the file just stays longer.
-            work.source.unmap();
+            work.pager.unmap();
             handle.file.release_map();
             let _ = handle.file.data.truncate(base.end);
         }

@@ -1,26 +1,44 @@
 //! Creating, opening, renaming and removing the catalog's entries in a write transaction.
 
-use super::open_trees::OpenTree;
-use super::{TableMut, TreeId, WriteTxn};
+use super::table_mut::TableMut;
+use super::txn::WriteTxn;
 use crate::format::NodePtr;
 use crate::format::catalog::{self, Described, Kind};
 use crate::limits::check_name;
-use crate::store::{Catalog, Table};
+use crate::store::read::{OpenTree, Table, TreeId};
 use crate::{Error, ErrorKind, Result};
 
 impl WriteTxn {
-    pub(crate) fn catalog(&self) -> Catalog<'_> {
-        Catalog { tree: self.tree(TreeId::CATALOG), open: Some(&self.trees) }
+    /// Opens a named table, and creates it first if there is none.
+    pub fn create_table(&mut self, name: &str) -> Result<TableMut<'_>> {
+        let id = match self.open_entry(Kind::TABLE, name)? {
+            Some(id) => id,
+            None => self.create_entry(Kind::TABLE, name, &[])?,
+        };
+        Ok(self.tree_mut(id))
     }
 
-    #[inline]
-    pub(crate) fn tree(&self, id: TreeId) -> Table<'_> {
-        Table { source: &self.work.source, root: self.trees[id].root }
+    /// Opens a named table. Fails with [`ErrorKind::NotFound`] if there is none.
+    pub fn table(&mut self, name: &str) -> Result<TableMut<'_>> {
+        let id = self
+            .open_entry(Kind::TABLE, name)?
+            .ok_or_else(|| self.catalog().no_such_table(name))?;
+        Ok(self.tree_mut(id))
     }
 
-    #[inline]
-    pub(crate) fn tree_mut(&mut self, id: TreeId) -> TableMut<'_> {
-        TableMut { txn: self, id }
+    /// Opens a named table for reading, which several can be at once.
+    pub fn read_table(&self, name: &str) -> Result<Table<'_>> {
+        self.catalog().table(name)
+    }
+
+    /// Removes a named table with all its entries. Returns false if there was none.
+    pub fn drop_table(&mut self, name: &str) -> Result<bool> {
+        self.remove_entry(Kind::TABLE, name)
+    }
+
+    /// The names of the tables, in order.
+    pub fn table_names(&self) -> Result<Vec<String>> {
+        self.catalog().names(Kind::TABLE, "")
     }
 
     /// Kept in memory until the commit, so it may be called often.
@@ -39,7 +57,7 @@ impl WriteTxn {
             return Ok(Some(id));
         }
         let Some(value) = self.tree(TreeId::CATALOG).get(&key)? else { return Ok(None) };
-        let (root, metadata) = self.work.source.named(catalog::decode(value))?;
+        let (root, metadata) = self.work.pager.named(catalog::decode(value))?;
         let tree = OpenTree { root, metadata: metadata.to_vec(), changed: false };
         Ok(Some(self.trees.add(key, tree)))
     }
@@ -50,7 +68,7 @@ impl WriteTxn {
         name: &str,
         metadata: &[u8],
     ) -> Result<TreeId> {
-        self.work.source.named(check_name(name))?;
+        self.work.pager.named(check_name(name))?;
         self.create_key(kind.key(name), metadata)
     }
 
@@ -84,7 +102,7 @@ impl WriteTxn {
     }
 
     pub(crate) fn rename_entry(&mut self, kind: Kind, from: &str, to: &str) -> Result<()> {
-        self.work.source.named(check_name(to))?;
+        self.work.pager.named(check_name(to))?;
         let (from, to) = (kind.key(from), kind.key(to));
         let Some(id) = self.open_key(from.clone())? else {
             return Err(Error::new(

@@ -44,22 +44,22 @@ impl Workspace {
     pub(super) fn write_page(&mut self, page: &[u8]) -> Result<u64> {
         self.finish_page()?;
         // One run for the other dirty nodes and the space log too makes the commit one write.
-        self.reserve_pages(PAGE, (self.own().dirty_nodes() as u64 + 2) * PAGE)?;
-        let offset = self.own().position();
-        self.own_mut().buffer.extend_from_slice(page);
+        self.reserve_pages(PAGE, (self.uncommitted().dirty_nodes() as u64 + 2) * PAGE)?;
+        let offset = self.uncommitted().position();
+        self.uncommitted_mut().buffer.extend_from_slice(page);
         self.written_bytes += PAGE;
         self.flush_if_full()?;
         Ok(offset)
     }
 
     fn fill_blob(&mut self, len: u64, append: Append<'_>) -> Result<Result<BlobPtr>> {
-        let offset = self.own().position();
+        let offset = self.uncommitted().position();
         let mut sums = Sums::default();
         for range in pieces(0..len, SEGMENT) {
-            if self.own().buffer.len() >= 2 * self.writer.handle.tuning.write_buffer_bytes {
+            if self.uncommitted().buffer.len() >= 2 * self.writer.handle.tuning.write_buffer_bytes {
                 self.flush()?;
             }
-            let buffer = &mut self.own_mut().buffer;
+            let buffer = &mut self.uncommitted_mut().buffer;
             let start = buffer.len();
             if let Err(error) = append(buffer, range) {
                 buffer.truncate(start);
@@ -69,7 +69,7 @@ impl Workspace {
             // The copy is hashed, so the checksum holds even if the caller's bytes are changing.
             sums.add(&buffer[start..]);
         }
-        let own = self.own_mut();
+        let own = self.uncommitted_mut();
         own.buffer.extend_from_slice(sums.trailer());
         own.buffer.resize((offset + stored_len(len) - own.buffer_start) as usize, 0);
         debug_assert!(own.position().is_multiple_of(ALIGN));
@@ -80,14 +80,14 @@ impl Workspace {
     }
 
     fn reserve_pages(&mut self, len: u64, wish: u64) -> Result<()> {
-        debug_assert_eq!(self.own().position(), self.run_end);
+        debug_assert_eq!(self.uncommitted().position(), self.run_end);
         self.reserve(len, len, wish)
     }
 
     /// Makes room for `len` bytes at the buffer's position: in this run, or in a new one that has
     /// room for `least` bytes, and if possible for `wish`.
     fn reserve(&mut self, len: u64, least: u64, wish: u64) -> Result<()> {
-        let position = self.own().position();
+        let position = self.uncommitted().position();
         if position + len <= self.run_end {
             return Ok(());
         }
@@ -95,18 +95,19 @@ impl Workspace {
         if self.run_end == 0 || !self.space.can_extend(pages, page_ceil(least)) {
             self.end_run(position)?;
             pages = Extent { offset: self.space.find(page_ceil(least), wish), len: page_ceil(len) };
-            (self.own_mut().buffer_start, self.write_back_from) = (pages.offset, pages.offset);
+            (self.uncommitted_mut().buffer_start, self.write_back_from) =
+                (pages.offset, pages.offset);
         }
-        self.space.take(pages)?;
+        self.space.allocate(pages)?;
         self.run_end = pages.end();
         Ok(())
     }
 
     /// Frees the rest of the current page, so that what follows starts on a new one.
     pub(super) fn finish_page(&mut self) -> Result<()> {
-        let (position, run_end) = (self.own().position(), self.run_end);
-        self.space.give(Extent::between(position, run_end))?;
-        let own = self.own_mut();
+        let (position, run_end) = (self.uncommitted().position(), self.run_end);
+        self.space.free(Extent::between(position, run_end))?;
+        let own = self.uncommitted_mut();
         own.buffer.resize((run_end - own.buffer_start) as usize, 0);
         Ok(())
     }
@@ -114,16 +115,16 @@ impl Workspace {
     /// Writes the run out, and frees it from `used_end` on.
     fn end_run(&mut self, used_end: u64) -> Result<()> {
         self.flush()?;
-        self.space.give(Extent::between(used_end, self.run_end))?;
+        self.space.free(Extent::between(used_end, self.run_end))?;
         self.run_end = 0;
-        let own = self.own_mut();
+        let own = self.uncommitted_mut();
         own.buffer.clear();
         own.buffer_start = 0;
         Ok(())
     }
 
     fn flush_if_full(&mut self) -> Result<()> {
-        if self.own().buffer.len() >= self.writer.handle.tuning.write_buffer_bytes {
+        if self.uncommitted().buffer.len() >= self.writer.handle.tuning.write_buffer_bytes {
             self.flush()
         } else {
             Ok(())
@@ -132,21 +133,21 @@ impl Workspace {
 
     /// Writes the buffer. A last page that is not full stays in it too, to be written again.
     pub(super) fn flush(&mut self) -> Result<()> {
-        let (start, position) = (self.own().buffer_start, self.own().position());
+        let (start, position) = (self.uncommitted().buffer_start, self.uncommitted().position());
         if start == position {
             return Ok(());
         }
         self.ensure_len(page_ceil(position))?;
-        self.own_mut().buffer.resize((page_ceil(position) - start) as usize, 0);
+        self.uncommitted_mut().buffer.resize((page_ceil(position) - start) as usize, 0);
         let data = &self.writer.handle.file.data;
-        data.write_all_at(&self.own().buffer, start)
+        data.write_all_at(&self.uncommitted().buffer, start)
             .map_err(|error| Error::io("write to the store", error))?;
         let settled = page_floor(position);
         if settled - self.write_back_from >= WRITE_BACK_BYTES {
             self.write_back.add(Extent::between(self.write_back_from, settled));
             self.write_back_from = settled;
         }
-        let own = self.own_mut();
+        let own = self.uncommitted_mut();
         own.buffer.truncate((position - start) as usize);
         own.buffer.drain(..(settled - start) as usize);
         own.buffer_start = settled;
@@ -155,7 +156,7 @@ impl Workspace {
 
     /// Grows the file, and the map with it, to at least `needed` bytes.
     pub(super) fn ensure_len(&mut self, needed: u64) -> Result<()> {
-        let len = self.source.limit();
+        let len = self.pager.limit();
         if needed <= len {
             return Ok(());
         }
@@ -174,6 +175,6 @@ impl Workspace {
             Err(error) if error.kind() == ErrorKind::DiskFull => extend(needed),
             result => result,
         }?;
-        self.source.grow(grown)
+        self.pager.grow(grown)
     }
 }

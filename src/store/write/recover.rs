@@ -9,7 +9,7 @@ use crate::format::Extent;
 use crate::format::blob::pieces;
 use crate::format::header::{SYNCING_DEFERRED_COMMITS, SYNCING_RESTORED_ROOT};
 use crate::format::root::{CommitId, Root, Slot};
-use crate::store::upkeep::verify_deferred;
+use crate::store::read::walk::verify_deferred;
 use crate::{Error, ErrorKind, Result, os};
 
 impl Writer {

@@ -6,11 +6,11 @@ use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 
 use super::output::Append;
-use super::{TreeId, WriteTxn};
+use super::txn::WriteTxn;
 use crate::format::{Cell, MAX_FILE_LEN, Payload, fits_inline};
 use crate::limits::check_key;
-use crate::store::read::{BlobReader, forward_reads};
-use crate::store::{KeyRange, Table, Value};
+use crate::pager::{BlobReader, Fetched};
+use crate::store::read::{KeyRange, Table, TreeId, Value, forward_reads};
 use crate::{Error, ErrorKind, Result, tree};
 
 /// One table in a write transaction.
@@ -88,14 +88,14 @@ impl TableMut<'_> {
         }
         self.admit(key)?;
         let mut value = Vec::new();
-        self.txn.work.source.named(append(&mut value, 0..len))?;
+        self.txn.work.pager.named(append(&mut value, 0..len))?;
         self.insert(Cell::inline(key, &value))
     }
 
     /// Copies a value, of this store or another, and keeps a blob a blob. A damaged one changes nothing.
     #[cfg(feature = "convert")]
     pub(crate) fn put_copy(&mut self, key: &[u8], value: &Value<'_>) -> Result<()> {
-        self.put_copy_with(key, value, &mut |_| Ok(()))
+        self.put_copy_with(key, value, Fetched::No, &mut |_| Ok(()))
     }
 
     /// Copies a value, and tells `progress` the length of each piece.
@@ -103,6 +103,7 @@ impl TableMut<'_> {
         &mut self,
         key: &[u8],
         value: &Value<'_>,
+        fetched: Fetched,
         progress: &mut dyn FnMut(u64) -> Result<()>,
     ) -> Result<()> {
         match value.payload {
@@ -110,9 +111,9 @@ impl TableMut<'_> {
                 progress(value.len()).and_then(|()| self.put_bytes(key, bytes))
             }
             Payload::Blob(blob) => {
-                let mut reader = value.source.named(BlobReader::new(value.source, blob))?;
+                let mut reader = value.pager.named(BlobReader::new(value.pager, blob, fetched))?;
                 self.put_blob(key, blob.len, &mut |buffer, range| {
-                    value.source.named(reader.read(make_room(buffer, &range)))?;
+                    value.pager.named(reader.read(make_room(buffer, &range).into()))?;
                     progress(range.end - range.start)
                 })
             }
@@ -128,14 +129,14 @@ impl TableMut<'_> {
         }
         let appended =
             self.txn.work.write_blob(len, append).map_err(|error| self.txn.ended_by(error))?;
-        let pointer = self.txn.work.source.named(appended)?;
+        let pointer = self.txn.work.pager.named(appended)?;
         self.insert(Cell::blob(key, &pointer.encode()))
     }
 
     #[inline]
     fn admit(&self, key: &[u8]) -> Result<()> {
         self.txn.ensure_usable()?;
-        self.txn.work.source.named(check_key(key))
+        self.txn.work.pager.named(check_key(key))
     }
 
     fn insert(&mut self, cell: Cell<'_>) -> Result<()> {
@@ -166,6 +167,45 @@ impl TableMut<'_> {
     /// Removes every entry of this table.
     pub fn clear(&mut self) -> Result<()> {
         self.delete_range(..).map(drop)
+    }
+}
+
+impl WriteTxn {
+    #[inline]
+    pub(crate) fn tree_mut(&mut self, id: TreeId) -> TableMut<'_> {
+        TableMut { txn: self, id }
+    }
+
+    /// The main table, for code that takes any [`TableMut`].
+    #[inline]
+    pub fn main_table(&mut self) -> TableMut<'_> {
+        self.tree_mut(TreeId::MAIN)
+    }
+
+    /// See [`TableMut::put`].
+    #[inline]
+    pub fn put(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
+        self.main_table().put(key, value)
+    }
+
+    /// See [`TableMut::put_reader`].
+    pub fn put_reader(&mut self, key: impl AsRef<[u8]>, len: u64, reader: impl Read) -> Result<()> {
+        self.main_table().put_reader(key, len, reader)
+    }
+
+    /// See [`TableMut::delete`].
+    pub fn delete(&mut self, key: impl AsRef<[u8]>) -> Result<bool> {
+        self.main_table().delete(key)
+    }
+
+    /// See [`TableMut::delete_range`].
+    pub fn delete_range(&mut self, range: impl KeyRange) -> Result<u64> {
+        self.main_table().delete_range(range)
+    }
+
+    /// See [`TableMut::clear`].
+    pub fn clear(&mut self) -> Result<()> {
+        self.main_table().clear()
     }
 }
 

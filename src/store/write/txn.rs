@@ -2,16 +2,14 @@
 
 use std::any::Any;
 use std::fmt;
-use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::close::Owner;
 use super::workspace::Workspace;
-use super::{OpenTrees, TableMut, TreeId};
-use crate::format::{NodePtr, catalog};
+use crate::format::NodePtr;
 use crate::os::Wait;
-use crate::store::read::forward_reads;
-use crate::store::{Durability, KeyRange, Kind, Store, Table};
+use crate::store::read::{Catalog, OpenTrees, Table, TreeId, forward_reads};
 use crate::{Error, Result};
 
 /// What a transaction that only appends keeps dirty: so many nodes, and the right edge of each tree.
@@ -32,7 +30,7 @@ pub struct WriteTxn {
     pub(super) attachment: Option<Box<dyn Attachment>>,
     has_only_appended: bool,
     /// Declared last, so that the store closes only after the lock is released.
-    _store: Store,
+    _owner: Arc<Owner>,
 }
 
 /// State that a layer above the store keeps for the length of a transaction.
@@ -42,14 +40,14 @@ pub(crate) trait Attachment: Any + Send + Sync {
 }
 
 impl WriteTxn {
-    pub(in crate::store) fn begin(store: &Store, wait: Wait) -> Result<Option<Self>> {
-        let work = store.handle().file.named(Workspace::begin(store.handle(), wait))?;
+    pub(in crate::store) fn begin(owner: &Arc<Owner>, wait: Wait) -> Result<Option<Self>> {
+        let work = owner.0.file.named(Workspace::begin(&owner.0, wait))?;
         Ok(work.map(|work| Self {
             trees: OpenTrees::new(&work.writer.base),
             work: Box::new(work),
             attachment: None,
             has_only_appended: true,
-            _store: store.clone(),
+            _owner: owner.clone(),
         }))
     }
 
@@ -59,119 +57,18 @@ impl WriteTxn {
         self.tree(TreeId::MAIN)
     }
 
-    /// The main table, for code that takes any [`TableMut`].
+    pub(crate) fn catalog(&self) -> Catalog<'_> {
+        Catalog { tree: self.tree(TreeId::CATALOG), open: Some(&self.trees) }
+    }
+
     #[inline]
-    pub fn main_table(&mut self) -> TableMut<'_> {
-        self.tree_mut(TreeId::MAIN)
-    }
-
-    /// See [`TableMut::put`].
-    #[inline]
-    pub fn put(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
-        self.main_table().put(key, value)
-    }
-
-    /// See [`TableMut::put_reader`].
-    pub fn put_reader(&mut self, key: impl AsRef<[u8]>, len: u64, reader: impl Read) -> Result<()> {
-        self.main_table().put_reader(key, len, reader)
-    }
-
-    /// See [`TableMut::delete`].
-    pub fn delete(&mut self, key: impl AsRef<[u8]>) -> Result<bool> {
-        self.main_table().delete(key)
-    }
-
-    /// See [`TableMut::delete_range`].
-    pub fn delete_range(&mut self, range: impl KeyRange) -> Result<u64> {
-        self.main_table().delete_range(range)
-    }
-
-    /// See [`TableMut::clear`].
-    pub fn clear(&mut self) -> Result<()> {
-        self.main_table().clear()
-    }
-
-    /// Opens a named table, and creates it first if there is none.
-    pub fn create_table(&mut self, name: &str) -> Result<TableMut<'_>> {
-        let id = match self.open_entry(Kind::TABLE, name)? {
-            Some(id) => id,
-            None => self.create_entry(Kind::TABLE, name, &[])?,
-        };
-        Ok(self.tree_mut(id))
-    }
-
-    /// Opens a named table. Fails with [`ErrorKind::NotFound`](crate::ErrorKind::NotFound) if there is none.
-    pub fn table(&mut self, name: &str) -> Result<TableMut<'_>> {
-        let id = self
-            .open_entry(Kind::TABLE, name)?
-            .ok_or_else(|| self.catalog().no_such_table(name))?;
-        Ok(self.tree_mut(id))
-    }
-
-    /// Opens a named table for reading, which several can be at once.
-    pub fn read_table(&self, name: &str) -> Result<Table<'_>> {
-        self.catalog().table(name)
-    }
-
-    /// Removes a named table with all its entries. Returns false if there was none.
-    pub fn drop_table(&mut self, name: &str) -> Result<bool> {
-        self.remove_entry(Kind::TABLE, name)
-    }
-
-    /// The names of the tables, in order.
-    pub fn table_names(&self) -> Result<Vec<String>> {
-        self.catalog().names(Kind::TABLE, "")
+    pub(crate) fn tree(&self, id: TreeId) -> Table<'_> {
+        Table { pager: &self.work.pager, root: self.trees[id].root }
     }
 
     /// The path of the store's file.
     pub fn path(&self) -> &Path {
-        self.work.source.file.path()
-    }
-
-    /// Commits, durably unless the store was opened with another [`Durability`].
-    ///
-    /// After an error nothing has changed, unless its kind is
-    /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown).
-    pub fn commit(self) -> Result<()> {
-        let durability = self.work.writer.handle.durability;
-        self.commit_with(durability)
-    }
-
-    /// Commits with the given durability. A durable commit makes all earlier ones durable too.
-    pub fn commit_with(mut self, durability: Durability) -> Result<()> {
-        self.ensure_usable()?;
-        if let Some(attachment) = self.attachment.take() {
-            attachment.before_commit(&mut self)?;
-            self.ensure_usable()?;
-        }
-        let file = self.work.source.file.clone();
-        if !self.trees.any_changed() && !self.work.space.log_is_lost() {
-            return if durability == Durability::Durable {
-                file.named(self.work.writer.make_durable())
-            } else {
-                Ok(())
-            };
-        }
-        file.named(self.write_trees())?;
-        let (main, catalog) = (self.trees[TreeId::MAIN].root, self.trees[TreeId::CATALOG].root);
-        file.named(self.work.commit(main, catalog, durability, false))
-    }
-
-    /// Discards every change, as dropping does.
-    pub fn abort(self) {}
-
-    /// Writes the named trees, then the catalog that points to them.
-    fn write_trees(&mut self) -> Result<()> {
-        self.work.write_tree(&mut self.trees[TreeId::MAIN].root)?;
-        for (key, id) in std::mem::take(&mut self.trees.ids) {
-            let tree = &mut self.trees[id];
-            if tree.changed {
-                self.work.write_tree(&mut tree.root)?;
-                let value = catalog::encode(tree.root, &tree.metadata);
-                self.tree_mut(TreeId::CATALOG).put(key, value)?;
-            }
-        }
-        self.work.write_tree(&mut self.trees[TreeId::CATALOG].root)
+        self.work.pager.file.path()
     }
 
     /// Changes one tree; `change` says whether it only appended. An error may leave it half changed, and so ends the transaction.
@@ -189,7 +86,7 @@ impl WriteTxn {
             let budget = self.work.writer.handle.tuning.dirty_nodes;
             let enough = APPENDED_NODES + EDGE_NODES * self.trees.ids.len();
             let budget = if self.has_only_appended { budget.min(enough) } else { budget };
-            if self.work.own().dirty_nodes() > budget { self.spill() } else { Ok(()) }
+            if self.work.uncommitted().dirty_nodes() > budget { self.spill() } else { Ok(()) }
         });
         result.map_err(|error| self.ended_by(error))
     }
@@ -214,7 +111,7 @@ impl WriteTxn {
 
     #[inline]
     pub(crate) fn ensure_usable(&self) -> Result<()> {
-        self.work.source.named(self.work.own().ensure_usable())
+        self.work.pager.named(self.work.uncommitted().ensure_usable())
     }
 
     /// Takes the attachment out, or makes one. Put it back with [`Self::attach`].
@@ -236,7 +133,7 @@ impl WriteTxn {
 
     /// The handle's one `T` in this process.
     pub(crate) fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        self.work.source.file.shared()
+        self.work.pager.file.shared()
     }
 }
 

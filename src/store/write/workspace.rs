@@ -3,24 +3,23 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Uncommitted;
 use super::write_back::WriteBack;
 use super::writer::Writer;
 use crate::format::header::cut_short;
 use crate::format::root::{CommitId, Root};
 use crate::format::{BlobPtr, Commit, Extent, Node, NodeBuf, NodePtr, checksum};
 use crate::os::Wait;
+use crate::pager::{Pager, Uncommitted};
 use crate::space::Space;
-use crate::store::Durability;
 use crate::store::handle::Handle;
-use crate::store::read::Source;
-use crate::store::upkeep::used_extents;
+use crate::store::options::Durability;
+use crate::store::read::walk::used_extents;
 use crate::tree::{Pages, PagesMut};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Workspace {
     /// Its limit is the file's length.
-    pub(super) source: Source,
+    pub(super) pager: Pager,
     pub(super) space: Space,
     pub(super) id: CommitId,
     /// The end of the run of pages that the buffer is filling.
@@ -43,26 +42,24 @@ impl Workspace {
         if file_len < base.end {
             return Err(cut_short(file_len, base.end));
         }
-        let mut source = Source::new(&handle.file, base.id.number, file_len)?;
+        let pager = Pager::new(&handle.file, base.id.number, file_len)?;
         let mut space = writer.state.space.take().unwrap_or_default();
         if space.log_head() != base.space_log || space.log_is_lost() {
             // A wrong log would lose data, so it is verified whatever the handle's options say.
-            let careful = source.careful();
-            match space.catch_up(base.space_log, base.end, |segment| careful.blob(segment)) {
+            let strict = pager.strict();
+            match space.catch_up(base.space_log, base.end, |segment| strict.borrow_all(segment)) {
                 Err(error) if error.kind() == ErrorKind::Corruption => {
-                    space = Space::rebuild(used_extents(&careful, &base)?, base.end, id.number)?;
+                    space = Space::rebuild(used_extents(&strict, &base)?, base.end, id.number)?;
                 }
                 result => result?,
             }
         }
         space.reclaim(&writer.pinned()?)?;
-        source.own = Some(Box::new(Uncommitted::new(
-            std::mem::take(&mut writer.state.spare_buffer),
-            writer.process,
-        )));
+        let buffer = std::mem::take(&mut writer.state.spare_buffer);
+        let pager = pager.writing(Uncommitted::new(buffer, writer.process));
         handle.local().wrote.store(true, Relaxed);
         Ok(Some(Self {
-            source,
+            pager,
             space,
             id,
             run_end: 0,
@@ -75,28 +72,28 @@ impl Workspace {
     }
 
     #[inline]
-    pub(super) fn own(&self) -> &Uncommitted {
-        self.source.own.as_ref().expect("a workspace's source has uncommitted data")
+    pub(super) fn uncommitted(&self) -> &Uncommitted {
+        self.pager.uncommitted.as_ref().expect("a workspace's pager has uncommitted data")
     }
 
     #[inline]
-    pub(super) fn own_mut(&mut self) -> &mut Uncommitted {
-        self.source.own.as_mut().expect("a workspace's source has uncommitted data")
+    pub(super) fn uncommitted_mut(&mut self) -> &mut Uncommitted {
+        self.pager.uncommitted.as_mut().expect("a workspace's pager has uncommitted data")
     }
 
     /// Puts a tree's dirty nodes into the buffer, children first, and points `pointer` at the file.
     pub(super) fn write_tree(&mut self, pointer: &mut NodePtr) -> Result<()> {
         let Some(index) = pointer.dirty_index() else { return Ok(()) };
-        if !self.own().node(index)?.is_leaf() {
-            for position in 0..self.own().node(index)?.len() {
-                let mut child = self.own().node(index)?.child(position)?;
+        if !self.uncommitted().node(index)?.is_leaf() {
+            for position in 0..self.uncommitted().node(index)?.len() {
+                let mut child = self.uncommitted().node(index)?.child(position)?;
                 if child.dirty_index().is_some() {
                     self.write_tree(&mut child)?;
                     self.dirty(index).set_child(position, child);
                 }
             }
         }
-        let node = self.own_mut().remove(index).in_key_order()?;
+        let node = self.uncommitted_mut().remove(index).in_key_order()?;
         let page = node.node().0;
         *pointer = NodePtr {
             offset: self.write_page(page)?,
@@ -107,17 +104,17 @@ impl Workspace {
         Ok(())
     }
 
-    /// Commits trees that are wholly written. `restate` starts the space log afresh.
+    /// Commits trees that are wholly written. `checkpoint` starts the space log afresh.
     pub(super) fn commit(
         mut self,
         main: NodePtr,
         catalog: NodePtr,
         durability: Durability,
-        restate: bool,
+        checkpoint: bool,
     ) -> Result<()> {
         self.space_is_sound = false;
         self.finish_page()?;
-        let segment = self.space.seal(self.id.number, restate)?;
+        let segment = self.space.seal(self.id.number, checkpoint)?;
         let space_log = self.write_log_segment(&segment)?;
         self.space.logged(space_log);
         self.flush()?;
@@ -148,7 +145,7 @@ impl Workspace {
 
     /// Marks the transaction as failed, since an error may have left it half changed.
     pub(super) fn poison(&mut self, cause: &Error) {
-        self.own_mut().poison(cause);
+        self.uncommitted_mut().poison(cause);
     }
 
     fn free(&mut self, extent: Extent, birth: Commit) -> Result<()> {
@@ -156,7 +153,7 @@ impl Workspace {
             return Err(Error::corrupt(format!("a pointer to {extent} is malformed")));
         }
         if birth == self.id.number {
-            return self.space.give(extent);
+            return self.space.free(extent);
         }
         self.space.drop_committed(extent, birth);
         Ok(())
@@ -169,7 +166,7 @@ impl Drop for Workspace {
             let mut space = std::mem::take(&mut self.space);
             self.writer.state.space =
                 (self.space_is_sound && space.roll_back().is_ok()).then_some(space);
-            let mut buffer = std::mem::take(&mut self.own_mut().buffer);
+            let mut buffer = std::mem::take(&mut self.uncommitted_mut().buffer);
             buffer.clear();
             self.writer.state.spare_buffer = buffer;
         }
@@ -179,27 +176,27 @@ impl Drop for Workspace {
 impl Pages for Workspace {
     #[inline]
     fn node(&self, pointer: NodePtr) -> Result<Node<'_>> {
-        self.source.node(pointer)
+        self.pager.node_to_change(pointer)
     }
 
     fn expect(&self, pointer: NodePtr) {
-        self.source.expect(pointer);
+        self.pager.expect(pointer);
     }
 }
 
 impl PagesMut for Workspace {
     #[inline]
     fn dirty(&mut self, index: usize) -> &mut NodeBuf {
-        self.own_mut().node_mut(index)
+        self.uncommitted_mut().node_mut(index)
     }
 
     fn add(&mut self, node: NodeBuf) -> usize {
-        self.own_mut().add(node)
+        self.uncommitted_mut().add(node)
     }
 
     fn discard(&mut self, pointer: NodePtr) -> Result<()> {
         match pointer.dirty_index() {
-            Some(index) => drop(self.own_mut().remove(index)),
+            Some(index) => drop(self.uncommitted_mut().remove(index)),
             None => self.free(pointer.extent(), pointer.birth)?,
         }
         Ok(())

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::format::Extent;
 use crate::format::root::Root;
-use crate::store::file::StoreFile;
+use crate::pager::StoreFile;
 use crate::store::handle::Handle;
 
 const SHORT_TRANSACTION_BYTES: u64 = 8 << 20;

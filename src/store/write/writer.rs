@@ -9,21 +9,10 @@ use crate::format::header::{
 };
 use crate::format::root::{Root, Slots};
 use crate::os::{ExclusiveLock, Process, Wait};
-use crate::space::Space;
-use crate::store::file::{Pin, StoreFile};
-use crate::store::handle::Handle;
+use crate::pager::StoreFile;
+use crate::store::handle::{Handle, WriterState};
+use crate::store::pin::Pin;
 use crate::{Error, ErrorKind, Result};
-
-/// What a handle keeps from one write transaction to the next.
-#[derive(Default)]
-pub(crate) struct WriterState {
-    lock: Option<ExclusiveLock>,
-    /// As of some earlier commit, or missing while a transaction has it or has lost it.
-    pub(super) space: Option<Space>,
-    pub(super) spare_buffer: Vec<u8>,
-    pub(super) name_is_synced: bool,
-    pub(super) has_recovered: bool,
-}
 
 pub(super) struct Writer {
     pub(super) handle: Arc<Handle>,
@@ -36,6 +25,13 @@ pub(super) struct Writer {
 
 fn failed(error: std::io::Error) -> Error {
     Error::io("lock the store for writing", error)
+}
+
+pub(in crate::store) fn busy() -> Error {
+    Error::new(
+        ErrorKind::Busy,
+        "another write transaction is still in progress; wait for it to end",
+    )
 }
 
 impl Writer {

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use super::verified::Verified;
 use crate::os::sync::{Mutex, take_inherited};
-use crate::os::{DataFile, Map};
+use crate::os::{self, DataFile, Map};
 use crate::{Error, ErrorKind, Result};
 
-pub(crate) struct Generation {
-    pub(crate) map: Map,
+pub(super) struct Generation {
+    pub(super) map: Map,
     /// Sized for this map, so a larger generation verifies its data again.
-    pub(crate) verified: Verified,
+    pub(super) verified: Verified,
 }
 
 impl Generation {
@@ -23,6 +23,16 @@ impl Generation {
             .ok_or_else(|| Error::new(ErrorKind::OutOfMemory, "out of memory"))?;
         Ok(Self { map, verified })
     }
+}
+
+/// How much to map so that `needed` bytes are covered and the next growth is some way off.
+pub(super) fn map_ahead(needed: u64) -> u64 {
+    if !os::MAPS_PAST_THE_END {
+        return needed;
+    }
+    // Under `ulimit -v`, address space that the map does not need is the program's to use.
+    let ahead = if os::address_space_limit().is_some() { needed / 16 } else { needed };
+    needed.saturating_add(ahead.clamp(256 << 10, 64 << 30))
 }
 
 pub(super) struct Generations<G = Generation> {

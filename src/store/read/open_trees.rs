@@ -11,25 +11,25 @@ use crate::format::root::Root;
 pub(crate) struct TreeId(usize);
 
 impl TreeId {
-    pub(super) const MAIN: Self = Self(0);
-    pub(super) const CATALOG: Self = Self(1);
+    pub(in crate::store) const MAIN: Self = Self(0);
+    pub(in crate::store) const CATALOG: Self = Self(1);
 }
 
 pub(crate) struct OpenTree {
     pub(crate) root: NodePtr,
     pub(crate) metadata: Vec<u8>,
     /// Whether its catalog entry is out of date.
-    pub(super) changed: bool,
+    pub(in crate::store) changed: bool,
 }
 
 pub(crate) struct OpenTrees {
     trees: Vec<OpenTree>,
     /// By catalog key. A removed tree has none.
-    pub(super) ids: BTreeMap<Vec<u8>, TreeId>,
+    pub(in crate::store) ids: BTreeMap<Vec<u8>, TreeId>,
 }
 
 impl OpenTrees {
-    pub(super) fn new(base: &Root) -> Self {
+    pub(in crate::store) fn new(base: &Root) -> Self {
         let trees = [base.main, base.catalog].map(|root| OpenTree {
             root,
             metadata: Vec::new(),
@@ -42,18 +42,18 @@ impl OpenTrees {
         self.ids.get(key).map(|&id| &self[id])
     }
 
-    pub(super) fn add(&mut self, key: Vec<u8>, tree: OpenTree) -> TreeId {
+    pub(in crate::store) fn add(&mut self, key: Vec<u8>, tree: OpenTree) -> TreeId {
         let id = TreeId(self.trees.len());
         self.trees.push(tree);
         self.ids.insert(key, id);
         id
     }
 
-    pub(super) fn any_changed(&self) -> bool {
+    pub(in crate::store) fn any_changed(&self) -> bool {
         self.trees.iter().any(|tree| tree.changed)
     }
 
-    pub(super) fn roots_mut(&mut self) -> impl Iterator<Item = &mut NodePtr> {
+    pub(in crate::store) fn roots_mut(&mut self) -> impl Iterator<Item = &mut NodePtr> {
         self.trees.iter_mut().map(|tree| &mut tree.root)
     }
 }

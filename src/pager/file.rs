@@ -1,31 +1,23 @@
 //! An open store file, shared by a handle, its snapshots and its write transaction.
 
-mod generation;
-#[cfg(all(test, chunkwell_loom))]
-mod loom_tests;
-mod pin;
-mod verified;
-
 use std::any::Any;
 use std::path::Path;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 
-pub(super) use generation::Generation;
-use generation::Generations;
-pub(super) use pin::Pin;
-pub(super) use verified::Mark;
-
-use super::{Options, Verify};
-use crate::format::Commit;
+use super::generation::{Generation, Generations, map_ahead};
+use super::origin::Origin;
+use super::verified::Verify;
 use crate::format::header::{DATA_START, SYNC_FLAGS};
 use crate::format::root::{CommitId, ROOT_LEN, ROOT_WORDS, Root, Slot, Slots};
 use crate::os::sync::Mutex;
-use crate::os::{self, DataFile, PerProcess};
+use crate::os::{DataFile, PerProcess};
 use crate::{Error, Result};
 
 pub(crate) struct StoreFile {
-    pub(super) data: DataFile,
-    pub(super) store_id: u128,
+    /// For writes and locks.
+    pub(crate) data: Arc<DataFile>,
+    pub(super) origin: Origin,
+    pub(crate) store_id: u128,
     pub(super) verify: Verify,
     /// A map of the header alone, which never has to grow.
     pub(super) header: Arc<Generation>,
@@ -38,26 +30,31 @@ pub(crate) struct StoreFile {
 /// The part that a forked child starts afresh.
 struct Local {
     generations: Generations,
-    /// The commits in use, if the file system cannot keep that list for us.
-    unlocked_pins: Mutex<Vec<Weak<Commit>>>,
     shared: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Local {
     fn new(generations: Generations) -> Self {
-        Self { generations, unlocked_pins: Mutex::default(), shared: Mutex::default() }
+        Self { generations, shared: Mutex::default() }
     }
 }
 
 impl StoreFile {
     /// The file is known to be as long as its header.
-    pub(super) fn new(data: DataFile, store_id: u128, options: &Options) -> Result<Self> {
+    pub(crate) fn new(
+        data: DataFile,
+        store_id: u128,
+        verify: Verify,
+        has_locks: bool,
+    ) -> Result<Self> {
+        let data = Arc::new(data);
         Ok(Self {
             header: Arc::new(Generation::new(&data, DATA_START)?),
-            has_locks: !options.without_locks && pin::locks_work(&data)?,
+            has_locks,
+            origin: Origin::new(data.clone()),
             data,
             store_id,
-            verify: options.verify,
+            verify,
             rejected: OnceLock::new(),
             local: PerProcess::new(Local::new(Generations::new())),
         })
@@ -67,47 +64,47 @@ impl StoreFile {
         self.local.get(|parent| Local::new(parent.generations.inherit()))
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         self.data.path()
     }
 
     /// Makes an error name this file.
     #[inline]
-    pub(super) fn named<T>(&self, result: Result<T>) -> Result<T> {
+    pub(crate) fn named<T>(&self, result: Result<T>) -> Result<T> {
         result.map_err(|error| error.in_file(self.path()))
     }
 
-    pub(super) fn has_locks(&self) -> bool {
+    pub(crate) fn has_locks(&self) -> bool {
         self.has_locks
     }
 
-    pub(super) fn len(&self) -> Result<u64> {
+    pub(crate) fn len(&self) -> Result<u64> {
         self.data.len().map_err(|error| Error::io("measure the file", error))
     }
 
     /// A map of at least the first `len` bytes, which the file has.
     pub(super) fn map_covering(&self, len: u64) -> Result<Arc<Generation>> {
         let map = |len| Generation::new(&self.data, len);
-        self.local().generations.covering(len, || os::map_ahead(len), map)
+        self.local().generations.covering(len, || map_ahead(len), map)
     }
 
     /// Lets go of the current map, which stays for as long as others hold it.
-    pub(super) fn release_map(&self) {
+    pub(crate) fn release_map(&self) {
         self.local().generations.release();
     }
 
     /// A number that changes whenever a slot does, as long as no slot is half written.
     #[inline]
-    pub(super) fn stamp(&self) -> u64 {
+    pub(crate) fn stamp(&self) -> u64 {
         stamp_of(Slot::ALL.map(|slot| self.header.map.live_word(slot.offset())))
     }
 
-    pub(super) fn slots(&self) -> Slots {
+    pub(crate) fn slots(&self) -> Slots {
         self.stamped_slots().0
     }
 
     /// The slots, and their stamp if it can be relied on.
-    pub(super) fn stamped_slots(&self) -> (Slots, Option<u64>) {
+    pub(crate) fn stamped_slots(&self) -> (Slots, Option<u64>) {
         let copy = || -> [[u64; ROOT_WORDS]; 4] {
             Slot::ALL.map(|slot| {
                 std::array::from_fn(|word| {
@@ -133,7 +130,7 @@ impl StoreFile {
     }
 
     /// The commit that stands, as far as this handle knows.
-    pub(super) fn newest_in(&self, slots: &Slots) -> Result<Root> {
+    pub(crate) fn newest_in(&self, slots: &Slots) -> Result<Root> {
         let newest = slots.newest(self.rejected.get().map_or(&[], Vec::as_slice));
         newest.copied().ok_or_else(|| {
             Error::corrupt("both copies of the root are damaged; restore the file from a backup")
@@ -141,20 +138,20 @@ impl StoreFile {
     }
 
     /// Remembers deferred commits that cannot be trusted. Returns false if it has done so before.
-    pub(super) fn reject(&self, commits: Vec<CommitId>) -> bool {
+    pub(crate) fn reject(&self, commits: Vec<CommitId>) -> bool {
         self.rejected.set(commits).is_ok()
     }
 
-    pub(super) fn rolled_back(&self) -> bool {
+    pub(crate) fn rolled_back(&self) -> bool {
         self.rejected.get().is_some()
     }
 
-    pub(super) fn sync_flags(&self) -> u64 {
+    pub(crate) fn sync_flags(&self) -> u64 {
         self.header.map.live_word(SYNC_FLAGS)
     }
 
-    /// This handle's one `T` in this process, for the layers above the store.
-    pub(super) fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
+    /// This handle's one `T` in this process, for the layers above the pager.
+    pub(crate) fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
         let mut shared = self.local().shared.lock();
         shared.iter().find_map(|any| any.clone().downcast().ok()).unwrap_or_else(|| {
             let new = Arc::new(T::default());

@@ -9,6 +9,8 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use crate::os::Residency;
+
 /// One read in this many is sampled. Primes, so that no regular access pattern dodges them.
 const WARM_PERIOD: u64 = 127;
 const COLD_PERIOD: u64 = 17;
@@ -30,22 +32,12 @@ pub(crate) enum Content {
     Values,
 }
 
-/// What the system can say about one byte of a file.
-#[derive(Clone, Copy)]
-#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux gives every answer"))]
-pub(super) enum Residency {
-    InMemory,
-    OnDisk,
-    /// It cannot tell, but this thread has not waited for a disk lately.
-    Unknown,
-}
-
 #[derive(Default)]
-pub(super) struct Warmth {
+pub(super) struct ResidencyEstimate {
     hits_needed: [AtomicU32; 2],
 }
 
-impl Warmth {
+impl ResidencyEstimate {
     #[inline]
     pub(super) fn values_are_cold(&self) -> bool {
         self.hits_needed[Content::Values as usize].load(Relaxed) > 0
@@ -104,10 +96,10 @@ mod tests {
     use super::*;
 
     /// Reads known data `reads` times. Returns how many were probed and how many seemed cold.
-    fn read(warmth: &Warmth, reads: u64, answer: Residency) -> (u32, u32) {
+    fn read(estimate: &ResidencyEstimate, reads: u64, answer: Residency) -> (u32, u32) {
         let (mut probes, mut cold) = (0, 0);
         for _ in 0..reads {
-            cold += u32::from(warmth.seems_cold(Content::Values, 4096, false, || {
+            cold += u32::from(estimate.seems_cold(Content::Values, 4096, false, || {
                 probes += 1;
                 answer
             }));
@@ -117,30 +109,36 @@ mod tests {
 
     #[test]
     fn warm_reads_are_rarely_probed_and_never_fetched() {
-        assert_eq!(read(&Warmth::default(), WARM_PERIOD * 10, Residency::InMemory), (10, 0));
+        assert_eq!(
+            read(&ResidencyEstimate::default(), WARM_PERIOD * 10, Residency::InMemory),
+            (10, 0)
+        );
     }
 
     #[test]
     fn eviction_is_noticed_and_so_is_its_end() {
-        let warmth = Warmth::default();
-        read(&warmth, WARM_PERIOD, Residency::OnDisk);
-        assert_eq!(read(&warmth, 100, Residency::OnDisk).1, 100);
-        read(&warmth, COLD_PERIOD * u64::from(HITS_TO_RECOVER), Residency::InMemory);
-        assert!(!warmth.values_are_cold());
+        let estimate = ResidencyEstimate::default();
+        read(&estimate, WARM_PERIOD, Residency::OnDisk);
+        assert_eq!(read(&estimate, 100, Residency::OnDisk).1, 100);
+        read(&estimate, COLD_PERIOD * u64::from(HITS_TO_RECOVER), Residency::InMemory);
+        assert!(!estimate.values_are_cold());
     }
 
     #[test]
     fn nodes_in_memory_do_not_make_values_seem_warm() {
-        let warmth = Warmth::default();
-        read(&warmth, WARM_PERIOD, Residency::OnDisk);
+        let estimate = ResidencyEstimate::default();
+        read(&estimate, WARM_PERIOD, Residency::OnDisk);
         for _ in 0..100_000 {
-            assert!(!warmth.seems_cold(Content::Nodes, 4096, false, || Residency::InMemory));
+            assert!(!estimate.seems_cold(Content::Nodes, 4096, false, || Residency::InMemory));
         }
-        assert!(warmth.values_are_cold());
+        assert!(estimate.values_are_cold());
     }
 
     #[test]
     fn new_data_is_fetched_where_the_system_cannot_tell() {
-        assert!(Warmth::default().seems_cold(Content::Values, 4096, true, || Residency::Unknown));
+        assert!(
+            ResidencyEstimate::default()
+                .seems_cold(Content::Values, 4096, true, || Residency::Unknown)
+        );
     }
 }

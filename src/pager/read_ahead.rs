@@ -18,7 +18,7 @@ const NEIGHBOUR_SHARE: u64 = 16;
 const NEIGHBOURHOOD: Range<u64> = 16 << 10..128 << 10;
 
 #[derive(Default)]
-pub(super) struct Appetite {
+pub(super) struct ReadAhead {
     /// Where the requests that have come in order end, and how much they weigh.
     front: AtomicU64,
     momentum: AtomicU64,
@@ -28,7 +28,7 @@ pub(super) struct Appetite {
     allowance: AtomicU64,
 }
 
-impl Appetite {
+impl ReadAhead {
     /// Notes a request. If it goes on with a stream, returns the strides to read in its place.
     pub(super) fn note(&self, offset: u64, len: u64) -> Option<Range<u64>> {
         let (front, before) = (self.front.load(Relaxed), self.momentum.load(Relaxed));
@@ -92,8 +92,8 @@ mod tests {
 
     /// The bytes that are read as strides, if values are asked for at these offsets.
     fn streamed(offsets: impl Iterator<Item = u64>) -> u64 {
-        let appetite = Appetite::default();
-        offsets.filter_map(|offset| appetite.note(offset, VALUE)).map(|s| s.end - s.start).sum()
+        let read_ahead = ReadAhead::default();
+        offsets.filter_map(|offset| read_ahead.note(offset, VALUE)).map(|s| s.end - s.start).sum()
     }
 
     #[test]
@@ -113,24 +113,24 @@ mod tests {
 
     #[test]
     fn a_stream_survives_a_look_elsewhere_but_not_a_change_of_habit() {
-        let appetite = Appetite::default();
-        (0..1000).for_each(|i| _ = appetite.note(i * VALUE, VALUE));
-        assert_eq!(appetite.note(1 << 40, 4096), None);
-        assert!(appetite.is_streaming_at(1000 * VALUE));
-        (1..200).for_each(|i| _ = appetite.note(i << 30, VALUE));
-        assert!(!appetite.is_streaming_at(1000 * VALUE));
+        let read_ahead = ReadAhead::default();
+        (0..1000).for_each(|i| _ = read_ahead.note(i * VALUE, VALUE));
+        assert_eq!(read_ahead.note(1 << 40, 4096), None);
+        assert!(read_ahead.is_streaming_at(1000 * VALUE));
+        (1..200).for_each(|i| _ = read_ahead.note(i << 30, VALUE));
+        assert!(!read_ahead.is_streaming_at(1000 * VALUE));
     }
 
     #[test]
     fn neighbours_cost_at_most_their_share() {
-        let (appetite, mut spent) = (Appetite::default(), 0);
+        let (read_ahead, mut spent) = (ReadAhead::default(), 0);
         for i in 0..1000 {
-            if appetite.can_afford_neighbours() {
-                let around = appetite.neighbours(i * 4096);
+            if read_ahead.can_afford_neighbours() {
+                let around = read_ahead.neighbours(i * 4096);
                 assert!(around.contains(&(i * 4096)));
                 spent += around.end - around.start;
             }
-            appetite.earn(VALUE);
+            read_ahead.earn(VALUE);
         }
         assert!((1000 * VALUE / 17..=1000 * VALUE / NEIGHBOUR_SHARE).contains(&spent));
     }

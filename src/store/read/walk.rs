@@ -1,24 +1,45 @@
 //! Visiting every tree of a commit, and going on past damage for whoever wants to.
 
+use std::fmt;
 use std::sync::Arc;
 
-use crate::format::blob::{SEGMENT, pieces};
+use super::value::Value;
+use crate::error::Printable;
 use crate::format::catalog::{self, Described};
 use crate::format::header::cut_short;
 use crate::format::root::Root;
 use crate::format::{BlobPtr, Cell, Commit, Extent, NodePtr, PAGE, Payload, space_log};
-use crate::store::file::StoreFile;
-use crate::store::read::{BlobReader, Source};
-use crate::store::{Damage, Value, fetching_ahead};
-use crate::tree::{self, Visitor};
-use crate::{Error, ErrorKind, Result};
+use crate::pager::{Access, Fetched, Pager, StoreFile};
+use crate::{Error, ErrorKind, Result, tree};
+
+/// One damaged part of a store.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Damage {
+    /// What it belongs to, such as `table "labels"`.
+    pub place: String,
+    /// The key of a damaged value, or the lowest key that a damaged node could hold.
+    pub key: Option<Vec<u8>>,
+    /// What is wrong.
+    pub problem: String,
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.place)?;
+        if let Some(key) = &self.key {
+            write!(f, ", key \"{}\"", Printable(key))?;
+        }
+        write!(f, ": {}", self.problem)
+    }
+}
 
 /// Is told the bytes read since its last call: for each value, and for each piece of a long one.
 /// An error from it stops the work.
-pub(super) type Progress<'a> = &'a mut dyn FnMut(u64) -> Result<()>;
+pub(in crate::store) type Progress<'a> = &'a mut dyn FnMut(u64) -> Result<()>;
 
 /// Is shown the main table first, and then the catalog with each tree that it names.
-pub(super) trait Surveyor {
+pub(in crate::store) trait Visitor {
     /// Whether `value` reads the values, so that they are worth prefetching.
     const READS_VALUES: bool = true;
 
@@ -33,27 +54,27 @@ pub(super) trait Surveyor {
     }
 
     /// An entry. A failure to read it, if returned, comes back as damage.
-    fn value(&mut self, _value: &Value<'_>) -> Result<()> {
+    fn value(&mut self, _value: &Value<'_>, _fetched: Fetched) -> Result<()> {
         Ok(())
     }
 
-    /// Returning an error ends the survey.
+    /// Returning an error ends the walk.
     fn damage(&mut self, damage: Damage, error: Error) -> Result<()> {
         Err(error.context(damage.place))
     }
 }
 
-/// Shows `surveyor` what was born in commit `since` or later. Returns the number of nodes.
-pub(super) fn survey(
-    source: &Source,
+/// Shows `visitor` what was born in commit `since` or later. Returns the number of nodes.
+pub(in crate::store) fn walk(
+    pager: &Pager,
     root: &Root,
     since: Commit,
-    surveyor: &mut impl Surveyor,
+    visitor: &mut impl Visitor,
 ) -> Result<u64> {
-    let mut survey = Survey { source, since, surveyor, place: Place::Main, nodes: 0 };
-    survey.walk(Place::Main, root.main)?;
-    survey.walk(Place::Catalog, root.catalog)?;
-    Ok(survey.nodes)
+    let mut walk = Walk { pager, since, visitor, place: Place::Main, nodes: 0 };
+    walk.tree(Place::Main, root.main)?;
+    walk.tree(Place::Catalog, root.catalog)?;
+    Ok(walk.nodes)
 }
 
 #[derive(Clone, Copy)]
@@ -63,18 +84,18 @@ enum Place<'a> {
     Named(&'a [u8]),
 }
 
-struct Survey<'a, 's, S> {
-    source: &'a Source,
+struct Walk<'a, 's, S> {
+    pager: &'a Pager,
     since: Commit,
-    surveyor: &'s mut S,
+    visitor: &'s mut S,
     place: Place<'a>,
     nodes: u64,
 }
 
-impl<'a, S: Surveyor> Survey<'a, '_, S> {
-    fn walk(&mut self, place: Place<'a>, root: NodePtr) -> Result<()> {
+impl<'a, S: Visitor> Walk<'a, '_, S> {
+    fn tree(&mut self, place: Place<'a>, root: NodePtr) -> Result<()> {
         let outer = std::mem::replace(&mut self.place, place);
-        tree::walk(self.source, root, self.since, self)?;
+        tree::walk(self.pager, root, self.since, self)?;
         self.place = outer;
         Ok(())
     }
@@ -91,7 +112,7 @@ impl<'a, S: Surveyor> Survey<'a, '_, S> {
             Place::Catalog => "the catalog".to_owned(),
             Place::Named(key) => Described(key).to_string(),
         };
-        self.surveyor.damage(Damage { place, key: key.map(<[u8]>::to_vec), problem }, error)
+        self.visitor.damage(Damage { place, key: key.map(<[u8]>::to_vec), problem }, error)
     }
 
     fn is_new(&self, value: &Value<'_>) -> bool {
@@ -100,14 +121,14 @@ impl<'a, S: Surveyor> Survey<'a, '_, S> {
 
     fn extent_of(&mut self, value: &Value<'_>) -> Result<()> {
         match value.payload {
-            Payload::Blob(blob) if self.is_new(value) => self.surveyor.extent(blob.extent()),
-            _ => Ok(()),
+            Payload::Blob(blob) => self.visitor.extent(blob.extent()),
+            Payload::Inline(_) => Ok(()),
         }
     }
 
-    fn entry(&mut self, value: &Value<'a>) -> Result<()> {
-        match self.surveyor.value(value) {
-            Err(error) if is_damage(&error, self.source) => {
+    fn entry(&mut self, value: &Value<'a>, fetched: Fetched) -> Result<()> {
+        match self.visitor.value(value, fetched) {
+            Err(error) if is_damage(&error, self.pager) => {
                 self.report(self.place, Some(value.key()), cause(&error), error)
             }
             result => result.and_then(|()| self.extent_of(value)),
@@ -118,8 +139,8 @@ impl<'a, S: Surveyor> Survey<'a, '_, S> {
         match value.bytes().and_then(catalog::decode) {
             Ok((root, metadata)) => {
                 self.extent_of(value)?;
-                self.surveyor.tree(value.key(), metadata)?;
-                self.walk(Place::Named(value.key()), root)
+                self.visitor.tree(value.key(), metadata)?;
+                self.tree(Place::Named(value.key()), root)
             }
             Err(error) => self.report(
                 Place::Named(value.key()),
@@ -131,31 +152,34 @@ impl<'a, S: Surveyor> Survey<'a, '_, S> {
     }
 }
 
-impl<'a, S: Surveyor> Visitor<'a> for Survey<'a, '_, S> {
+impl<'a, S: Visitor> tree::Visitor<'a> for Walk<'a, '_, S> {
     fn node(&mut self, pointer: NodePtr) -> Result<()> {
         self.nodes += 1;
-        if self.nodes > self.source.limit() / PAGE {
+        if self.nodes > self.pager.limit() / PAGE {
             return Err(Error::corrupt("the trees have more nodes than the file has pages"));
         }
-        self.surveyor.extent(pointer.extent())
+        self.visitor.extent(pointer.extent())
     }
 
     fn leaf(&mut self, cells: &[Cell<'a>]) -> Result<()> {
         let mut values = Vec::with_capacity(cells.len());
         for &cell in cells {
-            match Value::new(self.source, cell) {
+            match Value::new(self.pager, cell) {
                 Ok(value) => values.push(value),
                 Err(error) => self.report(self.place, Some(cell.key), cause(&error), error)?,
             }
         }
+        // A change to a named tree rewrites its entry, so an old entry leads to nothing new.
+        values.retain(|value| self.is_new(value));
         if matches!(self.place, Place::Catalog) {
             return values.iter().try_for_each(|value| self.catalog_entry(value));
         }
-        values.retain(|value| self.is_new(value));
         if S::READS_VALUES {
-            fetching_ahead(&values).try_for_each(|value| self.entry(&value))
+            let needs: Vec<_> = values.iter().map(Value::need_all).collect();
+            self.pager
+                .read_many(&needs, Access::Copy, |at, fetched| self.entry(&values[at], fetched))
         } else {
-            values.iter().try_for_each(|value| self.entry(value))
+            values.iter().try_for_each(|value| self.entry(value, Fetched::No))
         }
     }
 
@@ -166,47 +190,31 @@ impl<'a, S: Surveyor> Visitor<'a> for Survey<'a, '_, S> {
     }
 }
 
-/// Whether an error is a failure to read `source`, as opposed to one to write somewhere else.
-fn is_damage(error: &Error, source: &Source) -> bool {
+/// Whether an error is a failure to read `pager`, as opposed to one to write somewhere else.
+fn is_damage(error: &Error, pager: &Pager) -> bool {
     matches!(error.kind(), ErrorKind::Corruption | ErrorKind::Io)
-        && error.path() == Some(source.file.path())
+        && error.path() == Some(pager.file.path())
 }
 
 /// An error's message without its remedy, which a report need not repeat on every line.
-pub(super) fn cause(error: &Error) -> String {
+pub(in crate::store) fn cause(error: &Error) -> String {
     error.message().rsplit_once("; ").map_or(error.message(), |(cause, _)| cause).to_owned()
 }
 
-/// Reads a value through, in bounded memory, to see that it passes its checksum.
-pub(super) fn verify_value(
-    value: &Value<'_>,
-    buffer: &mut Vec<u8>,
-    progress: Progress<'_>,
-) -> Result<()> {
-    let Payload::Blob(blob) = value.payload else { return progress(value.len()) };
-    let mut reader = value.source.named(BlobReader::new(value.source, blob))?;
-    buffer.resize(buffer.len().max(blob.len.min(8 * SEGMENT) as usize), 0);
-    pieces(0..blob.len, 8 * SEGMENT).try_for_each(|piece| {
-        let len = piece.end - piece.start;
-        value.source.named(reader.read(&mut buffer[..len as usize]))?;
-        progress(len)
-    })
-}
-
 /// Verifies all that a deferred commit has added to its durable base, and shows `each` its extents.
-pub(crate) fn verify_deferred(
+pub(in crate::store) fn verify_deferred(
     file: &Arc<StoreFile>,
     root: &Root,
     each: impl FnMut(Extent) -> Result<()>,
 ) -> Result<()> {
     struct Verifier<F>(F, Vec<u8>);
-    impl<F: FnMut(Extent) -> Result<()>> Surveyor for Verifier<F> {
+    impl<F: FnMut(Extent) -> Result<()>> Visitor for Verifier<F> {
         fn extent(&mut self, extent: Extent) -> Result<()> {
             self.0(extent)
         }
 
-        fn value(&mut self, value: &Value<'_>) -> Result<()> {
-            verify_value(value, &mut self.1, &mut |_| Ok(()))
+        fn value(&mut self, value: &Value<'_>, fetched: Fetched) -> Result<()> {
+            value.verify(fetched, &mut self.1, &mut |_| Ok(()))
         }
     }
 
@@ -214,12 +222,12 @@ pub(crate) fn verify_deferred(
     if len < root.end {
         return Err(cut_short(len, root.end));
     }
-    let source = Source::new(file, root.id.number, root.end)?.careful();
+    let pager = Pager::new(file, root.id.number, root.end)?.strict();
     let (since, mut verifier) = (root.base.number.next(), Verifier(each, Vec::new()));
-    survey(&source, root, since, &mut verifier)?;
+    walk(&pager, root, since, &mut verifier)?;
     let mut segment = root.space_log;
     while segment != BlobPtr::NONE && segment.birth >= since {
-        let (previous, _) = space_log::decode(source.blob(segment)?)?;
+        let (previous, _) = space_log::decode(pager.borrow_all(segment)?)?;
         verifier.extent(segment.extent())?;
         if previous.birth >= segment.birth {
             return Err(Error::corrupt("the segments of the space log are out of order"));
@@ -230,7 +238,7 @@ pub(crate) fn verify_deferred(
 }
 
 /// Adds an extent to a list, as part of the last one if it follows that.
-pub(super) fn push_extent(extents: &mut Vec<Extent>, extent: Extent) {
+pub(in crate::store) fn push_extent(extents: &mut Vec<Extent>, extent: Extent) {
     match extents.last_mut() {
         Some(last) if last.end() == extent.offset => last.len += extent.len,
         _ => extents.push(extent),
@@ -238,9 +246,9 @@ pub(super) fn push_extent(extents: &mut Vec<Extent>, extent: Extent) {
 }
 
 /// The extents of every node and blob of a commit.
-pub(crate) fn used_extents(source: &Source, root: &Root) -> Result<Vec<Extent>> {
+pub(in crate::store) fn used_extents(pager: &Pager, root: &Root) -> Result<Vec<Extent>> {
     struct Collector(Vec<Extent>);
-    impl Surveyor for Collector {
+    impl Visitor for Collector {
         const READS_VALUES: bool = false;
 
         fn extent(&mut self, extent: Extent) -> Result<()> {
@@ -249,6 +257,6 @@ pub(crate) fn used_extents(source: &Source, root: &Root) -> Result<Vec<Extent>> 
         }
     }
     let mut collector = Collector(Vec::new());
-    survey(source, root, Commit(0), &mut collector)?;
+    walk(pager, root, Commit(0), &mut collector)?;
     Ok(collector.0)
 }

@@ -8,13 +8,14 @@
 use std::io;
 use std::sync::{Arc, Weak};
 
-use super::StoreFile;
 use crate::format::Commit;
 use crate::format::header::{
     ALL_CLAIMS, SEARCH_LOCK, claim_lock, claimed_commit, confirmation_lock,
 };
 use crate::format::root::{CommitId, Root};
+use crate::os::sync::Mutex;
 use crate::os::{DataFile, SharedLocks, means_no_locks};
+use crate::pager::StoreFile;
 use crate::{Error, Result};
 
 pub(crate) enum Pin {
@@ -22,6 +23,9 @@ pub(crate) enum Pin {
     /// Known to this handle alone, for as long as the count is held.
     Unlocked(Arc<Commit>),
 }
+
+/// The commits that a handle has in use, if the file system cannot keep that list for it.
+type UnlockedPins = Mutex<Vec<Weak<Commit>>>;
 
 fn failed(error: io::Error) -> Error {
     Error::io("lock a commit for reading", error)
@@ -38,13 +42,14 @@ pub(super) fn locks_work(data: &DataFile) -> Result<bool> {
 
 impl Pin {
     pub(crate) fn claim(file: &StoreFile, commit: Commit) -> Result<Self> {
-        if file.has_locks {
+        if file.has_locks() {
             let mut locks = SharedLocks::new(&file.data).map_err(failed)?;
             locks.lock(&file.data, claim_lock(commit)).map_err(failed)?;
             return Ok(Self::Locked(locks));
         }
         let pin = Arc::new(commit);
-        let mut pins = file.local().unlocked_pins.lock();
+        let pins = file.shared::<UnlockedPins>();
+        let mut pins = pins.lock();
         pins.retain(|pin| pin.strong_count() > 0);
         pins.push(Arc::downgrade(&pin));
         Ok(Self::Unlocked(pin))
@@ -86,14 +91,13 @@ impl Pin {
 
     /// Every claimed commit, in order.
     pub(crate) fn list(file: &StoreFile) -> Result<Vec<Commit>> {
-        if file.has_locks {
+        if file.has_locks() {
             let claims = SharedLocks::new(&file.data)
                 .and_then(|locks| locks.others(&file.data, ALL_CLAIMS, SEARCH_LOCK));
             return Ok(claims.map_err(failed)?.into_iter().map(claimed_commit).collect());
         }
         let mut pins: Vec<_> = file
-            .local()
-            .unlocked_pins
+            .shared::<UnlockedPins>()
             .lock()
             .iter()
             .filter_map(Weak::upgrade)

@@ -6,14 +6,16 @@
 use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use crate::os::{self, RealDisk};
-use crate::store::Store;
-use crate::store::open::cannot_create;
+use crate::os::{self, RealDisk, Wait};
+use crate::store::open::{cannot_create, open};
+use crate::store::options::Options;
+use crate::store::write::{Owner, WriteTxn, busy, close};
 use crate::{Error, ErrorKind, Result};
 
-pub(crate) struct Draft {
-    store: Store,
+pub(crate) struct StagedFile {
+    owner: Arc<Owner>,
     site: Site,
     destination: PathBuf,
 }
@@ -32,7 +34,7 @@ impl Drop for Site {
     }
 }
 
-impl Draft {
+impl StagedFile {
     pub(crate) fn new(destination: &Path) -> Result<Self> {
         Self::begin(destination).map_err(|error| error.renamed(destination))
     }
@@ -51,17 +53,22 @@ impl Draft {
         let site = Site { store: os::sibling(destination, "partial"), lock, _locked: locked };
         let _ = fs::remove_file(&site.store);
         // Nobody else knows the file, so it needs no locks, and file systems without them work too.
-        let store = Store::options().create_new(true).without_locks(true).open(&site.store)?;
-        Ok(Self { store, site, destination: destination.to_owned() })
+        let owner = open(&Options::new().create_new(true).without_locks(true), &site.store)?;
+        Ok(Self { owner, site, destination: destination.to_owned() })
     }
 
-    pub(crate) fn store(&self) -> &Store {
-        &self.store
+    #[cfg(feature = "convert")]
+    pub(in crate::store) fn owner(&self) -> &Arc<Owner> {
+        &self.owner
+    }
+
+    pub(super) fn write(&self) -> Result<WriteTxn> {
+        WriteTxn::begin(&self.owner, Wait::Forever)?.ok_or_else(busy)
     }
 
     /// Makes an error about the hidden file, whose name would mean nothing, name the destination.
-    pub(crate) fn blame(&self, error: Error) -> Error {
-        if error.path() == Some(self.store.path()) {
+    pub(crate) fn attach_path(&self, error: Error) -> Error {
+        if error.path() == Some(self.owner.0.file.path()) {
             error.renamed(&self.destination)
         } else {
             error
@@ -70,8 +77,9 @@ impl Draft {
 
     /// Syncs the store and gives it its name, unless that has been taken meanwhile.
     pub(crate) fn finish(self) -> Result<()> {
-        let Self { store, site, destination } = self;
-        store.close().map_err(|error| error.renamed(&destination))?;
+        let Self { owner, site, destination } = self;
+        close(&owner.0, Wait::Forever).map_err(|error| error.renamed(&destination))?;
+        drop(owner);
         os::link_into_place(&RealDisk, &site.store, &destination)
             .map_err(|error| cannot_create(error).in_file(&destination))
     }

@@ -9,15 +9,15 @@ pub(crate) struct Uncommitted {
     vacant: Vec<usize>,
     /// Bytes that belong in the file from `buffer_start`, a page boundary, on. A blob lies wholly
     /// in the buffer or is wholly in the file.
-    pub(super) buffer: Vec<u8>,
-    pub(super) buffer_start: u64,
+    pub(crate) buffer: Vec<u8>,
+    pub(crate) buffer_start: u64,
     /// What ended the transaction, if something has.
     failure: Option<String>,
     process: Process,
 }
 
 impl Uncommitted {
-    pub(super) fn new(buffer: Vec<u8>, process: Process) -> Self {
+    pub(crate) fn new(buffer: Vec<u8>, process: Process) -> Self {
         Self {
             nodes: Vec::new(),
             vacant: Vec::new(),
@@ -51,7 +51,7 @@ impl Uncommitted {
         }
     }
 
-    pub(super) fn poison(&mut self, cause: &Error) {
+    pub(crate) fn poison(&mut self, cause: &Error) {
         self.failure.get_or_insert_with(|| cause.message().to_owned());
     }
 
@@ -63,11 +63,11 @@ impl Uncommitted {
     }
 
     #[inline]
-    pub(super) fn node_mut(&mut self, index: usize) -> &mut NodeBuf {
+    pub(crate) fn node_mut(&mut self, index: usize) -> &mut NodeBuf {
         self.nodes[index].as_mut().expect("a dirty pointer leads to a dirty node")
     }
 
-    pub(super) fn add(&mut self, node: NodeBuf) -> usize {
+    pub(crate) fn add(&mut self, node: NodeBuf) -> usize {
         let index = self.vacant.pop().unwrap_or_else(|| {
             self.nodes.push(None);
             self.nodes.len() - 1
@@ -76,23 +76,23 @@ impl Uncommitted {
         index
     }
 
-    pub(super) fn remove(&mut self, index: usize) -> NodeBuf {
+    pub(crate) fn remove(&mut self, index: usize) -> NodeBuf {
         self.vacant.push(index);
         self.nodes[index].take().expect("a dirty pointer leads to a dirty node")
     }
 
     #[inline]
-    pub(super) fn dirty_nodes(&self) -> usize {
+    pub(crate) fn dirty_nodes(&self) -> usize {
         self.nodes.len() - self.vacant.len()
     }
 
     /// Where the next byte written will go.
-    pub(super) fn position(&self) -> u64 {
+    pub(crate) fn position(&self) -> u64 {
         self.buffer_start + self.buffer.len() as u64
     }
 
     #[inline]
-    pub(crate) fn buffered(&self, extent: Extent) -> Option<&[u8]> {
+    pub(super) fn buffered(&self, extent: Extent) -> Option<&[u8]> {
         self.buffer
             .get(extent.offset.checked_sub(self.buffer_start)? as usize..)?
             .get(..extent.len as usize)

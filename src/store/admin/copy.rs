@@ -2,10 +2,13 @@
 
 use std::path::Path;
 
-use super::survey::{Progress, Surveyor, survey};
-use super::{Damage, Draft, Report};
+use super::check::Report;
+use super::staged::StagedFile;
 use crate::format::Commit;
-use crate::store::{Snapshot, Store, TreeId, Value, WriteTxn};
+use crate::pager::Fetched;
+use crate::store::read::walk::{Progress, Visitor, walk};
+use crate::store::read::{Damage, Snapshot, TreeId, Value};
+use crate::store::write::WriteTxn;
 use crate::{Error, Result};
 
 struct Copier<'p> {
@@ -17,18 +20,18 @@ struct Copier<'p> {
     report: Report,
 }
 
-impl Surveyor for Copier<'_> {
+impl Visitor for Copier<'_> {
     fn tree(&mut self, key: &[u8], metadata: &[u8]) -> Result<()> {
         self.tree = Some(self.txn.create_key(key.to_vec(), metadata)?);
         Ok(())
     }
 
-    fn value(&mut self, value: &Value<'_>) -> Result<()> {
+    fn value(&mut self, value: &Value<'_>, fetched: Fetched) -> Result<()> {
         match self.tree {
             Some(id) => self.txn.tree_mut(id),
             None => self.txn.main_table(),
         }
-        .put_copy_with(value.key(), value, self.progress)?;
+        .put_copy_with(value.key(), value, fetched, self.progress)?;
         self.report.count(value);
         Ok(())
     }
@@ -43,23 +46,8 @@ impl Surveyor for Copier<'_> {
     }
 }
 
-impl Store {
-    /// Writes the newest commit to a new store, densely and in key order, while others write.
-    ///
-    /// Every checksum is verified on the way. The copy appears whole or not at all, and never
-    /// replaces a file.
-    pub fn copy_to(&self, destination: impl AsRef<Path>) -> Result<()> {
-        self.read()?.copy_to(destination)
-    }
-
-    /// As [`copy_to`](Self::copy_to), but leaves out what is damaged and lists it.
-    pub fn salvage_to(&self, destination: impl AsRef<Path>) -> Result<Report> {
-        self.read()?.copy(destination.as_ref(), true, &mut |_| Ok(()))
-    }
-}
-
 impl Snapshot {
-    /// Copies this commit as [`Store::copy_to`] copies the newest.
+    /// Copies this commit as [`Store::copy_to`](crate::Store::copy_to) copies the newest.
     pub fn copy_to(&self, destination: impl AsRef<Path>) -> Result<()> {
         self.copy_to_with(destination, |_| Ok(()))
     }
@@ -80,18 +68,24 @@ impl Snapshot {
         skips_damage: bool,
         progress: Progress<'_>,
     ) -> Result<Report> {
-        let draft = Draft::new(destination)?;
-        let report =
-            self.fill(draft.store(), skips_damage, progress).map_err(|error| draft.blame(error))?;
-        draft.finish()?;
+        let staged = StagedFile::new(destination)?;
+        let report = self
+            .fill(&staged, skips_damage, progress)
+            .map_err(|error| staged.attach_path(error))?;
+        staged.finish()?;
         Ok(report)
     }
 
-    fn fill(&self, store: &Store, skips_damage: bool, progress: Progress<'_>) -> Result<Report> {
-        let (source, txn) = (self.source().careful(), store.write()?);
+    fn fill(
+        &self,
+        staged: &StagedFile,
+        skips_damage: bool,
+        progress: Progress<'_>,
+    ) -> Result<Report> {
+        let (pager, txn) = (self.pager().strict(), staged.write()?);
         let mut copier =
             Copier { progress, txn, tree: None, skips_damage, report: Report::new(self) };
-        copier.report.nodes = source.named(survey(&source, self.root(), Commit(0), &mut copier))?;
+        copier.report.nodes = pager.named(walk(&pager, self.root(), Commit(0), &mut copier))?;
         copier.txn.commit()?;
         Ok(copier.report)
     }

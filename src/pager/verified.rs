@@ -13,16 +13,37 @@ const MAX_SLOTS: u64 = 1 << 22;
 /// Extents shorter than 1 KiB may share a slot.
 const MIN_SIZE_CLASS: u32 = 10;
 
+/// When data is compared with its checksum.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Verify {
+    /// The first time that this handle reads it.
+    #[default]
+    Once,
+    /// At every read, which also catches damage done while the store is open.
+    Always,
+    /// Never. Damage can then give wrong bytes, though still no crash.
+    Never,
+}
+
+impl Verify {
+    /// Whether bytes must be verified, given whether the handle has read them before.
+    #[inline]
+    pub(super) fn applies(self, seen: bool) -> bool {
+        if seen { self == Self::Always } else { self != Self::Never }
+    }
+}
+
 /// The identity of some bytes in the file.
 #[derive(Clone, Copy)]
-pub(crate) struct Mark {
+pub(super) struct Mark {
     extent: Extent,
     tag: u64,
 }
 
 impl Mark {
     #[inline]
-    pub(crate) fn new(extent: Extent, birth: Commit, checksum: u64) -> Self {
+    pub(super) fn new(extent: Extent, birth: Commit, checksum: u64) -> Self {
         let place = extent.offset.wrapping_mul(0x9e37_79b9_7f4a_7c15)
             ^ extent.len.wrapping_mul(0xc2b2_ae3d_27d4_eb4f);
         let tag = checksum
@@ -31,7 +52,7 @@ impl Mark {
     }
 }
 
-pub(crate) struct Verified {
+pub(super) struct Verified {
     slots: Box<[AtomicU64]>,
     /// A power of two above every offset.
     span: u64,
@@ -54,12 +75,12 @@ impl Verified {
     }
 
     #[inline]
-    pub(crate) fn contains(&self, mark: Mark) -> bool {
+    pub(super) fn contains(&self, mark: Mark) -> bool {
         self.slot(mark.extent).load(Relaxed) == mark.tag
     }
 
     #[inline]
-    pub(crate) fn insert(&self, mark: Mark) {
+    pub(super) fn insert(&self, mark: Mark) {
         self.slot(mark.extent).store(mark.tag, Relaxed);
     }
 }

@@ -1,0 +1,136 @@
+//! Checking a whole store: every checksum, every rule of the trees, and every byte's owner.
+
+use crate::format::header::{DATA_START, IDENTITY_LEN, Identity, cut_short};
+use crate::format::root::Root;
+use crate::format::{Commit, Extent};
+use crate::pager::Fetched;
+use crate::pager::Pager;
+use crate::space::Space;
+use crate::store::read::walk::{Progress, Visitor, cause, push_extent, walk};
+use crate::store::read::{Damage, Snapshot, Value};
+use crate::{Error, ErrorKind, Result};
+
+/// What a check or a salvage found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// The number of the commit that was read.
+    pub commit: u64,
+    /// The intact entries, in all tables and arrays.
+    pub entries: u64,
+    /// The intact nodes of all trees.
+    pub nodes: u64,
+    /// The total length of the intact values.
+    pub value_bytes: u64,
+    /// Whether later, deferred commits were found incomplete, as after a power cut, and set aside.
+    pub rolled_back: bool,
+    /// Everything that is damaged.
+    pub damage: Vec<Damage>,
+}
+
+impl Report {
+    pub(super) fn new(snapshot: &Snapshot) -> Self {
+        let (commit, rolled_back) = (snapshot.commit_number(), snapshot.pager().file.rolled_back());
+        Self { commit, entries: 0, nodes: 0, value_bytes: 0, rolled_back, damage: Vec::new() }
+    }
+
+    pub(super) fn count(&mut self, value: &Value<'_>) {
+        self.entries += 1;
+        self.value_bytes += value.len();
+    }
+
+    fn note(&mut self, place: &str, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            self.damage.push(Damage { place: place.to_owned(), key: None, problem: cause(&error) });
+        }
+    }
+}
+
+struct Checker<'p> {
+    progress: Progress<'p>,
+    report: Report,
+    used: Vec<Extent>,
+    buffer: Vec<u8>,
+}
+
+impl Visitor for Checker<'_> {
+    fn extent(&mut self, extent: Extent) -> Result<()> {
+        push_extent(&mut self.used, extent);
+        Ok(())
+    }
+
+    fn value(&mut self, value: &Value<'_>, fetched: Fetched) -> Result<()> {
+        value.verify(fetched, &mut self.buffer, self.progress)?;
+        self.report.count(value);
+        Ok(())
+    }
+
+    fn damage(&mut self, damage: Damage, _error: Error) -> Result<()> {
+        self.report.damage.push(damage);
+        Ok(())
+    }
+}
+
+pub(in crate::store) fn check(snapshot: &Snapshot, progress: Progress<'_>) -> Result<Report> {
+    let (pager, root) = (snapshot.pager().strict(), snapshot.root());
+    let mut checker =
+        Checker { progress, report: Report::new(snapshot), used: Vec::new(), buffer: Vec::new() };
+    let walked = walk(&pager, root, Commit(0), &mut checker);
+    let Checker { mut report, used, .. } = checker;
+    match walked {
+        Err(error) if error.kind() != ErrorKind::Corruption => return Err(error),
+        Err(error) => report.note("the file", Err(error)),
+        Ok(nodes) => report.nodes = nodes,
+    }
+    let used = report.damage.is_empty().then_some(used);
+    report.note("the record of free space", check_space(&pager, root, used));
+    report.note("the file", check_header(&pager, root));
+    Ok(report)
+}
+
+fn check_header(pager: &Pager, root: &Root) -> Result<()> {
+    let mut identity = [0; IDENTITY_LEN];
+    pager
+        .file
+        .data
+        .read_exact_at(&mut identity, 0)
+        .map_err(|error| Error::io("read the header", error))?;
+    Identity::decode(&identity)?;
+    // A writer may have trimmed the file since this commit, but only after making a later one.
+    let is_cut =
+        pager.limit() < root.end && pager.file.newest_in(&pager.file.slots())?.id == root.id;
+    if is_cut { Err(cut_short(pager.limit(), root.end)) } else { Ok(()) }
+}
+
+/// Loads the space log. With the `used` extents, if all are known, it must cover each byte once.
+fn check_space(pager: &Pager, root: &Root, used: Option<Vec<Extent>>) -> Result<()> {
+    let mut space = Space::default();
+    space.catch_up(root.space_log, root.end, |segment| pager.borrow_all(segment)).map_err(
+        |error| {
+            Error::corrupt(format!(
+                "{}, which costs no data; a writer that meets it rebuilds the record",
+                cause(&error)
+            ))
+        },
+    )?;
+    let Some(mut extents) = used else { return Ok(()) };
+    extents.extend(space.unused().chain(space.log_pages()).filter(|extent| extent.len > 0));
+    extents.sort_unstable();
+    let mut reached = DATA_START;
+    for extent in extents.into_iter().chain([Extent { offset: root.end, len: 0 }]) {
+        if extent.offset < reached {
+            return Err(Error::corrupt(format!(
+                "{} have two owners",
+                Extent::between(extent.offset, reached)
+            )));
+        }
+        if extent.offset > reached {
+            return Err(Error::corrupt(format!(
+                "{} have no owner",
+                Extent::between(reached, extent.offset)
+            )));
+        }
+        reached = extent.end();
+    }
+    Ok(())
+}

@@ -1,0 +1,13 @@
+//! Work on a whole store: its figures, checking it, and copying it.
+
+mod check;
+mod copy;
+mod staged;
+mod stats;
+
+pub use check::Report;
+pub(super) use check::check;
+#[cfg(feature = "convert")]
+pub(crate) use staged::StagedFile;
+pub use stats::Stats;
+pub(super) use stats::stats;

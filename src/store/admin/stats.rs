@@ -1,0 +1,63 @@
+//! Figures about a store that cost no more than reading its root.
+
+use crate::Result;
+use crate::format::catalog::Kind;
+use crate::format::header::VERSION;
+use crate::store::handle::Handle;
+use crate::store::pin::Pin;
+
+/// A store's size and state, from [`Store::stats`](crate::Store::stats).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The version of the file format.
+    pub format_version: u32,
+    /// The number of the newest commit.
+    pub commit: u64,
+    /// The number of the newest commit that is sure to survive a power cut.
+    pub durable_commit: u64,
+    /// The file's length: the sum of the used, free and held bytes.
+    pub file_bytes: u64,
+    /// The bytes that the newest commit needs.
+    pub used_bytes: u64,
+    /// The bytes that are ready for reuse.
+    pub free_bytes: u64,
+    /// The bytes that the newest commit does not need, but an older one might when it was made.
+    pub held_bytes: u64,
+    /// The bytes that deferred commits have written since the durable one.
+    pub unsynced_bytes: u64,
+    /// The entries in the main table.
+    pub entries: u64,
+    /// The number of named tables.
+    pub tables: u64,
+    /// The commits that snapshots hold, in any process. Each keeps its own space from being reused.
+    pub pinned_commits: Vec<u64>,
+    /// Whether this handle found deferred commits incomplete, as after a power cut, and went back
+    /// to the durable one.
+    pub rolled_back: bool,
+}
+
+pub(in crate::store) fn stats(handle: &Handle) -> Result<Stats> {
+    let file = &handle.file;
+    let pinned_commits = file.named(Pin::list(file))?.into_iter().map(|commit| commit.0).collect();
+    let snapshot = handle.newest()?;
+    // The same commit may have become durable since the snapshot was taken.
+    let root = file.named(file.newest_in(&file.slots()))?;
+    let root = if root.id == snapshot.root().id { root } else { *snapshot.root() };
+    let file_bytes = file.named(file.len())?;
+    let used_bytes = root.end.saturating_sub(root.free_bytes).saturating_sub(root.held_bytes);
+    Ok(Stats {
+        format_version: VERSION,
+        commit: root.id.number.0,
+        durable_commit: root.base.number.0,
+        file_bytes,
+        used_bytes,
+        free_bytes: file_bytes.saturating_sub(used_bytes).saturating_sub(root.held_bytes),
+        held_bytes: root.held_bytes,
+        unsynced_bytes: root.unsynced_bytes,
+        entries: snapshot.len(),
+        tables: snapshot.catalog().count(Kind::TABLE, "")?,
+        pinned_commits,
+        rolled_back: file.rolled_back(),
+    })
+}

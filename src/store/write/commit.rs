@@ -1,0 +1,55 @@
+//! Ending a write transaction.
+
+use super::txn::WriteTxn;
+use crate::Result;
+use crate::format::catalog;
+use crate::store::options::Durability;
+use crate::store::read::TreeId;
+
+impl WriteTxn {
+    /// Commits, durably unless the store was opened with another [`Durability`].
+    ///
+    /// After an error nothing has changed, unless its kind is
+    /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown).
+    pub fn commit(self) -> Result<()> {
+        let durability = self.work.writer.handle.durability;
+        self.commit_with(durability)
+    }
+
+    /// Commits with the given durability. A durable commit makes all earlier ones durable too.
+    pub fn commit_with(mut self, durability: Durability) -> Result<()> {
+        self.ensure_usable()?;
+        if let Some(attachment) = self.attachment.take() {
+            attachment.before_commit(&mut self)?;
+            self.ensure_usable()?;
+        }
+        let file = self.work.pager.file.clone();
+        if !self.trees.any_changed() && !self.work.space.log_is_lost() {
+            return if durability == Durability::Durable {
+                file.named(self.work.writer.make_durable())
+            } else {
+                Ok(())
+            };
+        }
+        file.named(self.write_trees())?;
+        let (main, catalog) = (self.trees[TreeId::MAIN].root, self.trees[TreeId::CATALOG].root);
+        file.named(self.work.commit(main, catalog, durability, false))
+    }
+
+    /// Discards every change, as dropping does.
+    pub fn abort(self) {}
+
+    /// Writes the named trees, then the catalog that points to them.
+    fn write_trees(&mut self) -> Result<()> {
+        self.work.write_tree(&mut self.trees[TreeId::MAIN].root)?;
+        for (key, id) in std::mem::take(&mut self.trees.ids) {
+            let tree = &mut self.trees[id];
+            if tree.changed {
+                self.work.write_tree(&mut tree.root)?;
+                let value = catalog::encode(tree.root, &tree.metadata);
+                self.tree_mut(TreeId::CATALOG).put(key, value)?;
+            }
+        }
+        self.work.write_tree(&mut self.trees[TreeId::CATALOG].root)
+    }
+}
