@@ -1,41 +1,63 @@
-//! A handle's recently decoded blocks. They are found by the identity of the committed value, which
-//! no other value ever has, so nothing needs invalidating.
+//! Recently decoded blocks, within one budget for the whole process. They are found by the handle
+//! and the identity of the committed value, which no other value ever has, so nothing needs
+//! invalidating.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 
+use crate::os::PerProcess;
 use crate::store::ValueId;
 
 pub(super) const CACHE_BYTES: usize = 32 << 20;
 /// What an entry costs beside its block.
-const ENTRY_BYTES: usize = 160;
+const ENTRY_BYTES: usize = 176;
 
-#[derive(Default)]
-pub(super) struct Cache(Mutex<Entries>);
+/// One user's access to the process's blocks, which are freed when the last user goes.
+/// Users share the budget but no blocks, since they may verify what they read differently.
+pub(super) struct Cache {
+    user: u64,
+    entries: Arc<Mutex<Entries>>,
+}
 
 #[derive(Default)]
 struct Entries {
     /// Each block, and whether it was used since it last came up for eviction.
-    blocks: HashMap<ValueId, (Arc<Vec<u8>>, bool)>,
-    queue: VecDeque<ValueId>,
+    blocks: HashMap<Key, (Arc<Vec<u8>>, bool)>,
+    queue: VecDeque<Key>,
     bytes: usize,
+}
+
+type Key = (u64, ValueId);
+
+impl Default for Cache {
+    fn default() -> Self {
+        static USERS: AtomicU64 = AtomicU64::new(0);
+        static IN_USE: LazyLock<PerProcess<Mutex<Weak<Mutex<Entries>>>>> =
+            LazyLock::new(|| PerProcess::new(Mutex::default()));
+        let in_use = IN_USE.get(|_| Mutex::default());
+        let mut in_use = in_use.lock().unwrap_or_else(PoisonError::into_inner);
+        let entries = in_use.upgrade().unwrap_or_default();
+        *in_use = Arc::downgrade(&entries);
+        Self { user: USERS.fetch_add(1, Relaxed), entries }
+    }
 }
 
 impl Cache {
     fn entries(&self) -> MutexGuard<'_, Entries> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn get(&self, id: ValueId) -> Option<Arc<Vec<u8>>> {
         let mut entries = self.entries();
-        let (block, used) = entries.blocks.get_mut(&id)?;
+        let (block, used) = entries.blocks.get_mut(&(self.user, id))?;
         *used = true;
         Some(Arc::clone(block))
     }
 
     /// Keeps `block`. Returns the memory of a block that made room, if there is one, for reuse.
     pub(super) fn insert(&self, id: ValueId, block: Vec<u8>) -> Vec<u8> {
-        let entries = &mut *self.entries();
+        let (entries, id) = (&mut *self.entries(), (self.user, id));
         if entries.blocks.contains_key(&id) {
             return block;
         }

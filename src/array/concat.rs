@@ -2,21 +2,33 @@
 //! A failure shrinks the destination back, so it holds all of the source or none.
 
 use std::mem::discriminant;
-use std::ops::Range;
 
-use super::write::{Input, Writer};
-use super::{Array, grid, invalid, pending};
+use super::errors::invalid;
+use super::grid;
+use super::input::Input;
+use super::layout::Layout;
+use super::memory::scratch;
+use super::output::Output;
+use super::read::Reader;
+use super::region::{Region, slabs};
+use super::write::Writer;
 use crate::Result;
 
 /// How much is decoded at a time when the grids do not line up.
-const BOX_BYTES: u64 = 16 << 20;
+const SLAB_BYTES: u64 = 16 << 20;
+/// About the bytes that take as long to write as one entry in the tree.
+const ENTRY_BYTES: usize = 256;
 
 pub(super) type Progress<'a> = &'a mut dyn FnMut(u64) -> Result<()>;
 
 impl Writer<'_> {
-    pub(super) fn append_array(&mut self, source: &Array, progress: Progress<'_>) -> Result<()> {
+    pub(super) fn append_array(
+        &mut self,
+        source: Reader<'_>,
+        progress: Progress<'_>,
+    ) -> Result<()> {
         self.check_axis(0)?;
-        let (to, from) = (self.layout(), source.reader().layout);
+        let (to, from) = (self.layout(), source.layout);
         if from.dtype != to.dtype {
             return Err(to.mismatch(from.dtype));
         }
@@ -33,14 +45,17 @@ impl Writer<'_> {
             && (&from.blocks, &from.fill, from.shuffle) == (&to.blocks, &to.fill, to.shuffle)
             && discriminant(&from.codec) == discriminant(&to.codec);
         let grid = from.shape.iter().zip(&from.blocks).map(|(len, &block)| len.div_ceil(block));
-        let missing = grid.product::<u64>().saturating_sub(source.reader().source.table.len());
-        let dense = missing <= source.reader().source.table.len() && !from.is_variable();
+        let missing = grid.product::<u64>().saturating_sub(source.source.table.len());
+        let dense = missing <= source.source.table.len() && !from.is_variable();
 
         self.set_shape(&self.grown(0, from.shape[0])?);
+        // A write that is stopped half-way cannot be taken back, so stops come between writes.
+        let interrupt = std::mem::take(&mut self.interrupt);
+        let progress = &mut |bytes| interrupt.check().and_then(|()| progress(bytes));
         let copied = match (lines_up, dense) {
-            _ if source.element_count() == 0 => Ok(()),
+            _ if source.layout.shape.contains(&0) => Ok(()),
             (true, _) => self.copy_encoded(source, offset, progress),
-            (false, true) => self.copy_boxes(source, offset, progress),
+            (false, true) => self.copy_slabs(source, offset, progress),
             (false, false) => self.copy_stored(source, offset, missing > 0, progress),
         };
         if copied.is_err() && self.txn.ensure_usable().is_ok() {
@@ -50,43 +65,42 @@ impl Writer<'_> {
     }
 
     /// Copies the stored values as they are, under shifted keys.
-    fn copy_encoded(&mut self, source: &Array, offset: u64, progress: Progress<'_>) -> Result<()> {
-        let (reader, tree) = (source.reader(), self.tree());
-        let layout = reader.layout;
+    fn copy_encoded(
+        &mut self,
+        source: Reader<'_>,
+        offset: u64,
+        progress: Progress<'_>,
+    ) -> Result<()> {
+        let (layout, tree) = (source.layout, self.tree());
         let mut table = self.txn.tree_mut(tree);
-        for entry in &reader.source.table {
-            let (key, value, region) = reader
-                .call(|_| entry.and_then(|(key, value)| Ok((key, value, layout.region(key)?))))?;
-            let mut key = key.to_vec();
+        for value in source.source.table.iter().found() {
+            let (value, region) = source
+                .call(|_| value.and_then(|value| Ok((value, layout.region(value.key())?))))?;
+            let mut key = value.key().to_vec();
             grid::set_coordinate(&mut key, 0, (offset + region[0].start) / layout.blocks[0]);
-            pending::store(&mut table, layout, &key, Some(value))?;
-            let elements: u64 = region.iter().map(|range| range.end - range.start).product();
-            progress(
-                layout.dtype.item_size().map_or(value.len() as u64, |item| elements * item as u64),
-            )?;
+            table.put_copy(&key, &value)?;
+            progress(if layout.is_variable() {
+                value.len()
+            } else {
+                layout.region_bytes(&region)
+            })?;
         }
         Ok(())
     }
 
-    /// Reads and writes large boxes, so that every core decodes and encodes.
-    fn copy_boxes(&mut self, source: &Array, offset: u64, progress: Progress<'_>) -> Result<()> {
-        let (shape, item) = (source.shape(), self.layout().item);
-        let size = grid::fit(shape, BOX_BYTES / item as u64, |_, room| room);
-        let counts: Vec<u64> =
-            shape.iter().zip(&size).map(|(len, &size)| len.div_ceil(size)).collect();
-        let mut buffer = Vec::new();
-        for mut number in 0..counts.iter().product::<u64>() {
-            let mut region = vec![Range::default(); shape.len()];
-            let mut bytes = item as u64;
-            for axis in (0..shape.len()).rev() {
-                let start = number % counts[axis] * size[axis];
-                number /= counts[axis];
-                region[axis] = start..shape[axis].min(start + size[axis]);
-                bytes *= region[axis].end - start;
-            }
-            buffer.resize(bytes as usize, 0);
-            source.read_raw_into(&region, &mut buffer)?;
-            self.write_shifted(region, offset, Input::Items(&buffer))?;
+    /// Reads and writes large slabs, so that every core decodes and encodes.
+    fn copy_slabs(
+        &mut self,
+        source: Reader<'_>,
+        offset: u64,
+        progress: Progress<'_>,
+    ) -> Result<()> {
+        let (layout, mut buffer) = (source.layout, Vec::new());
+        for slab in slabs(&layout.shape, layout.item as u64, SLAB_BYTES) {
+            let bytes = layout.region_bytes(&slab);
+            let items = scratch(&mut buffer, bytes as usize)?;
+            source.call(|source| source.read((&slab).into(), Output::Bytes(items)))?;
+            self.write_shifted(slab, offset, Input::Items(items))?;
             progress(bytes)?;
         }
         Ok(())
@@ -95,14 +109,19 @@ impl Writer<'_> {
     /// Decodes and writes only the blocks that are stored.
     fn copy_stored(
         &mut self,
-        source: &Array,
+        source: Reader<'_>,
         offset: u64,
         has_gaps: bool,
         progress: Progress<'_>,
     ) -> Result<()> {
-        if has_gaps && source.fill_bytes() != self.layout().fill {
-            let all = source.shape().iter().map(|&len| 0..len).collect();
-            self.write_shifted(all, offset, Input::Repeated(source.fill_bytes()))?;
+        let Layout { shape, fill, .. } = source.layout;
+        if has_gaps && *fill != self.layout().fill {
+            // Each variable-length element is an entry in the tree, however short it is.
+            let item = fill.len() + usize::from(source.layout.is_variable()) * ENTRY_BYTES;
+            for slab in slabs(shape, item as u64, SLAB_BYTES) {
+                self.write_shifted(slab, offset, Input::Repeated(fill))?;
+                progress(0)?;
+            }
         }
         for block in source.scan() {
             let block = block?;
@@ -115,12 +134,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn write_shifted(
-        &mut self,
-        mut region: Vec<Range<u64>>,
-        rows: u64,
-        input: Input<'_>,
-    ) -> Result<()> {
+    fn write_shifted(&mut self, mut region: Region, rows: u64, input: Input<'_>) -> Result<()> {
         region[0] = region[0].start + rows..region[0].end + rows;
         self.write((&region).into(), input)
     }

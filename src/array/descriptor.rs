@@ -1,6 +1,6 @@
 //! An array's catalog metadata: a `Layout` as bytes. `docs/arrays.md` has the table of fields.
 
-use super::Codec;
+use super::codec::Codec;
 use super::layout::Layout;
 use crate::{Error, ErrorKind, Result};
 

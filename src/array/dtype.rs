@@ -7,6 +7,15 @@ use crate::error::Printable;
 use crate::{Error, ErrorKind, Result};
 
 /// The type of an array's elements. It displays as, and parses from, NumPy's name for it.
+///
+/// ```
+/// use chunkwell::array::DType;
+///
+/// let dtype: DType = "<f4".parse()?;
+/// assert_eq!((dtype, dtype.item_size()), (DType::F32, Some(4)));
+/// assert_eq!(dtype.to_string(), "float32");
+/// # Ok::<(), chunkwell::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum DType {

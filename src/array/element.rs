@@ -1,9 +1,9 @@
 //! The Rust types that elements can be read as, and their safe conversion to and from bytes.
 
-use bytemuck::{CheckedBitPattern, NoUninit, Zeroable};
+use half::{bf16, f16};
+use num_complex::Complex;
 
-use super::{Complex, DType, bf16, f16, out_of_memory};
-use crate::Result;
+use super::dtype::DType;
 
 /// A Rust type that an array can hold. `i64` also serves for datetimes and timedeltas.
 ///
@@ -14,9 +14,9 @@ pub trait Element: Copy + Send + Sync + 'static + sealed::Sealed {
 }
 
 pub(super) mod sealed {
-    use super::{CheckedBitPattern, NoUninit, Zeroable};
+    use bytemuck::{CheckedBitPattern, NoUninit, Zeroable};
 
-    /// A caller's buffer. Not every byte is a valid `bool`, so those cannot be lent as bytes.
+    /// A caller's buffer. Not every byte is a valid `bool`, so those cannot be borrowed as bytes.
     #[derive(Debug)]
     pub enum Output<'a> {
         Bytes(&'a mut [u8]),
@@ -64,30 +64,4 @@ impl Sealed for bool {
 pub(super) fn serves(given: DType, stored: DType) -> bool {
     given == stored
         || (given == DType::I64 && matches!(stored, DType::DateTime(..) | DType::TimeDelta(..)))
-}
-
-/// Zeros, or an error where `vec!` would abort the process.
-pub(super) fn zeroed<T: Zeroable>(count: usize) -> Result<Vec<T>> {
-    bytemuck::try_zeroed_vec(count)
-        .map_err(|()| out_of_memory(count as u128 * size_of::<T>() as u128))
-}
-
-/// A copy, or an error where `to_vec` would abort the process.
-pub(super) fn copied(bytes: &[u8]) -> Result<Vec<u8>> {
-    let mut copy = Vec::new();
-    copy.try_reserve_exact(bytes.len()).map_err(|_| out_of_memory(bytes.len()))?;
-    copy.extend_from_slice(bytes);
-    Ok(copy)
-}
-
-/// Fills `bytes`, which holds a whole number of items, with copies of `item`.
-pub(super) fn repeat_into(bytes: &mut [u8], item: &[u8]) {
-    let Some(first) = bytes.get_mut(..item.len()) else { return };
-    first.copy_from_slice(item);
-    let mut done = item.len();
-    while done < bytes.len() {
-        let more = done.min(bytes.len() - done);
-        bytes.copy_within(..more, done);
-        done += more;
-    }
 }

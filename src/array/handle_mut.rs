@@ -1,37 +1,62 @@
 //! The public handle for changing an array. It holds no state of its own, so it needs no `Drop`
 //! and can be forgotten or reopened at any time.
 
-use super::layout::{Layout, blame};
+use super::element::Element;
+use super::errors::in_array;
+use super::handle::Array;
+use super::input::{Input, SharedBytes};
+use super::interrupt::Interrupt;
+use super::layout::Layout;
+use super::memory::collected;
 use super::pending::{OpenArray, OpenArrays, with_open_arrays};
-use super::read::{Origin, Reader, Source};
-use super::write::{Input, Writer};
-use super::{Array, Element, Selection};
+use super::read::Reader;
+use super::selection::Selection;
+use super::write::Writer;
 use crate::{Result, WriteTxn};
 
 /// An array in a write transaction. It reads its own writes.
 ///
 /// A call that is refused, for a wrong type, shape or index or for a damaged block, changes nothing.
+///
+/// ```
+/// use chunkwell::array::ArraySpec;
+///
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let mut txn = store.write()?;
+/// let mut x = txn.create_array("x", ArraySpec::new::<i32>(&[0, 2]))?;
+/// x.append(&[1, 2, 3, 4])?;
+/// x.fill(&[0..2, 0..1], 9)?;
+/// x.resize(&[3, 2])?;
+/// assert_eq!(x.read::<i32>(..)?, [9, 2, 9, 4, 0, 0]);
+/// txn.commit()?;
+/// # Ok::<(), chunkwell::Error>(())
+/// ```
 pub struct ArrayMut<'a> {
-    pub(super) txn: &'a mut WriteTxn,
-    pub(super) slot: usize,
+    txn: &'a mut WriteTxn,
+    slot: usize,
+    interrupt: Interrupt<'a>,
 }
 
-impl OpenArray {
-    pub(super) fn reader<'a>(&'a self, txn: &'a WriteTxn) -> Reader<'a> {
-        let (origin, table) = (Origin::Txn(txn), txn.tree(self.tree));
-        let source = Source { origin, table, pending: Some(&self.pending), interrupt: None };
-        Reader { layout: &self.layout, source }
+impl<'a> ArrayMut<'a> {
+    pub(super) fn new(txn: &'a mut WriteTxn, slot: usize) -> Self {
+        Self { txn, slot, interrupt: Interrupt::default() }
     }
-}
 
-impl ArrayMut<'_> {
+    /// Makes long calls run `check` on the calling thread, often. An error from it ends the call,
+    /// and the transaction too if a write or resize had begun to change blocks.
+    #[must_use]
+    pub fn with_interrupt(self, check: &'a (dyn Fn() -> Result<()> + Sync)) -> Self {
+        Self { interrupt: Interrupt(Some(check)), ..self }
+    }
+
     fn open_array(&self) -> &OpenArray {
         let arrays = self.txn.attachment::<OpenArrays>();
         &arrays.expect("opening an array attaches it to the transaction").slots[self.slot]
     }
 
     pub(super) fn reader(&self) -> Reader<'_> {
-        self.open_array().reader(self.txn)
+        self.open_array().reader(self.txn, self.interrupt)
     }
 
     pub(super) fn layout(&self) -> &Layout {
@@ -40,9 +65,9 @@ impl ArrayMut<'_> {
 
     fn change(&mut self, change: impl FnOnce(&mut Writer<'_>) -> Result<()>) -> Result<()> {
         with_open_arrays(self.txn, |txn, arrays| {
-            let mut writer = Writer { txn, arrays, slot: self.slot };
+            let mut writer = Writer { txn, arrays, slot: self.slot, interrupt: self.interrupt };
             (writer.layout().codec.ensure_usable().and_then(|()| change(&mut writer)))
-                .map_err(|error| blame(error, &writer.layout().name, writer.txn.path()))
+                .map_err(|error| in_array(error, &writer.layout().name, writer.txn.path()))
         })
     }
 
@@ -73,7 +98,29 @@ impl ArrayMut<'_> {
     /// Sets one row of axis 0 from its bytes. Where blocks hold whole rows, this is the cheapest way.
     #[doc(hidden)]
     pub fn write_row_raw(&mut self, row: u64, bytes: &[u8]) -> Result<()> {
-        self.change(|writer| writer.write_row(row, bytes))
+        self.change(|writer| writer.write_row(row, Input::Items(bytes)))
+    }
+
+    /// As [`write_raw`](Self::write_raw), from memory that may change meanwhile.
+    #[doc(hidden)]
+    pub fn write_shared(
+        &mut self,
+        selection: Selection<'_>,
+        bytes: &dyn SharedBytes,
+    ) -> Result<()> {
+        self.change(|writer| writer.write(selection, Input::Shared(bytes)))
+    }
+
+    /// As [`write_row_raw`](Self::write_row_raw), from memory that may change meanwhile.
+    #[doc(hidden)]
+    pub fn write_row_shared(&mut self, row: u64, bytes: &dyn SharedBytes) -> Result<()> {
+        self.change(|writer| writer.write_row(row, Input::Shared(bytes)))
+    }
+
+    /// As [`append_raw_along`](Self::append_raw_along), from memory that may change meanwhile.
+    #[doc(hidden)]
+    pub fn append_shared(&mut self, axis: usize, bytes: &dyn SharedBytes) -> Result<()> {
+        self.change(|writer| writer.append(axis, Input::Shared(bytes)))
     }
 
     /// As [`write`](Self::write), for a variable-length dtype. Text must be UTF-8.
@@ -82,7 +129,7 @@ impl ArrayMut<'_> {
         selection: impl Into<Selection<'s>>,
         elements: &[impl AsRef<[u8]>],
     ) -> Result<()> {
-        let elements: Vec<&[u8]> = elements.iter().map(AsRef::as_ref).collect();
+        let elements = collected(elements.len(), elements.iter().map(AsRef::as_ref))?;
         self.change(|writer| writer.write(selection.into(), Input::Elements(&elements)))
     }
 
@@ -98,11 +145,11 @@ impl ArrayMut<'_> {
         if !needed.iter().map(|&len| len as usize).eq(given.iter().copied()) {
             let message =
                 format!("the selection has shape {needed:?}, but the input has {given:?}");
-            return self.reader().call(|_| Err(super::invalid(message)));
+            return self.reader().call(|_| Err(super::errors::invalid(message)));
         }
         match items.as_slice() {
             Some(items) => self.write(selection, items),
-            None => self.write(selection, &items.iter().copied().collect::<Vec<T>>()),
+            None => self.write(selection, &collected(items.len(), items.iter().copied())?),
         }
     }
 
@@ -147,7 +194,7 @@ impl ArrayMut<'_> {
 
     /// As [`append_along`](Self::append_along), for a variable-length dtype.
     pub fn append_bytes_along(&mut self, axis: usize, elements: &[impl AsRef<[u8]>]) -> Result<()> {
-        let elements: Vec<&[u8]> = elements.iter().map(AsRef::as_ref).collect();
+        let elements = collected(elements.len(), elements.iter().map(AsRef::as_ref))?;
         self.change(|writer| writer.append(axis, Input::Elements(&elements)))
     }
 
@@ -167,7 +214,7 @@ impl ArrayMut<'_> {
         source: &Array,
         progress: &mut dyn FnMut(u64) -> Result<()>,
     ) -> Result<()> {
-        self.change(|writer| writer.append_array(source, progress))
+        self.change(|writer| writer.append_array(source.reader(), progress))
     }
 
     /// Changes the length of any of the axes. Elements keep their indices; new ones have the fill

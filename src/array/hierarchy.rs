@@ -3,85 +3,22 @@
 
 use std::sync::Arc;
 
-use super::handle::Held;
-use super::layout::{Layout, blame, too_large};
+use super::descriptor;
+use super::errors::{in_array, invalid};
+use super::handle::{Array, ArrayRef, Held};
+use super::handle_mut::ArrayMut;
+use super::interrupt::Interrupt;
+use super::layout::Layout;
+use super::origin::Origin;
+use super::path::{NodeKind, missing, normalise};
 use super::pending::{OpenArrays, with_open_arrays};
-use super::read::{Origin, Reader, Source};
-use super::{Array, ArrayMut, ArrayRef, ArraySpec, descriptor, invalid};
-use crate::error::Printable;
+use super::read::{BlockSource, Reader};
+use super::spec::ArraySpec;
 use crate::limits::MAX_NAME_LEN;
 use crate::store::Kind;
-use crate::{Error, ErrorKind, Result, Snapshot, Table, WriteTxn};
-
-/// What a path names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum NodeKind {
-    /// An array.
-    Array,
-    /// A group of arrays and other groups.
-    Group,
-}
-
-impl NodeKind {
-    const ALL: [Self; 2] = [Self::Array, Self::Group];
-
-    fn in_catalog(self) -> Kind {
-        match self {
-            Self::Array => Kind::ARRAY,
-            Self::Group => Kind::GROUP,
-        }
-    }
-
-    #[cold]
-    fn is_in_the_way(self, path: &str) -> Error {
-        let kind = if self == Self::Array { "an array" } else { "a group" };
-        let message = format!("\"{}\" is {kind} already", Printable(path.as_bytes()));
-        Error::new(ErrorKind::AlreadyExists, message)
-    }
-}
-
-/// The path without its outer slashes. The root is the empty path.
-pub(super) fn normalise(path: &str) -> Result<&str> {
-    let inner = path.trim_matches('/');
-    if inner.len() > MAX_NAME_LEN {
-        let len = inner.len();
-        return Err(too_large(format!("a path has {len} bytes, and the limit is {MAX_NAME_LEN}")));
-    }
-    if !inner.is_empty() && inner.split('/').any(|part| matches!(part, "" | "." | "..")) {
-        let path = Printable(path.as_bytes());
-        return Err(invalid(format!(
-            "the path \"{path}\" has a part that is empty, \".\" or \"..\""
-        )));
-    }
-    Ok(inner)
-}
-
-#[cold]
-pub(super) fn missing(what: &str, path: &str) -> Error {
-    let message = format!("there is no {what} \"{}\"", Printable(path.as_bytes()));
-    Error::new(ErrorKind::NotFound, message)
-}
+use crate::{Result, Snapshot, Table, WriteTxn};
 
 impl<'a> Origin<'a> {
-    /// Runs a public call, and names the file in its error.
-    pub(super) fn call<T>(self, call: impl FnOnce() -> Result<T>) -> Result<T> {
-        call().map_err(|error| error.in_file(self.file()))
-    }
-
-    pub(super) fn node_kind(self, path: &str) -> Result<Option<NodeKind>> {
-        let Ok(path) = normalise(path) else { return Ok(None) };
-        if path.is_empty() {
-            return Ok(Some(NodeKind::Group));
-        }
-        for kind in NodeKind::ALL {
-            if self.catalog().get(kind.in_catalog(), path)?.is_some() {
-                return Ok(Some(kind));
-            }
-        }
-        Ok(None)
-    }
-
     fn open(self, path: &str) -> Result<(Table<'a>, Layout)> {
         self.call(|| {
             let path = normalise(path)?;
@@ -89,7 +26,7 @@ impl<'a> Origin<'a> {
                 if path.is_empty() { None } else { self.catalog().get(Kind::ARRAY, path)? };
             let entry = entry.ok_or_else(|| missing("array", path))?;
             let layout = descriptor::decode(path, entry.metadata);
-            Ok((entry.table, layout.map_err(|error| blame(error, path, self.file()))?))
+            Ok((entry.table, layout.map_err(|error| in_array(error, path, self.file()))?))
         })
     }
 
@@ -205,14 +142,15 @@ impl WriteTxn {
                 return Err(invalid("an array needs a name"));
             }
             let parents = Origin::Txn(txn).absent_parents(path)?;
-            let layout = spec.into_layout(path).map_err(|error| blame(error, path, txn.path()))?;
+            let layout =
+                spec.into_layout(path).map_err(|error| in_array(error, path, txn.path()))?;
             let tree = txn.all_or_poison(|txn| {
                 txn.create_groups(&parents)?;
                 txn.create_entry(Kind::ARRAY, path, &descriptor::encode(&layout))
             })?;
             Ok(arrays.add(tree, layout))
         })?;
-        Ok(ArrayMut { txn: self, slot })
+        Ok(ArrayMut::new(self, slot))
     }
 
     /// Stores any bytes as an array's descriptor and blocks, under sound checksums, for fuzzers.
@@ -238,7 +176,7 @@ impl WriteTxn {
             let tree = txn.open_entry(Kind::ARRAY, &layout.name)?;
             Ok(arrays.add(tree.ok_or_else(|| missing("array", path))?, layout))
         })?;
-        Ok(ArrayMut { txn: self, slot })
+        Ok(ArrayMut::new(self, slot))
     }
 
     /// Opens the array at `path` for reading, with this transaction's changes.
@@ -247,12 +185,12 @@ impl WriteTxn {
         if let Some(arrays) = self.attachment::<OpenArrays>()
             && let Some(slot) = arrays.slot(path.trim_matches('/'))
         {
-            let Reader { layout, source } = arrays.slots[slot].reader(self);
+            let Reader { layout, source } = arrays.slots[slot].reader(self, Interrupt::default());
             return Ok(ArrayRef { layout: Held::Borrowed(layout), source });
         }
         let origin = Origin::Txn(self);
         let (table, layout) = origin.open(path)?;
-        let source = Source { origin, table, pending: None, interrupt: None };
+        let source = BlockSource::new(origin, table);
         Ok(ArrayRef { layout: Held::Owned(Arc::new(layout)), source })
     }
 

@@ -4,11 +4,19 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::element::{repeat_into, serves, zeroed};
+use super::codec::Codec;
+use super::dtype::DType;
+use super::element::{Element, serves};
+use super::errors::{invalid, too_large};
 use super::grid::{self, COORDINATE_BYTES};
-use super::{Codec, DType, Element, MAX_BLOCK_BYTES, MAX_RANK, invalid};
-use crate::error::Printable;
+use super::memory::{repeat_into, zeroed};
 use crate::{Error, ErrorKind, Result};
+
+/// The most axes that an array may have.
+pub const MAX_RANK: usize = 32;
+
+/// The most bytes in a decoded block, and so in a fixed-width element or a fill value.
+pub const MAX_BLOCK_BYTES: usize = 64 << 20;
 
 const MAX_ELEMENTS: u64 = i64::MAX as u64;
 const MAX_DIMENSION_NAME_BYTES: usize = 1024;
@@ -91,6 +99,14 @@ impl Layout {
         self.shuffle = shuffle && codec != Codec::None && self.item > 1;
     }
 
+    /// The same array, stored in other blocks.
+    pub(super) fn with_blocks(&self, blocks: Vec<u64>) -> Result<Self> {
+        let grids = [self.shape.clone(), self.chunks.clone(), blocks];
+        let new = Self::new(&self.name, self.dtype, grids, self.fill.clone())?;
+        let dimension_names = self.dimension_names.clone();
+        Ok(Self { codec: self.codec, shuffle: self.shuffle, dimension_names, ..new })
+    }
+
     pub(super) fn set_dimension_names(&mut self, names: Vec<Option<String>>) -> Result<()> {
         let (count, rank) = (names.len(), self.shape.len());
         if count != 0 && count != rank {
@@ -130,6 +146,12 @@ impl Layout {
             self.fill_block.get_or_init(|| words)
         };
         Ok(&bytemuck::cast_slice(words)[..self.block_bytes])
+    }
+
+    /// Whether `bytes` were borrowed from [`fill_block`](Self::fill_block).
+    #[inline]
+    pub(super) fn is_in_fill_block(&self, bytes: &[u8]) -> bool {
+        self.fill_block.get().is_some_and(|it| it.as_ptr_range().contains(&bytes.as_ptr().cast()))
     }
 
     /// A new block of fill.
@@ -173,6 +195,10 @@ impl Layout {
         .ok_or_else(|| Error::corrupt("a stored block lies outside the array's shape"))
     }
 
+    pub(super) fn region_bytes(&self, region: &[Range<u64>]) -> u64 {
+        region.iter().map(|range| range.end - range.start).product::<u64>() * self.item as u64
+    }
+
     /// Refuses a Rust type that is not the array's.
     pub(super) fn expect<T: Element>(&self) -> Result<()> {
         if serves(T::DTYPE, self.dtype) { Ok(()) } else { Err(self.mismatch(T::DTYPE)) }
@@ -207,23 +233,10 @@ impl Layout {
     }
 }
 
-/// Says which array, in which file, an error is about.
-#[cold]
-pub(super) fn blame(error: Error, name: &str, file: &std::path::Path) -> Error {
-    if error.kind() == ErrorKind::Interrupted {
-        return error;
-    }
-    error.context(format_args!("array \"{}\"", Printable(name.as_bytes()))).in_file(file)
-}
-
 /// Says which block an error is about.
 #[cold]
 pub(super) fn in_block(error: Error, key: &[u8]) -> Error {
     error.context(format_args!("block {:?}", grid::coordinates(key).collect::<Vec<_>>()))
-}
-
-pub(super) fn too_large(message: String) -> Error {
-    Error::new(ErrorKind::TooLarge, message)
 }
 
 pub(super) fn check_dtype(dtype: DType) -> Result<()> {

@@ -23,56 +23,53 @@
 mod attributes;
 mod cache;
 mod codec;
+mod coder;
 mod concat;
 mod descriptor;
 mod dtype;
 mod element;
+mod errors;
 mod grid;
 mod handle;
 mod handle_mut;
 mod hierarchy;
+mod input;
+mod interrupt;
+pub(crate) mod json;
 mod layout;
-pub(crate) mod non_finite;
+mod memory;
+mod origin;
 mod output;
+mod path;
 mod pending;
 mod plan;
 mod read;
+mod read_calls;
+pub(crate) mod region;
 mod resize;
 mod scan;
 mod selection;
+pub(crate) mod shuffle;
 mod spec;
 #[cfg(test)]
 mod tests;
 mod variable;
 mod write;
 
+pub use attributes::MAX_ATTRIBUTE_DEPTH;
 pub use codec::Codec;
 pub use dtype::{DType, TimeUnit};
 pub use element::Element;
 pub use half::{bf16, f16};
 pub use handle::{Array, ArrayRef};
 pub use handle_mut::ArrayMut;
-pub use hierarchy::NodeKind;
+#[doc(hidden)]
+pub use input::SharedBytes;
+#[doc(hidden)]
+pub use json::Object as ParsedAttributes;
+pub use layout::{MAX_BLOCK_BYTES, MAX_RANK};
 pub use num_complex::Complex;
+pub use path::NodeKind;
 pub use scan::{Block, Scan, Storage};
 pub use selection::{Select, Selection};
 pub use spec::ArraySpec;
-
-use crate::{Error, ErrorKind};
-
-/// The most axes that an array may have.
-pub const MAX_RANK: usize = 32;
-
-/// The most bytes in a decoded block, and so in a fixed-width element or a fill value.
-pub const MAX_BLOCK_BYTES: usize = 64 << 20;
-
-#[cold]
-fn invalid(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::InvalidInput, message)
-}
-
-#[cold]
-fn out_of_memory(bytes: impl std::fmt::Display) -> Error {
-    let message = format!("cannot allocate {bytes} bytes; work on a smaller part at a time");
-    Error::new(ErrorKind::OutOfMemory, message)
-}

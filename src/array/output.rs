@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(super) use super::element::sealed::Output;
-use super::plan::copy_run;
+use super::memory::copy_run;
 
 const SMALLEST_STRIPE_BYTES: usize = 16 << 10;
 const MOST_STRIPES: usize = 4096;
@@ -23,10 +23,10 @@ impl Output<'_> {
 pub(super) trait Sink {
     fn copy(&mut self, at: usize, from: &[u8]);
 
-    /// Lends a range, if it can, so that it can be filled without a copy.
-    fn lend(&mut self, range: Range<usize>) -> Option<&mut [u8]>;
+    /// Borrows a range, if it can, so that it can be filled without a copy.
+    fn target(&mut self, range: Range<usize>) -> Option<&mut [u8]>;
 
-    /// Lets other threads at whatever was last copied to or lent.
+    /// Lets other threads at whatever was last copied to or borrowed.
     fn release(&mut self) {}
 }
 
@@ -41,7 +41,7 @@ impl Sink for Output<'_> {
         }
     }
 
-    fn lend(&mut self, range: Range<usize>) -> Option<&mut [u8]> {
+    fn target(&mut self, range: Range<usize>) -> Option<&mut [u8]> {
         match self {
             Self::Bytes(bytes) => bytes.get_mut(range),
             Self::Bools(_) => None,
@@ -99,9 +99,9 @@ impl Sink for StripeSink<'_, '_> {
         }
     }
 
-    fn lend(&mut self, range: Range<usize>) -> Option<&mut [u8]> {
+    fn target(&mut self, range: Range<usize>) -> Option<&mut [u8]> {
         let (stripe, offset) = self.stripe(range.start);
-        stripe.lend(offset..offset + range.len())
+        stripe.target(offset..offset + range.len())
     }
 
     fn release(&mut self) {

@@ -1,13 +1,19 @@
 //! A write transaction's open arrays and their changed blocks. A changed block stays decoded here,
-//! standing in for the stored one, until the commit or until the budget is spent.
+//! standing in for the stored one, until the commit or until the budget is spent. Attributes that
+//! are changed one at a time stay here too.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Codec;
-use super::codec::Coder;
-use super::layout::{Layout, blame};
+use super::codec::Codec;
+use super::coder::Coder;
+use super::errors::in_array;
+use super::interrupt::Interrupt;
+use super::json::Object;
+use super::layout::Layout;
+use super::origin::Origin;
+use super::read::{BlockSource, PendingBlocks, Reader};
 use crate::store::{Attachment, TreeId};
 use crate::{Result, TableMut, WriteTxn, workers};
 
@@ -18,14 +24,17 @@ const ENTRY_BYTES: usize = 96;
 /// About how much a worker encodes at a time.
 pub(super) const JOB_BYTES: usize = 256 << 10;
 
-/// Decoded blocks by key.
-pub(super) type Blocks = BTreeMap<Vec<u8>, Vec<u8>>;
-
 pub(super) struct OpenArray {
     pub(super) tree: TreeId,
     /// Shared so that a call can hold it while it changes the pending blocks.
     pub(super) layout: Arc<Layout>,
-    pub(super) pending: Blocks,
+    pub(super) pending: PendingBlocks,
+}
+
+pub(super) struct OpenAttributes {
+    pub(super) object: Arc<Object>,
+    /// Once they have changed: the catalog entry that the commit writes them to.
+    pub(super) entry: Option<TreeId>,
 }
 
 #[derive(Default)]
@@ -34,6 +43,8 @@ pub(super) struct OpenArrays {
     pub(super) slots: Vec<OpenArray>,
     by_name: HashMap<String, usize>,
     bytes: usize,
+    /// By the path of their array or group.
+    pub(super) attributes: HashMap<String, OpenAttributes>,
 }
 
 fn cost(layout: &Layout) -> usize {
@@ -47,11 +58,16 @@ impl OpenArrays {
 
     pub(super) fn add(&mut self, tree: TreeId, layout: Layout) -> usize {
         self.by_name.insert(layout.name.clone(), self.slots.len());
-        self.slots.push(OpenArray { tree, layout: Arc::new(layout), pending: Blocks::new() });
+        self.slots.push(OpenArray {
+            tree,
+            layout: Arc::new(layout),
+            pending: PendingBlocks::new(),
+        });
         self.slots.len() - 1
     }
 
     pub(super) fn forget(&mut self, name: &str) {
+        self.attributes.remove(name);
         if let Some(slot) = self.by_name.remove(name) {
             let array = &mut self.slots[slot];
             self.bytes -= std::mem::take(&mut array.pending).len() * cost(&array.layout);
@@ -59,6 +75,9 @@ impl OpenArrays {
     }
 
     pub(super) fn rename(&mut self, from: &str, to: &str) {
+        if let Some(open) = self.attributes.remove(from) {
+            self.attributes.insert(to.to_owned(), open);
+        }
         if let Some(slot) = self.by_name.remove(from) {
             to.clone_into(&mut Arc::make_mut(&mut self.slots[slot].layout).name);
             self.by_name.insert(to.to_owned(), slot);
@@ -84,12 +103,12 @@ impl OpenArrays {
     }
 
     /// Encodes and stores every pending block. A failure poisons the transaction.
-    pub(super) fn flush(&mut self, txn: &mut WriteTxn) -> Result<()> {
+    pub(super) fn flush(&mut self, txn: &mut WriteTxn, interrupt: Interrupt<'_>) -> Result<()> {
         self.bytes = 0;
         let mut coder = Coder::default();
         for array in self.slots.iter_mut().filter(|array| !array.pending.is_empty()) {
-            if let Err(error) = array.flush(txn, &mut coder) {
-                let error = blame(error, &array.layout.name, txn.path());
+            if let Err(error) = array.flush(txn, &mut coder, interrupt) {
+                let error = in_array(error, &array.layout.name, txn.path());
                 txn.poison(&error);
                 return Err(error);
             }
@@ -99,12 +118,24 @@ impl OpenArrays {
 }
 
 impl OpenArray {
-    fn flush(&mut self, txn: &mut WriteTxn, coder: &mut Coder) -> Result<()> {
+    pub(super) fn reader<'a>(&'a self, txn: &'a WriteTxn, interrupt: Interrupt<'a>) -> Reader<'a> {
+        let (origin, table) = (Origin::Txn(txn), txn.tree(self.tree));
+        let source = BlockSource { origin, table, pending: Some(&self.pending), interrupt };
+        Reader { layout: &self.layout, source }
+    }
+
+    fn flush(
+        &mut self,
+        txn: &mut WriteTxn,
+        coder: &mut Coder,
+        interrupt: Interrupt<'_>,
+    ) -> Result<()> {
         let (layout, pending) = (&self.layout, std::mem::take(&mut self.pending));
         let mut table = txn.tree_mut(self.tree);
         let threads = encoding_threads(layout, pending.len() * layout.block_bytes);
         if threads == 1 {
             return pending.into_iter().try_for_each(|(key, block)| {
+                interrupt.check()?;
                 store(&mut table, layout, &key, coder.encode(layout, block.into())?.as_deref())
             });
         }
@@ -116,6 +147,7 @@ impl OpenArray {
                 .collect::<Result<Vec<_>>>()
         };
         workers::run_in_order(threads, jobs.len(), encode, |encoded| {
+            interrupt.check()?;
             encoded
                 .iter()
                 .try_for_each(|(key, value)| store(&mut table, layout, key, value.as_deref()))
@@ -125,12 +157,17 @@ impl OpenArray {
 
 impl Attachment for OpenArrays {
     fn before_commit(mut self: Box<Self>, txn: &mut WriteTxn) -> Result<()> {
-        self.flush(txn)
+        for OpenAttributes { object, entry } in self.attributes.values() {
+            if let Some(entry) = *entry {
+                txn.set_metadata(entry, object.to_string().as_bytes());
+            }
+        }
+        self.flush(txn, Interrupt::default())
     }
 }
 
 /// Without a codec there is nothing to do but write, which one thread does.
-pub(super) fn encoding_threads(layout: &Layout, bytes: usize) -> usize {
+fn encoding_threads(layout: &Layout, bytes: usize) -> usize {
     if layout.codec == Codec::None { 1 } else { layout.codec.threads_for(bytes) }
 }
 
@@ -150,15 +187,15 @@ pub(super) fn store(
     }
 }
 
-/// Lends a transaction's open arrays beside the transaction itself. They go back even on a panic,
+/// Borrows a transaction's open arrays beside the transaction itself. They go back even on a panic,
 /// since a commit without them would lose writes.
 pub(super) fn with_open_arrays<T>(
     txn: &mut WriteTxn,
     call: impl FnOnce(&mut WriteTxn, &mut OpenArrays) -> Result<T>,
 ) -> Result<T> {
-    struct Loan<'a>(&'a mut WriteTxn, Option<Box<OpenArrays>>);
+    struct Guard<'a>(&'a mut WriteTxn, Option<Box<OpenArrays>>);
 
-    impl Drop for Loan<'_> {
+    impl Drop for Guard<'_> {
         fn drop(&mut self) {
             if let Some(arrays) = self.1.take() {
                 self.0.attach(arrays);
@@ -168,6 +205,6 @@ pub(super) fn with_open_arrays<T>(
 
     txn.ensure_usable()?;
     let arrays = txn.take_attachment();
-    let mut loan = Loan(txn, None);
-    call(loan.0, loan.1.insert(arrays))
+    let mut guard = Guard(txn, None);
+    call(guard.0, guard.1.insert(arrays))
 }

@@ -5,9 +5,12 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::layout::{Layout, too_large};
-use super::selection::{Progression, Resolved};
-use super::{MAX_RANK, Selection, grid};
+use super::errors::too_large;
+use super::grid;
+use super::interrupt::Interrupt;
+use super::layout::{Layout, MAX_RANK};
+use super::memory::{collected, with_capacity};
+use super::selection::{Progression, Resolved, Selection};
 use crate::Result;
 
 pub(super) struct Plan<'a> {
@@ -72,11 +75,20 @@ pub(super) struct Piece<'a> {
     /// The spans that could not be merged into `run`.
     spans: &'a [Span<'a>],
     base: Pick,
-    run: usize,
+    /// The bytes in each run.
+    pub(super) run: usize,
 }
 
 impl<'a> Plan<'a> {
     pub(super) fn new(layout: &'a Layout, selection: Selection<'_>) -> Result<Self> {
+        Self::interruptible(layout, selection, Interrupt::default())
+    }
+
+    pub(super) fn interruptible(
+        layout: &'a Layout,
+        selection: Selection<'_>,
+        interrupt: Interrupt<'_>,
+    ) -> Result<Self> {
         let axes = selection.resolve(&layout.shape)?;
         if axes.iter().any(|axis| axis.count() == 0) {
             return Ok(Self { layout, dims: Vec::new(), bytes: 0, blocks: 0 });
@@ -92,12 +104,14 @@ impl<'a> Plan<'a> {
                 match *axis {
                     Resolved::Regular(indices) => {
                         let inner_stride = inner_stride(layout, indices.axis);
-                        Dim::Regular { indices, inner_stride, outer_stride }
+                        Ok(Dim::Regular { indices, inner_stride, outer_stride })
                     }
-                    Resolved::Listed(ref lists) => Dim::listed(layout, lists, outer_stride),
+                    Resolved::Listed(ref lists) => {
+                        Dim::listed(layout, lists, outer_stride, interrupt)
+                    }
                 }
             })
-            .collect();
+            .collect::<Result<_>>()?;
         let blocks = dims.iter().map(|dim| dim.group_count(layout)).product();
         Ok(Self { layout, dims, bytes, blocks })
     }
@@ -158,10 +172,15 @@ pub(super) fn inner_stride(layout: &Layout, axis: usize) -> usize {
 }
 
 impl Dim {
-    fn listed(layout: &Layout, lists: &[(usize, Cow<'_, [u64]>)], outer_stride: usize) -> Self {
+    fn listed(
+        layout: &Layout,
+        lists: &[(usize, Cow<'_, [u64]>)],
+        outer_stride: usize,
+        interrupt: Interrupt<'_>,
+    ) -> Result<Self> {
         // For each index: its block's number among the blocks along these axes, then its offsets.
-        let mut order: Vec<(u64, usize, usize)> =
-            (0..lists[0].1.len()).map(|i| (0, 0, i)).collect();
+        let count = lists[0].1.len();
+        let mut order: Vec<(u64, usize, usize)> = collected(count, (0..count).map(|i| (0, 0, i)))?;
         for (axis, indices) in lists {
             let (block, stride) = (layout.blocks[*axis], inner_stride(layout, *axis));
             let blocks_along = layout.shape[*axis].div_ceil(block);
@@ -170,9 +189,11 @@ impl Dim {
                 entry.1 += (index % block) as usize * stride;
             }
         }
-        order.sort_unstable();
+        interrupt.sort(&mut order)?;
 
-        let (mut groups, mut coordinates, mut start) = (Vec::new(), Vec::new(), 0);
+        let group_count = order.chunk_by(|a, b| a.0 == b.0).count();
+        let (mut groups, mut start) = (with_capacity(group_count)?, 0);
+        let mut coordinates = with_capacity(group_count * lists.len())?;
         for group in order.chunk_by(|a, b| a.0 == b.0) {
             groups.push(start..start + group.len());
             start += group.len();
@@ -184,8 +205,9 @@ impl Dim {
             }
         }
         let pick = |(_, inner, position)| Pick { inner, outer: position * outer_stride };
-        let picks = order.into_iter().map(pick).collect();
-        Self::Listed { axes: lists.iter().map(|list| list.0).collect(), picks, groups, coordinates }
+        let picks = collected(count, order.into_iter().map(pick))?;
+        let axes = lists.iter().map(|list| list.0).collect();
+        Ok(Self::Listed { axes, picks, groups, coordinates })
     }
 
     fn group_count(&self, layout: &Layout) -> usize {
@@ -326,17 +348,5 @@ impl Piece<'_> {
             }
         }
         walk(self.spans, self.base, &mut |pick| visit(pick.inner, pick.outer, self.run));
-    }
-}
-
-/// Copies a run. Strided selections copy single elements, for which a call to `memcpy` is slow.
-#[inline]
-pub(super) fn copy_run(to: &mut [u8], from: &[u8]) {
-    match from.len() {
-        1 => to[0] = from[0],
-        2 => to[..2].copy_from_slice(from),
-        4 => to[..4].copy_from_slice(from),
-        8 => to[..8].copy_from_slice(from),
-        len => to[..len].copy_from_slice(from),
     }
 }

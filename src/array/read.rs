@@ -1,21 +1,24 @@
 //! Reads fixed-width elements: the one implementation behind snapshots and write transactions.
 //! A block is a transaction's pending copy if there is one, else the stored value, else fill.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
 use super::cache::{CACHE_BYTES, Cache};
-use super::codec::Coder;
-use super::element::zeroed;
-use super::layout::{Layout, blame, in_block};
+use super::codec::Codec;
+use super::coder::Coder;
+use super::element::Element;
+use super::errors::in_array;
+use super::interrupt::Interrupt;
+use super::layout::{Layout, in_block};
+use super::memory::zeroed;
+use super::origin::Origin;
 use super::output::{Output, Sink, Stripes};
-use super::pending::Blocks;
 use super::plan::{Batch, Cover, Piece, Plan};
-use super::{Codec, Element, Select, Selection};
+use super::selection::{Select, Selection};
 use crate::pager::{Access, Need};
-use crate::store::Catalog;
-use crate::{Error, ErrorKind, Result, Snapshot, Table, Value, WriteTxn, workers};
+use crate::{Error, ErrorKind, Result, Table, Value, workers};
 
 /// A batch is looked up and prefetched together. It has at most this many blocks and bytes.
 pub(super) const BATCH_BLOCKS: usize = 256;
@@ -23,52 +26,41 @@ const BATCH_BYTES: usize = 4 << 20;
 /// Pieces up to this size are copied from the map; longer ones go by positional reads.
 const BORROWED_BYTES: usize = 16 << 10;
 
-pub(super) type Interrupt<'a> = &'a (dyn Fn() -> Result<()> + Sync);
+/// The blocks that a write transaction has changed and not yet stored, decoded and by key.
+pub(super) type PendingBlocks = BTreeMap<Vec<u8>, Vec<u8>>;
 
-/// The state of the store that is being read.
+/// Where an array's blocks are.
 #[derive(Clone, Copy)]
-pub(super) enum Origin<'a> {
-    Snapshot(&'a Snapshot),
-    Txn(&'a WriteTxn),
+pub(super) struct BlockSource<'a> {
+    pub(super) origin: Origin<'a>,
+    pub(super) table: Table<'a>,
+    pub(super) pending: Option<&'a PendingBlocks>,
+    pub(super) interrupt: Interrupt<'a>,
 }
 
-impl<'a> Origin<'a> {
-    pub(super) fn catalog(self) -> Catalog<'a> {
-        match self {
-            Self::Snapshot(snapshot) => snapshot.catalog(),
-            Self::Txn(txn) => txn.catalog(),
-        }
-    }
-
-    pub(super) fn file(self) -> &'a Path {
-        match self {
-            Self::Snapshot(snapshot) => snapshot.path(),
-            Self::Txn(txn) => txn.path(),
-        }
+impl<'a> BlockSource<'a> {
+    #[inline]
+    pub(super) fn new(origin: Origin<'a>, table: Table<'a>) -> Self {
+        Self { origin, table, pending: None, interrupt: Interrupt::default() }
     }
 
     /// Asked for anew by each call, so that a forked child never meets its parent's lock.
     fn cache(self) -> Arc<Cache> {
-        match self {
-            Self::Snapshot(snapshot) => snapshot.shared(),
-            Self::Txn(txn) => txn.shared(),
+        /// A writer verifies all that it reads, so it takes no block that a reader decoded.
+        #[derive(Default)]
+        struct ForWriters(Arc<Cache>);
+
+        match self.origin {
+            Origin::Snapshot(snapshot) => snapshot.shared(),
+            Origin::Txn(txn) => Arc::clone(&txn.shared::<ForWriters>().0),
         }
     }
-}
-
-/// Where an array's blocks are.
-#[derive(Clone, Copy)]
-pub(super) struct Source<'a> {
-    pub(super) origin: Origin<'a>,
-    pub(super) table: Table<'a>,
-    pub(super) pending: Option<&'a Blocks>,
-    pub(super) interrupt: Option<Interrupt<'a>>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Reader<'a> {
     pub(super) layout: &'a Layout,
-    pub(super) source: Source<'a>,
+    pub(super) source: BlockSource<'a>,
 }
 
 /// A block that was looked up.
@@ -101,11 +93,11 @@ impl<'a> Reader<'a> {
     /// Runs a public call, and names the array and the file in its error.
     #[inline]
     pub(super) fn call<T>(self, call: impl FnOnce(Self) -> Result<T>) -> Result<T> {
-        call(self).map_err(|error| blame(error, &self.layout.name, self.source.origin.file()))
+        call(self).map_err(|error| in_array(error, &self.layout.name, self.source.origin.file()))
     }
 
-    pub(super) fn check_interrupt(self) -> Result<()> {
-        self.source.interrupt.map_or(Ok(()), |interrupt| interrupt())
+    pub(super) fn plan(self, selection: Selection<'_>) -> Result<Plan<'a>> {
+        Plan::interruptible(self.layout, selection, self.source.interrupt)
     }
 
     #[inline]
@@ -128,12 +120,12 @@ impl<'a> Reader<'a> {
     /// The cache, for a read of `blocks` blocks that would not simply flush it.
     fn cache(self, blocks: usize) -> Option<Arc<Cache>> {
         let fits = blocks.saturating_mul(self.layout.block_bytes) <= CACHE_BYTES;
-        (self.layout.codec != Codec::None && fits).then(|| self.source.origin.cache())
+        (self.layout.codec != Codec::None && fits).then(|| self.source.cache())
     }
 
     pub(super) fn read_vec<T: Element>(self, selection: Selection<'_>) -> Result<Vec<T>> {
         self.layout.expect_fixed()?;
-        let plan = Plan::new(self.layout, selection)?;
+        let plan = self.plan(selection)?;
         let mut items = zeroed(plan.bytes / size_of::<T>())?;
         self.read_plan(&plan, T::output(&mut items))?;
         Ok(items)
@@ -141,7 +133,7 @@ impl<'a> Reader<'a> {
 
     pub(super) fn read(self, selection: Selection<'_>, output: Output<'_>) -> Result<()> {
         self.layout.expect_fixed()?;
-        let plan = Plan::new(self.layout, selection)?;
+        let plan = self.plan(selection)?;
         self.layout.expect_len(output.len(), plan.bytes)?;
         self.read_plan(&plan, output)
     }
@@ -161,9 +153,7 @@ impl<'a> Reader<'a> {
         if threads == 1 {
             let mut scratch = Scratch::default();
             return (0..plan.batch_count(size)).try_for_each(|number| {
-                if number > 0 {
-                    self.check_interrupt()?;
-                }
+                self.source.interrupt.before_step(number)?;
                 self.read_batch(&plan.batch(number, size), cache, &mut scratch, &mut output)
             });
         }
@@ -173,7 +163,7 @@ impl<'a> Reader<'a> {
         let read = |scratch: &mut Scratch, number| {
             self.read_batch(&plan.batch(number, size), cache, scratch, &mut stripes.sink())
         };
-        workers::run_all(threads, plan.batch_count(size), read, || self.check_interrupt())
+        workers::run_all(threads, plan.batch_count(size), read, || self.source.interrupt.check())
     }
 
     fn read_batch(
@@ -219,12 +209,12 @@ impl<'a> Reader<'a> {
         let extent = piece.extent();
         if let Some(run) = piece.single_run() {
             if let Found::Raw(value) = found
-                && let Some(target) = sink.lend(run.clone())
+                && let Some(target) = sink.target(run.clone())
             {
                 return value.read_into(extent.start as u64, target);
             }
             if let (Found::Encoded(value), Cover::All, None) = (found, piece.cover, cache)
-                && let Some(target) = sink.lend(run)
+                && let Some(target) = sink.target(run)
             {
                 return scratch.coder.decode(self.layout, value.bytes()?, target);
             }
@@ -243,7 +233,7 @@ impl<'a> Reader<'a> {
     ) -> Result<()> {
         let value = match found {
             Found::Encoded(value) => value,
-            plain => return self.lend(plain, range).map(visit),
+            plain => return self.borrow(plain, range).map(visit),
         };
         let block_bytes = self.layout.block_bytes;
         let slot = cache.zip(value.identity());
@@ -265,7 +255,7 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    fn lend(self, found: Found<'a>, range: Range<usize>) -> Result<&'a [u8]> {
+    fn borrow(self, found: Found<'a>, range: Range<usize>) -> Result<&'a [u8]> {
         match found {
             Found::Decoded(block) => Ok(&block[range]),
             Found::Raw(value) => value.part(wide(&range)),
@@ -298,7 +288,7 @@ impl<'a> Reader<'a> {
         let place = self.layout.place_row(row).filter(|_| self.layout.codec == Codec::None)?;
         match self.find(place.key()).ok()? {
             Found::Raw(value) => value.warm_part(wide(&place.bytes)),
-            found => self.lend(found, place.bytes).ok(),
+            found => self.borrow(found, place.bytes).ok(),
         }
     }
 
@@ -306,7 +296,7 @@ impl<'a> Reader<'a> {
     pub(super) fn view_row(self, row: u64) -> Result<&'a [u8]> {
         match self.layout.place_row(row) {
             Some(place) if self.layout.codec == Codec::None => self
-                .lend(self.find(place.key())?, place.bytes.clone())
+                .borrow(self.find(place.key())?, place.bytes.clone())
                 .map_err(|error| in_block(error, place.key())),
             _ => self.view(Selection::axes(&[Select::Index(row)])),
         }
@@ -314,7 +304,7 @@ impl<'a> Reader<'a> {
 
     pub(super) fn view(self, selection: Selection<'_>) -> Result<&'a [u8]> {
         self.layout.expect_fixed()?;
-        let plan = Plan::new(self.layout, selection)?;
+        let plan = self.plan(selection)?;
         if self.layout.codec != Codec::None {
             return Err(no_view(format_args!("it is compressed with {}", self.layout.codec)));
         }
@@ -324,7 +314,7 @@ impl<'a> Reader<'a> {
         let batch = plan.batch(0, 1);
         match batch.pieces().find(|piece| piece.single_run() == Some(0..plan.bytes)) {
             Some(piece) => self
-                .lend(self.find(piece.key)?, piece.extent())
+                .borrow(self.find(piece.key)?, piece.extent())
                 .map_err(|error| in_block(error, piece.key)),
             None => Err(no_view(format_args!(
                 "the selection is not one run of bytes within one block of shape {:?}",
@@ -343,6 +333,6 @@ impl<'a> Reader<'a> {
 
 #[cold]
 fn no_view(reason: std::fmt::Arguments<'_>) -> Error {
-    let message = format!("cannot lend a view, because {reason}; read a copy instead");
+    let message = format!("cannot give a view, because {reason}; read a copy instead");
     Error::new(ErrorKind::Unsupported, message)
 }

@@ -1,17 +1,24 @@
 //! Changes an array's shape. No block is stored wholly outside the shape, and whatever part of a
-//! block lies outside it is fill. So growing writes only the shape, and cut data never returns.
+//! block lies outside it is fill. So cut data never returns, and growing writes only the
+//! shape, unless a small array has outgrown the blocks that were chosen for it.
 
 use std::ops::Bound;
 use std::sync::Arc;
 
-use super::element::repeat_into;
+use super::descriptor;
+use super::errors::invalid;
 use super::grid::{self, COORDINATE_BYTES};
+use super::input::Input;
 use super::layout::{Layout, check_shape};
+use super::memory::repeat_into;
 use super::plan::{Cover, inner_stride};
 use super::read::BATCH_BLOCKS;
-use super::write::{Input, Writer};
-use super::{Select, Selection, descriptor, invalid};
+use super::selection::{Select, Selection};
+use super::write::Writer;
 use crate::{Error, ErrorKind, Result};
+
+/// An array up to this size is stored anew when it outgrows its blocks.
+const REBLOCK_BYTES: u64 = 1 << 20;
 
 /// What shrinking does to some blocks.
 enum Cut {
@@ -62,9 +69,14 @@ impl Writer<'_> {
             )));
         }
         let mut shape = self.grown(axis, given / slice_bytes)?;
+        let is_fixed = !layout.is_variable();
+        if is_fixed {
+            input.check_type(layout)?;
+            self.fit_blocks_to(&shape)?;
+        }
         self.set_shape(&shape);
-        let outcome = if let (0, Input::Items(row), true) = (axis, input, given == slice_bytes) {
-            self.write_row(old_len, row)
+        let outcome = if is_fixed && axis == 0 && given == slice_bytes {
+            self.write_row(old_len, input)
         } else {
             let mut selects = vec![Select::All; axis];
             selects.push(Select::Range(old_len..shape[axis]));
@@ -85,6 +97,13 @@ impl Writer<'_> {
             )));
         }
         check_shape(shape)?;
+        if shape.iter().zip(&layout.shape).all(|(new, old)| new >= old) {
+            // Changing a layout that is shared would copy it.
+            drop(layout);
+            self.fit_blocks_to(shape)?;
+            self.set_shape(shape);
+            return Ok(());
+        }
 
         // First read every block that will be trimmed, so that a damaged one changes nothing.
         let (mut from, mut trimmed) = (Vec::new(), Vec::new());
@@ -114,6 +133,38 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Chooses the blocks again for the larger shape `grown`, if they were chosen automatically and
+    /// the array is small. Which way an array will grow is not known when it is created.
+    fn fit_blocks_to(&mut self, grown: &[u64]) -> Result<()> {
+        let array = &self.arrays.slots[self.slot];
+        let Layout { ref shape, ref chunks, ref blocks, item, codec, .. } = *array.layout;
+        if array.layout.is_variable() || !grid::may_outgrow(shape, grown, blocks) {
+            return Ok(());
+        }
+        let is_blank = array.pending.is_empty() && self.txn.tree(array.tree).is_empty();
+        let is_small =
+            |blocks| is_blank || grid::padded_bytes(shape, blocks, item) <= REBLOCK_BYTES;
+        if !is_small(blocks) || *blocks != grid::automatic_blocks(shape, chunks, item, codec) {
+            return Ok(());
+        }
+        let better = grid::automatic_blocks(grown, chunks, item, codec);
+        if better == *blocks || !is_small(&better) {
+            return Ok(());
+        }
+        let reader = array.reader(self.txn, self.interrupt);
+        let elements = match (!is_blank).then(|| reader.read_vec::<u8>(Selection::all())) {
+            // A damaged block stays as it is, for a read to report, and does not stop the growth.
+            Some(Err(error)) if error.kind() == ErrorKind::Corruption => return Ok(()),
+            elements => elements.transpose()?,
+        };
+        let layout = Arc::new(array.layout.with_blocks(better)?);
+        self.or_poison(|writer| {
+            writer.remove_blocks(Vec::new(), vec![0xff])?;
+            writer.arrays.slots[writer.slot].layout = layout;
+            elements.map_or(Ok(()), |bytes| writer.write(Selection::all(), Input::Items(&bytes)))
+        })
+    }
+
     /// The first cut at or after the key `from`, which it moves past that cut.
     /// It seeks over the blocks that stay as they are.
     fn next_cut(&self, shape: &[u64], from: &mut Vec<u8>) -> Result<Option<Cut>> {
@@ -123,6 +174,7 @@ impl Writer<'_> {
             return Ok(None);
         };
         while let Some(key) = self.first_key_from(from)? {
+            self.interrupt.check()?;
             let region = layout.region(&key)?;
             let before = |axis: usize| &key[..axis * COORDINATE_BYTES];
             if let Some(axis) = (0..shape.len()).find(|&axis| region[axis].start >= shape[axis]) {

@@ -5,13 +5,14 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::ops::Range;
 
-use super::codec::{Coder, ELEMENT_HEADER_BYTES, element_parts};
-use super::element::{copied, zeroed};
+use super::codec::Codec;
+use super::coder::{Coder, element_len};
+use super::element::Element;
 use super::layout::{Layout, in_block};
+use super::memory::{copied, zeroed};
 use super::output::Sink;
 use super::plan::Plan;
 use super::read::{BATCH_BLOCKS, Reader};
-use super::{Codec, Element};
 use crate::{Result, Value};
 
 /// How much an array stores. Blocks that hold only the fill value are not stored or counted.
@@ -68,6 +69,20 @@ impl fmt::Debug for Block<'_> {
 }
 
 /// An iterator over an array's stored blocks, in storage order.
+///
+/// ```
+/// use chunkwell::array::ArraySpec;
+///
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let mut txn = store.write()?;
+/// let mut x = txn.create_array("x", ArraySpec::new::<u8>(&[1 << 40]).blocks(&[2]))?;
+/// x.write(&[6..7], &[9u8])?;
+///
+/// let stored = x.scan().collect::<Result<Vec<_>, _>>()?;
+/// assert_eq!((stored.len(), stored[0].region(), stored[0].bytes()), (1, &[6..8][..], &[9, 0][..]));
+/// # Ok::<(), chunkwell::Error>(())
+/// ```
 pub struct Scan<'a> {
     reader: Reader<'a>,
     entries: Box<dyn Iterator<Item = Result<Entry<'a>>> + Send + Sync + 'a>,
@@ -146,7 +161,7 @@ impl<'a> Reader<'a> {
                 (stored, _) => coder.decode_owned(layout, stored)?.into(),
             },
         };
-        if !layout.is_variable() && region_bytes(layout, &region) != bytes.len() as u64 {
+        if !layout.is_variable() && layout.region_bytes(&region) != bytes.len() as u64 {
             let plan = Plan::new(layout, (&region).into())?;
             let mut clipped = copied(&bytes[..plan.bytes])?;
             for piece in plan.batch(0, 1).pieces() {
@@ -164,7 +179,7 @@ impl<'a> Reader<'a> {
         let table = self.source.table;
         self.with_pending((0..table.len()).step_by(BATCH_BLOCKS).flat_map(move |start| {
             let positions: Vec<u64> = (start..table.len()).take(BATCH_BLOCKS).collect();
-            match self.check_interrupt().and_then(|()| table.find_nth_many(&positions)) {
+            match self.source.interrupt.check().and_then(|()| table.find_nth_many(&positions)) {
                 Ok(values) => values.into_iter().flatten().map(Ok).collect(),
                 Err(error) => vec![Err(error)],
             }
@@ -180,16 +195,11 @@ impl<'a> Reader<'a> {
         let mut storage = Storage::default();
         for entry in self.entries_unread() {
             let entry = entry?;
-            let in_shape = region_bytes(layout, &layout.region(entry.key())?);
+            let in_shape = layout.region_bytes(&layout.region(entry.key())?);
             let (stored, decoded) = match entry {
                 Entry::Pending(_, block) => (block.len() as u64, in_shape),
                 Entry::Stored(value) if !layout.is_variable() => (value.len(), in_shape),
-                Entry::Stored(value) if layout.codec == Codec::None => (value.len(), value.len()),
-                Entry::Stored(value) => {
-                    let header = value.part(0..ELEMENT_HEADER_BYTES.min(value.len()))?;
-                    let (len, _) = element_parts(layout, header)?;
-                    (value.len(), len.map_or(value.len() - 1, |len| len as u64))
-                }
+                Entry::Stored(value) => (value.len(), element_len(layout, value)?),
             };
             storage.blocks += 1;
             storage.stored_bytes = storage.stored_bytes.saturating_add(stored);
@@ -197,8 +207,4 @@ impl<'a> Reader<'a> {
         }
         Ok(storage)
     }
-}
-
-fn region_bytes(layout: &Layout, region: &[Range<u64>]) -> u64 {
-    region.iter().map(|range| range.end - range.start).product::<u64>() * layout.item as u64
 }

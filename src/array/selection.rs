@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::ops::{Range, RangeFull};
 
-use super::invalid;
+use super::errors::invalid;
+use super::memory::collected;
 use crate::{Error, ErrorKind, Result};
 
 /// What to select along one axis.
@@ -37,6 +38,19 @@ pub enum Select<'a> {
 /// The elements that a call reads or writes, in C order. Axes left out at the end are whole.
 ///
 /// Calls also take `..` for the whole array, and a slice of ranges for a box.
+///
+/// ```
+/// use chunkwell::array::{ArraySpec, Select, Selection};
+///
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let mut txn = store.write()?;
+/// let mut x = txn.create_array("x", ArraySpec::new::<u8>(&[2, 3]))?;
+/// x.write(.., &[1u8, 2, 3, 4, 5, 6])?;
+/// assert_eq!(x.read::<u8>(&[1..2, 0..2])?, [4, 5]);
+/// assert_eq!(x.read::<u8>(Selection::axes(&[Select::All, Select::List(&[2, 0])]))?, [3, 1, 6, 4]);
+/// # Ok::<(), chunkwell::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Selection<'a>(Form<'a>);
 
@@ -173,8 +187,9 @@ impl<'a> Select<'a> {
                 )));
             }
             Self::Mask(mask) => {
-                let indices = (0..len).filter(|&index| mask[index as usize]).collect();
-                return Ok(Resolved::Listed(vec![(axis, indices)]));
+                let count = mask.iter().filter(|&&is_selected| is_selected).count();
+                let indices = collected(count, (0..len).filter(|&index| mask[index as usize]))?;
+                return Ok(Resolved::Listed(vec![(axis, indices.into())]));
             }
         }))
     }

@@ -1,14 +1,30 @@
 //! What a user asks of a new array. Nothing is checked until the array is created.
 
-use super::element::{serves, zeroed};
+use super::codec::Codec;
+use super::dtype::DType;
+use super::element::{Element, serves};
+use super::errors::invalid;
+use super::grid;
 use super::layout::{self, Layout};
-use super::{Codec, DType, Element, grid, invalid};
+use super::memory::zeroed;
 use crate::{Error, ErrorKind, Result};
 
 /// The size assumed for a variable-length element when choosing chunks.
 const TYPICAL_ELEMENT_BYTES: usize = 256;
 
 /// Describes an array for [`WriteTxn::create_array`](crate::WriteTxn::create_array).
+///
+/// ```
+/// use chunkwell::array::{ArraySpec, Codec};
+///
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let mut txn = store.write()?;
+/// let spec = ArraySpec::new::<f32>(&[1000, 64]).codec(Codec::Lz4).fill_value(f32::NAN);
+/// let x = txn.create_array("x", spec.dimension_names([Some("time"), None]))?;
+/// assert!(x.read::<f32>(&[7..8, 0..1])?[0].is_nan());
+/// # Ok::<(), chunkwell::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct ArraySpec {

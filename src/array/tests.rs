@@ -1,6 +1,7 @@
 //! What the public API cannot reach: stored bytes that pass their checksums but make no sense,
 //! the exact bytes of the format, and the amount of work that a call plans.
 
+use super::cache::{CACHE_BYTES, Cache};
 use super::plan::Plan;
 use super::{ArraySpec, Codec, DType, Select, Selection, descriptor};
 use crate::{ErrorKind, Result, Store};
@@ -87,4 +88,21 @@ fn small_work_starts_no_thread() {
         let cores = std::thread::available_parallelism().unwrap().get();
         assert_eq!(codec.threads_for(1 << 40), cores);
     }
+}
+
+#[test]
+fn users_of_the_cache_share_its_budget_but_not_their_blocks() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::create(dir.path().join("arrays.cw")).unwrap();
+    let mut txn = store.write().unwrap();
+    txn.put("blob", [0; 8192]).unwrap();
+    txn.commit().unwrap();
+    let id = store.read().unwrap().find("blob").unwrap().unwrap().identity().unwrap();
+
+    let users: Vec<Cache> = (0..8).map(|_| Cache::default()).collect();
+    for user in &users {
+        assert!(user.get(id).is_none());
+        user.insert(id, vec![0; CACHE_BYTES / 4]);
+    }
+    assert!((1..4).contains(&users.iter().filter_map(|user| user.get(id)).count()));
 }

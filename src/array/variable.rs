@@ -1,35 +1,65 @@
 //! Reads variable-length elements. Each is a block of its own, so a short label sits in a leaf of
 //! the tree, an encoded image is an extent, and neither costs more than its own bytes.
 
-use super::codec::Coder;
-use super::element::copied;
+use super::coder::{Coder, element_len};
+use super::dtype::DType;
+use super::grid;
 use super::layout::in_block;
-use super::plan::{Piece, Plan};
+use super::memory::{collected, copied, with_capacity};
+use super::plan::Piece;
 use super::read::{BATCH_BLOCKS, Reader};
-use super::{DType, Selection, out_of_memory};
+use super::selection::Selection;
 use crate::{Error, Result, Value, workers};
 
+/// What must still be free for a long read to go on.
+const HEADROOM_BYTES: usize = 1 << 20;
+/// About what an element takes in memory beside its bytes.
+const ELEMENT_OVERHEAD_BYTES: usize = 32;
+
 impl Reader<'_> {
+    /// Where the rows from `start` on must end to hold about `bytes`, but at least one row.
+    pub(super) fn end_within(self, start: u64, bytes: u64) -> Result<u64> {
+        let layout = self.layout;
+        let (&rows, row) = layout.shape.split_first().unwrap_or((&1, &[]));
+        let least = layout.fill.len() + usize::from(layout.is_variable()) * ELEMENT_OVERHEAD_BYTES;
+        let count = bytes / grid::bytes_in(row, least).max(size_of::<usize>() as u64);
+        let end = start.saturating_add(count.max(1)).min(rows);
+        if !layout.is_variable() {
+            return Ok(end);
+        }
+        let (from, to, mut total) = (start.to_be_bytes(), end.to_be_bytes(), 0u64);
+        for value in self.source.table.range(&from[..]..&to[..]).found() {
+            let value = value?;
+            total = total.saturating_add(element_len(layout, value)?);
+            if total > bytes {
+                return Ok(layout.region(value.key())?[0].start.max(start + 1));
+            }
+        }
+        Ok(end)
+    }
+
     pub(super) fn read_text(self, selection: Selection<'_>) -> Result<Vec<String>> {
         if self.layout.dtype != DType::Text {
             return Err(self.layout.mismatch(DType::Text));
         }
-        let text =
-            |bytes| String::from_utf8(bytes).map_err(|_| Error::corrupt("an element is not UTF-8"));
-        self.read_elements(selection)?.into_iter().map(text).collect()
+        let elements = self.read_elements(selection)?;
+        let mut texts = with_capacity(elements.len())?;
+        for bytes in elements {
+            let text = String::from_utf8(bytes);
+            texts.push(text.map_err(|_| Error::corrupt("an element is not UTF-8"))?);
+        }
+        Ok(texts)
     }
 
     pub(super) fn read_elements(self, selection: Selection<'_>) -> Result<Vec<Vec<u8>>> {
         self.layout.expect_variable()?;
-        let plan = Plan::new(self.layout, selection)?;
-        let mut elements = Vec::new();
-        elements
-            .try_reserve_exact(plan.bytes)
-            .map_err(|_| out_of_memory(plan.bytes as u128 * size_of::<Vec<u8>>() as u128))?;
-        elements.resize(plan.bytes, Vec::new());
+        let plan = self.plan(selection)?;
+        let mut elements = collected(plan.bytes, std::iter::repeat_n(Vec::new(), plan.bytes))?;
         for number in 0..plan.batch_count(BATCH_BLOCKS) {
             if number > 0 {
-                self.check_interrupt()?;
+                self.source.interrupt.check()?;
+                // Many small elements could leave no memory even for making the error.
+                std::hint::black_box(with_capacity::<u8>(HEADROOM_BYTES)?);
             }
             let batch = plan.batch(number, BATCH_BLOCKS);
             self.read_element_batch(&batch.pieces().collect::<Vec<_>>(), &mut elements)?;

@@ -1,103 +1,30 @@
 //! Writes a selection. Every check, and every read of a block that is only partly overwritten,
 //! comes before the first change; a failure after that poisons the transaction.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::codec::Coder;
-use super::element::repeat_into;
+use super::codec::Codec;
+use super::coder::Coder;
+use super::input::Input;
+use super::interrupt::Interrupt;
 use super::layout::{Layout, in_block};
+use super::memory::zeroed;
 use super::pending::{self, JOB_BYTES, OpenArrays};
-use super::plan::{Cover, Piece, Plan, copy_run};
+use super::plan::{Cover, Plan};
 use super::read::BATCH_BLOCKS;
-use super::{DType, Select, Selection, invalid};
+use super::selection::{Select, Selection};
 use crate::store::TreeId;
 use crate::{Result, Value, WriteTxn, workers};
 
-/// The elements to write.
-#[derive(Clone, Copy)]
-pub(super) enum Input<'a> {
-    /// Fixed-width elements, one after another.
-    Items(&'a [u8]),
-    /// Variable-length elements.
-    Elements(&'a [&'a [u8]]),
-    /// One element of either kind, for every place.
-    Repeated(&'a [u8]),
-}
-
-impl<'a> Input<'a> {
-    /// The length in the units of a plan, or `None` if any will do.
-    pub(super) fn len(self) -> Option<usize> {
-        match self {
-            Self::Items(bytes) => Some(bytes.len()),
-            Self::Elements(elements) => Some(elements.len()),
-            Self::Repeated(_) => None,
-        }
-    }
-
-    pub(super) fn check_type(self, layout: &Layout) -> Result<()> {
-        let elements = match &self {
-            Self::Items(_) => return layout.expect_fixed(),
-            Self::Repeated(item) if !layout.is_variable() && item.len() != layout.item => {
-                let (given, dtype, width) = (item.len(), layout.dtype, layout.item);
-                return Err(invalid(format!(
-                    "the value has {given} bytes, but {dtype} has {width}"
-                )));
-            }
-            Self::Repeated(item) => std::slice::from_ref(item),
-            Self::Elements(elements) => layout.expect_variable().map(|()| *elements)?,
-        };
-        if layout.dtype == DType::Text
-            && let Some(index) = elements.iter().position(|text| str::from_utf8(text).is_err())
-        {
-            return Err(invalid(format!("element {index} of the input is not UTF-8")));
-        }
-        Ok(())
-    }
-
-    /// The bytes to encode for each block of a plan, on average.
-    fn bytes_per_block(self, layout: &Layout) -> usize {
-        match self {
-            Self::Elements(all) => {
-                all.iter().map(|one| one.len()).sum::<usize>() / all.len().max(1)
-            }
-            Self::Repeated(item) if layout.is_variable() => item.len(),
-            _ => layout.block_bytes,
-        }
-    }
-
-    fn copy_into(self, block: &mut [u8], piece: &Piece<'_>) {
-        piece.for_each_run(|inner, outer, len| match self {
-            Self::Items(bytes) => copy_run(&mut block[inner..], &bytes[outer..][..len]),
-            Self::Repeated(item) => repeat_into(&mut block[inner..][..len], item),
-            Self::Elements(_) => unreachable!("a variable-length element is a whole block"),
-        });
-    }
-
-    /// The new content of a block of which nothing old remains.
-    fn whole_block(self, layout: &Layout, piece: &Piece<'_>) -> Result<Cow<'a, [u8]>> {
-        Ok(match (self, piece.single_run()) {
-            (Self::Items(bytes), Some(run)) if piece.cover == Cover::All => bytes[run].into(),
-            (Self::Repeated(element), _) if layout.is_variable() => element.into(),
-            (Self::Elements(elements), _) => {
-                let mut last = 0;
-                piece.for_each_run(|_, position, _| last = position);
-                elements[last].into()
-            }
-            _ => {
-                let mut block = layout.new_block()?;
-                self.copy_into(&mut block, piece);
-                block.into()
-            }
-        })
-    }
-}
+/// Shared bytes in shorter runs are copied as a whole first, which is quicker than a call for each.
+const SHORT_RUN_BYTES: usize = 64;
 
 /// One open array, while it is being changed.
 pub(super) struct Writer<'a> {
     pub(super) txn: &'a mut WriteTxn,
     pub(super) arrays: &'a mut OpenArrays,
     pub(super) slot: usize,
+    pub(super) interrupt: Interrupt<'a>,
 }
 
 impl Writer<'_> {
@@ -118,46 +45,61 @@ impl Writer<'_> {
         change(self).inspect_err(|error| self.txn.poison(error))
     }
 
-    pub(super) fn write_row(&mut self, row: u64, bytes: &[u8]) -> Result<()> {
-        let layout = self.layout();
+    pub(super) fn write_row(&mut self, row: u64, input: Input<'_>) -> Result<()> {
+        let (layout, len) = (self.layout(), input.len().unwrap_or(0));
         match layout.place_row(row) {
-            Some(place) if place.bytes.len() == bytes.len() && bytes.len() < layout.block_bytes => {
-                let copy = |block: &mut [u8]| block[place.bytes.clone()].copy_from_slice(bytes);
+            Some(place) if place.bytes.len() == len && len < layout.block_bytes => {
+                let copy = |block: &mut [u8]| input.copy_to(0, &mut block[place.bytes.clone()]);
                 self.change_block(place.key(), Cover::Part, copy)
             }
-            _ => self.write(Selection::axes(&[Select::Index(row)]), Input::Items(bytes)),
+            _ => self.write(Selection::axes(&[Select::Index(row)]), input),
         }
     }
 
     pub(super) fn write(&mut self, selection: Selection<'_>, input: Input<'_>) -> Result<()> {
         let layout = &*Arc::clone(self.layout());
         input.check_type(layout)?;
-        let plan = Plan::new(layout, selection)?;
+        let plan = Plan::interruptible(layout, selection, self.interrupt)?;
         layout.expect_len(input.len().unwrap_or(plan.bytes), plan.bytes)?;
         // A small write that ends at the array's edge is likely an append, with more to follow.
         let direct = if plan.bytes < JOB_BYTES * 16 { Cover::All } else { Cover::AllInShape };
 
-        let mut buffered = 0;
+        let (mut buffered, mut longest_run) = (0, 0);
         for number in 0..plan.batch_count(BATCH_BLOCKS) {
+            self.interrupt.before_step(number)?;
             let batch = plan.batch(number, BATCH_BLOCKS);
-            buffered += batch.pieces().filter(|piece| piece.cover < direct).count();
+            for piece in batch.pieces() {
+                buffered += usize::from(piece.cover < direct);
+                longest_run = longest_run.max(piece.run);
+            }
             let partial = batch.pieces().filter(|piece| piece.cover == Cover::Part);
             self.load(partial.map(|piece| piece.key))?;
         }
+        let mut copy;
+        let input = match input {
+            Input::Shared(bytes) if longest_run < SHORT_RUN_BYTES.min(plan.bytes) => {
+                copy = zeroed(plan.bytes)?;
+                bytes.copy_to(0, &mut copy);
+                Input::Items(&copy)
+            }
+            input => input,
+        };
         self.or_poison(|writer| {
             if buffered > 0 {
                 writer.write_buffered(&plan, input, direct)?;
             }
-            if buffered < plan.blocks {
-                writer.write_direct(layout, &plan, input, direct)?;
+            match layout.codec {
+                _ if buffered == plan.blocks => Ok(()),
+                Codec::None => writer.write_plain(layout, &plan, input, direct),
+                _ => writer.write_encoded(layout, &plan, input, direct),
             }
-            Ok(())
         })
     }
 
     /// Copies into pending blocks the pieces that cover less than `direct`.
     fn write_buffered(&mut self, plan: &Plan<'_>, input: Input<'_>, direct: Cover) -> Result<()> {
         for number in 0..plan.batch_count(BATCH_BLOCKS) {
+            self.interrupt.before_step(number)?;
             let batch = plan.batch(number, BATCH_BLOCKS);
             for piece in batch.pieces().filter(|piece| piece.cover < direct) {
                 self.change_block(piece.key, piece.cover, |block| input.copy_into(block, &piece))?;
@@ -166,8 +108,31 @@ impl Writer<'_> {
         Ok(())
     }
 
-    /// Encodes and stores the other pieces at once, since nothing of their old blocks remains.
-    fn write_direct(
+    /// Stores the other pieces at once, since nothing of their old blocks remains.
+    fn write_plain(
+        &mut self,
+        layout: &Layout,
+        plan: &Plan<'_>,
+        input: Input<'_>,
+        direct: Cover,
+    ) -> Result<()> {
+        let size = (JOB_BYTES * 16 / input.bytes_per_block(layout).max(1)).clamp(1, BATCH_BLOCKS);
+        let mut buffer = Vec::new();
+        for number in 0..plan.batch_count(size) {
+            self.interrupt.before_step(number)?;
+            for piece in plan.batch(number, size).pieces().filter(|piece| piece.cover >= direct) {
+                let block = match input.borrow_block(layout, &piece) {
+                    Some(block) => block,
+                    None => input.build_block(layout, &piece, &mut buffer)?,
+                };
+                self.store(layout, piece.key, (!layout.is_fill(block)).then_some(block))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The same for an array with a codec, which every core runs.
+    fn write_encoded(
         &mut self,
         layout: &Layout,
         plan: &Plan<'_>,
@@ -176,23 +141,27 @@ impl Writer<'_> {
     ) -> Result<()> {
         let block_bytes = input.bytes_per_block(layout).max(1);
         let size = (JOB_BYTES / block_bytes).clamp(1, BATCH_BLOCKS);
-        let threads = pending::encoding_threads(layout, plan.blocks.saturating_mul(block_bytes));
-        let encode = |coder: &mut Coder, number| {
+        let threads = layout.codec.threads_for(plan.blocks.saturating_mul(block_bytes));
+        let encode = |state: &mut (Coder, Vec<u8>), number| {
             let batch = plan.batch(number, size);
             let values = (batch.pieces().filter(|piece| piece.cover >= direct))
-                .map(|piece| coder.encode(layout, input.whole_block(layout, &piece)?))
+                .map(|piece| input.encode_block(layout, &piece, state))
                 .collect::<Result<Vec<_>>>()?;
-            Ok((batch, values))
+            Ok((number, batch, values))
         };
-        let tree = self.tree();
-        workers::run_in_order(threads, plan.batch_count(size), encode, |(batch, values)| {
-            let mut table = self.txn.tree_mut(tree);
+        workers::run_in_order(threads, plan.batch_count(size), encode, |(number, batch, values)| {
+            self.interrupt.before_step(number)?;
             for (piece, value) in batch.pieces().filter(|piece| piece.cover >= direct).zip(values) {
-                self.arrays.discard(self.slot, piece.key);
-                pending::store(&mut table, layout, piece.key, value.as_deref())?;
+                self.store(layout, piece.key, value.as_deref())?;
             }
             Ok(())
         })
+    }
+
+    fn store(&mut self, layout: &Layout, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        self.arrays.discard(self.slot, key);
+        let tree = self.tree();
+        pending::store(&mut self.txn.tree_mut(tree), layout, key, value)
     }
 
     /// Proves that the stored blocks among `keys` can be read, and keeps them while there is room.
@@ -235,13 +204,14 @@ impl Writer<'_> {
             None => self.layout().new_block()?,
         };
         if !self.arrays.has_room(self.slot) {
-            self.arrays.flush(self.txn)?;
+            self.arrays.flush(self.txn, self.interrupt)?;
         }
         change(self.arrays.keep(self.slot, key, block));
         Ok(())
     }
 }
 
+/// Reads through the transaction, which verifies the bytes, and never from the cache.
 fn decode(coder: &mut Coder, layout: &Layout, value: Value<'_>) -> Result<Vec<u8>> {
     let block = value.bytes().and_then(|stored| coder.decode_owned(layout, stored));
     block.map_err(|error| in_block(error, value.key()))

@@ -1,7 +1,8 @@
 //! Adds attributes to those that an array or group has already.
 
 use super::job::OnConflict;
-use super::json::Object;
+use super::json::{Object, agree};
+use crate::error::Printable;
 use crate::{Result, WriteTxn};
 
 /// Unites `incoming` with the attributes at `path`. `on_conflict` settles a name that differs.
@@ -14,16 +15,9 @@ pub(super) fn unite_attributes(
     if incoming.is_empty() {
         return Ok(());
     }
-    let mut united = Object::parse(&txn.attributes(path)?)?;
-    if united.is_empty() {
-        return txn.set_attributes(path, &incoming.to_string());
-    }
-    for (name, text) in incoming.members() {
-        let is_new = united.text(name).is_none();
-        let what = format_args!("the attribute {name:?} of {:?}", format!("/{path}"));
-        if is_new || !united.agrees_with(incoming, name) && on_conflict.replaces(what)? {
-            united.set(name, text);
-        }
-    }
-    txn.set_attributes(path, &united.to_string())
+    txn.merge_attributes(path, incoming, |name, present, text| {
+        let name = Printable(name.as_bytes());
+        let what = format_args!("the attribute {name} of {:?}", format!("/{path}"));
+        Ok(!agree(present, text) && on_conflict.replaces(what)?)
+    })
 }

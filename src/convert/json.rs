@@ -2,18 +2,13 @@
 //!
 //! Members keep their order and their exact text, so attributes pass through unchanged.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use serde_json::Value;
-use serde_json::value::RawValue;
 
-use crate::array::non_finite::{blank_non_finite, replace_non_finite};
+pub(super) use crate::array::json::Object;
+use crate::array::json::replace_non_finite;
 use crate::{Error, Result};
-
-/// An object's members: each name with its value's text.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Object(Vec<(String, String)>);
 
 impl Object {
     /// Reads a file's bytes: UTF-8, or UTF-16 after a byte-order mark.
@@ -31,63 +26,43 @@ impl Object {
         Self::parse(&text.ok_or_else(|| Error::corrupt("it is not UTF-8 text; save it as UTF-8"))?)
     }
 
-    pub(super) fn parse(text: &str) -> Result<Self> {
-        let strict = blank_non_finite(text);
-        let members: BTreeMap<String, &RawValue> = serde_json::from_str(&strict)
-            .map_err(|error| Error::corrupt(format!("it is not a JSON object: {error}")))?;
-        let mut members: Vec<_> = members.into_iter().collect();
-        members.sort_by_key(|(_, value)| value.get().as_ptr());
-        let original = |value: &RawValue| {
-            let start = value.get().as_ptr().addr() - strict.as_ptr().addr();
-            text[start..start + value.get().len()].to_owned()
-        };
-        Ok(Self(members.into_iter().map(|(name, value)| (name, original(value))).collect()))
-    }
-
-    pub(super) fn members(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, text)| (name.as_str(), text.as_str()))
+    pub(super) fn names(&self) -> impl Iterator<Item = String> {
+        self.entries().map(|(name, _)| serde_json::from_str(name).unwrap_or_else(|_| name.into()))
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.count() == 0
     }
 
     pub(super) fn text(&self, name: &str) -> Option<&str> {
-        self.members().find(|member| member.0 == name).map(|member| member.1)
+        self.get(&quoted(name))
     }
 
-    /// A member's value, or null. Bare `NaN` and infinities come as strings.
+    /// A member's value, or null.
     pub(super) fn value(&self, name: &str) -> Result<Value> {
-        let text =
-            replace_non_finite(self.text(name).unwrap_or("null"), |word| format!("{word:?}"));
-        serde_json::from_str(&text)
+        parse_value(self.text(name).unwrap_or("null"))
             .map_err(|error| Error::corrupt(format!("{name:?} cannot be read: {error}")))
     }
 
-    /// Whether the member has the same value in both objects, however it is spaced.
-    pub(super) fn agrees_with(&self, other: &Self, name: &str) -> bool {
-        self.text(name) == other.text(name)
-            || matches!((self.value(name), other.value(name)), (Ok(a), Ok(b)) if a == b)
-    }
-
     pub(super) fn set(&mut self, name: &str, text: impl fmt::Display) {
-        match self.0.iter_mut().find(|member| member.0 == name) {
-            Some(member) => member.1 = text.to_string(),
-            None => self.0.push((name.to_owned(), text.to_string())),
-        }
+        self.insert(&quoted(name), &text.to_string());
     }
 
     pub(super) fn remove(&mut self, name: &str) {
-        self.0.retain(|member| member.0 != name);
+        self.delete(&quoted(name));
     }
 }
 
-impl fmt::Display for Object {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("{")?;
-        for (number, (name, text)) in self.members().enumerate() {
-            write!(f, "{}{}: {text}", if number == 0 { "" } else { ", " }, Value::from(name))?;
-        }
-        f.write_str("}")
-    }
+fn quoted(name: &str) -> String {
+    Value::from(name).to_string()
+}
+
+/// Bare `NaN` and infinities come as strings.
+fn parse_value(text: &str) -> serde_json::Result<Value> {
+    serde_json::from_str(&replace_non_finite(text, quoted))
+}
+
+/// Whether two texts hold the same value, however they are spaced.
+pub(super) fn agree(a: &str, b: &str) -> bool {
+    a == b || matches!((parse_value(a), parse_value(b)), (Ok(a), Ok(b)) if a == b)
 }

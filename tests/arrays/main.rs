@@ -4,9 +4,12 @@
 #![expect(clippy::single_range_in_vec_init, reason = "a list of one range selects along one axis")]
 
 mod append;
+mod attributes;
 mod cost;
 mod damage;
+mod growth;
 mod hierarchy;
+mod interrupts;
 mod model;
 mod reading;
 mod refusals;

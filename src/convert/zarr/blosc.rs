@@ -12,6 +12,7 @@ use std::io::Read;
 
 use super::compression::{append_lz4, ensure_within};
 use super::unsupported;
+use crate::array::shuffle;
 use crate::{Error, Result};
 
 const HEADER_BYTES: usize = 16;
@@ -149,29 +150,12 @@ fn append_blosclz(stream: &[u8], len: usize, out: &mut Vec<u8>) -> Option<()> {
 
 /// Appends elements whose first bytes were stored together, then their second bytes, and so on.
 pub(super) fn unshuffle(planes: &[u8], item: usize, out: &mut Vec<u8>) {
-    fn interleave<const N: usize>(planes: &[u8], out: &mut [u8]) {
-        let elements = out.as_chunks_mut::<N>().0;
-        let count = elements.len();
-        let planes: [&[u8]; N] = std::array::from_fn(|byte| &planes[byte * count..][..count]);
-        for (index, element) in elements.iter_mut().enumerate() {
-            *element = planes.map(|plane| plane[index]);
-        }
-    }
     let start = out.len();
     // Bytes after the last whole element are stored as they are.
     out.extend_from_slice(planes);
-    let out = &mut out[start..];
-    match item {
-        0 | 1 => {}
-        2 => interleave::<2>(planes, out),
-        4 => interleave::<4>(planes, out),
-        8 => interleave::<8>(planes, out),
-        _ => {
-            let count = planes.len() / item;
-            for (index, element) in out.chunks_exact_mut(item).enumerate() {
-                (0..item).for_each(|byte| element[byte] = planes[byte * count + index]);
-            }
-        }
+    if item > 1 && planes.len() >= item {
+        let whole = planes.len() - planes.len() % item;
+        shuffle::unshuffle(&planes[..whole], &mut out[start..][..whole], item);
     }
 }
 

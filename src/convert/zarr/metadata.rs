@@ -83,8 +83,8 @@ impl Node {
 
 impl ArrayMetadata {
     fn from_v3(document: &Object) -> Result<Self> {
-        for (name, _) in document.members().filter(|(name, _)| !V3_MEMBERS.contains(name)) {
-            if document.value(name)?["must_understand"] != false {
+        for name in document.names().filter(|name| !V3_MEMBERS.contains(&name.as_str())) {
+            if document.value(&name)?["must_understand"] != false {
                 return Err(unsupported(format_args!("the extension {name:?}")));
             }
         }

@@ -93,7 +93,6 @@ impl TableMut<'_> {
     }
 
     /// Copies a value, of this store or another, and keeps a blob a blob. A damaged one changes nothing.
-    #[cfg(feature = "convert")]
     pub(crate) fn put_copy(&mut self, key: &[u8], value: &Value<'_>) -> Result<()> {
         self.put_copy_with(key, value, Fetched::No, &mut |_| Ok(()))
     }
