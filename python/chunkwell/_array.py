@@ -1,33 +1,29 @@
 """An array in a store. Its hot calls are native; the general forms of keys and values are here."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, SupportsIndex, TypeAlias
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from datetime import date, timedelta
+from numbers import Number
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from chunkwell import _dtypes, _native
-from chunkwell._access import all_or_nothing, natural, steady, writing
+from chunkwell._access import steady, writing
 from chunkwell._attributes import Attributes
-from chunkwell._errors import Error, IndexingError, InvalidError, WrongTypeError
-from chunkwell._indexing import Plan, index_array, rows_per_slab, slabs
-
-Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+from chunkwell._casts import Caster
+from chunkwell._errors import Error, IndexingError, InvalidError, Warning, WrongTypeError, warn
+from chunkwell._indexing import Plan, index_array
+from chunkwell._layout import Shape, to_shape
+from chunkwell._lazy import row_spans
+from chunkwell._tensors import CPU, from_tensor, is_tensor, to_capsule
+from chunkwell._writes import append, assign, readable
 
 _ITERATION_BYTES = 512 << 10
-
-
-def to_shape(name: str, shape: Any) -> tuple[int, ...]:
-    """A length, or a sequence of lengths, as a tuple."""
-    if type(shape) is tuple:
-        for length in shape:
-            if type(length) is not int or not 0 <= length < 2**63:
-                break
-        else:
-            return shape
-    lengths = shape if np.iterable(shape) else (shape,)
-    return tuple(natural(f"each length in {name}", length) for length in lengths)
+_SCALARS = (Number, str, bytes, date, timedelta, np.generic)
 
 
 class Array(_native.Array):
@@ -35,6 +31,7 @@ class Array(_native.Array):
 
     A read gives a fresh, writable `numpy.ndarray`. The array shows what its store, snapshot or
     transaction sees now, so it follows appends and resizes. Each write is atomic.
+    A value that does not fit the type is cast as NumPy would, with a `LossyCastWarning`.
     """
 
     __slots__ = ("__weakref__",)
@@ -57,10 +54,14 @@ class Array(_native.Array):
     def __iter__(self) -> Iterator[Any]:
         array = self._steady()
         length = len(array)
-        row_bytes = array.nbytes // max(length, 1)
         # A transaction may change between any two rows, so it is never read ahead.
-        step = 1 if self._source.is_transaction else max(_ITERATION_BYTES // (row_bytes + 8), 1)
-        return (row for start in range(0, length, step) for row in array[start : start + step])
+        if self._source.is_transaction:
+            return (array[i] for i in range(length))
+        batches = (array[rows] for rows in row_spans(array, _ITERATION_BYTES))
+        if array.ndim == 1:
+            return (element for batch in batches for element in batch)
+        # A row that is kept must not keep its whole batch in memory.
+        return (row.copy() if len(batch) > 1 else row for batch in batches for row in batch)
 
     def __reversed__(self) -> Iterator[Any]:
         array = self._steady()
@@ -69,10 +70,35 @@ class Array(_native.Array):
     def __contains__(self, value: Any) -> bool:
         return any(np.any(row == value) for row in (self if self.ndim else [self[()]]))
 
+    def __eq__(self, other: object) -> Any:
+        return self._compare(operator.eq, other)
+
+    def __ne__(self, other: object) -> Any:
+        return self._compare(operator.ne, other)
+
+    __hash__ = object.__hash__
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise InvalidError("reading an array copies it; use its `view` to avoid that")
         return np.asarray(self._read(()), dtype=dtype)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """A copy of the whole array, for `torch.from_dlpack` and its like."""
+        if copy is False:
+            raise BufferError("reading an array copies it")
+        options = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
+        return to_capsule(self._read(()), **options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return CPU
 
     @property
     def ndim(self) -> int:
@@ -171,57 +197,56 @@ class Array(_native.Array):
             raise InvalidError(f"an array of {ndim} dimensions has no axis {axis}")
         return axis % ndim
 
+    def _still(self) -> AbstractContextManager[_native.Source]:
+        """A source that stays as it is for a call of several steps, whatever other threads do."""
+        source = self._source
+        return writing(source) if source.is_transaction else nullcontext(source.pin())
+
+    def _compare(self, compare: Callable[[Any, Any], Any], other: Any) -> Any:
+        if isinstance(other, Array):
+            # Lists and weak references find an array by `==`, and need a plain answer.
+            if other is not self:
+                warn(Warning, "two stored arrays are compared by identity; use a[...] == b")
+            return NotImplemented
+        if isinstance(other, str | bytes) and self.dtype.kind not in "SUTOV":
+            return NotImplemented
+        if not isinstance(other, _SCALARS):
+            other = from_tensor(other) if is_tensor(other) else other
+            is_array = isinstance(other, Sequence) or hasattr(other, "__array__")
+            return compare(self[...], other) if is_array else NotImplemented
+        with self._still() as source:
+            array = Array(source, self.name)
+            if array.ndim == 0:
+                return compare(array[...], other)
+            result = np.empty(array.shape, bool)
+            for rows in row_spans(array, _native.SLAB_BYTES):
+                result[rows] = compare(array[rows], other)
+            return result
+
     def _get(self, key: Any) -> Any:
         if key is ...:
             return self._read(())
-        array = self._steady()
-        plan = Plan(key, array.shape)
-        return plan.to_result(array._read(plan.key))
+        with self._still() as source:
+            array = Array(source, self.name)
+            plan = Plan(key, array.shape)
+            return plan.to_result(array._read(plan.key))
 
     def _view(self, key: Any) -> Any:
-        array = self._steady()
-        plan = Plan(key, array.shape)
-        view = array._lend(plan.key)
+        with self._still() as source:
+            array = Array(source, self.name)
+            plan = Plan(key, array.shape)
+            view = array._borrow(plan.key)
         view.flags.writeable = False
         return plan.to_result(view)
 
     def _set(self, key: Any, value: Any) -> None:
-        with writing(self._source) as txn:
+        with readable(value, self._source, self.name) as value, writing(self._source) as txn:
             array = Array(txn, self.name)
-            shape, dtype = array.shape, array.dtype
-            plan = Plan(key, shape)
-            stored = array._selection_shape(plan.key)
-            value = _dtypes.castable(value, dtype)
-            if value.size == 1:
-                array._write(plan.key, value.astype(dtype).reshape(()))
-                return
-            value = plan.from_value(value, stored)
-            if value.size * dtype.itemsize <= _native.SLAB_BYTES:
-                array._write(plan.key, np.asarray(value, dtype, order="C"))
-                return
-            with all_or_nothing(txn):
-                for part, slab in slabs(plan.key, value, shape, array.blocks, dtype.itemsize):
-                    array._write(part, np.asarray(slab, dtype, order="C"))
+            plan, caster = Plan(key, array.shape), Caster(array.dtype, self.name)
+            assign(array, plan, caster.prepare(value), caster)
 
     def _append_any(self, rows: Any, axis: int) -> None:
-        with writing(self._source) as txn:
+        with readable(rows, self._source, self.name) as rows, writing(self._source) as txn:
             array = Array(txn, self.name)
-            shape, dtype, axis = array.shape, array.dtype, array._axis(axis)
-            rows = _dtypes.castable(rows, dtype)
-            others = shape[:axis] + shape[axis + 1 :]
-            if rows.shape == others:
-                rows = np.expand_dims(rows, axis)
-            elif rows.shape == (0,):
-                return
-            if rows.ndim != len(shape) or rows.shape[:axis] + rows.shape[axis + 1 :] != others:
-                raise InvalidError(
-                    f"cannot append shape {rows.shape} to shape {shape} along axis {axis}"
-                )
-            if rows.size * dtype.itemsize <= _native.SLAB_BYTES:
-                array._append(np.asarray(rows, dtype, order="C"), axis)
-                return
-            step = rows_per_slab(math.prod(others) * dtype.itemsize, array.blocks[axis])
-            with all_or_nothing(txn):
-                for start in range(0, rows.shape[axis], step):
-                    slab = rows[(slice(None),) * axis + (slice(start, start + step),)]
-                    array._append(np.asarray(slab, dtype, order="C"), axis)
+            axis, caster = array._axis(axis), Caster(array.dtype, self.name)
+            append(array, axis, caster.prepare(rows), caster)

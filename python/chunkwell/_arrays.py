@@ -9,11 +9,14 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from chunkwell import _dtypes
 from chunkwell._access import all_or_nothing, writing
-from chunkwell._array import Array, Shape, to_shape
+from chunkwell._array import Array
 from chunkwell._attributes import Attributes, to_json
-from chunkwell._errors import InvalidError, NotFoundError, WrongTypeError
-from chunkwell._indexing import broadcast
+from chunkwell._casts import Caster, infer
+from chunkwell._errors import NotFoundError, WrongTypeError
+from chunkwell._indexing import Plan, broadcast
+from chunkwell._layout import Shape, to_layout, to_shape
 from chunkwell._native import Source, Tree
+from chunkwell._writes import assign, readable
 
 
 class Arrays(Mapping[str, Array]):
@@ -88,31 +91,33 @@ def create_array(
     """Does the work of `Root.create_array`, checking all it can before it changes anything."""
     if data is None and shape is None:
         raise WrongTypeError("create_array needs a shape or data")
-    if data is not None and dtype is None:
-        data, name = _dtypes.infer(data)
-    else:
-        name = _dtypes.to_name("float64" if dtype is None else dtype)
-    values = None if data is None else _dtypes.castable(data, _dtypes.to_numpy(name))
-    lengths = values.shape if values is not None and shape is None else to_shape("shape", shape)
-    if values is not None:
-        broadcast(values, lengths)
-    layout = _layout(name, lengths, **storage)
     json = None if attrs is None else to_json(dict(attrs))
-
-    if values is None and json is None and not overwrite:
-        Tree(source).create_array(path, layout)
-        return Array(source, path)
-    with writing(source) as txn:
-        tree = Tree(txn)
-        if overwrite and tree.kind(path) == "array":
-            _replace(tree, path, layout)
+    with readable(data, source, path) as data:
+        if data is not None and dtype is None:
+            data, name = infer(data)
         else:
-            tree.create_array(path, layout)
-        with all_or_nothing(txn):
-            if json is not None:
-                tree.set_attributes(path, json)
-            if values is not None:
-                Array(txn, path)[()] = values
+            name = _dtypes.to_name("float64" if dtype is None else dtype)
+        caster = Caster(_dtypes.to_numpy(name), path)
+        values = None if data is None else caster.prepare(data)
+        lengths = values.shape if values is not None and shape is None else to_shape("shape", shape)
+        if values is not None and values.shape != lengths:
+            broadcast(np.broadcast_to(0, values.shape), lengths)
+        layout = to_layout(path, name, lengths, **storage)
+
+        if values is None and json is None and not overwrite:
+            Tree(source).create_array(path, layout)
+            return Array(source, path)
+        with writing(source) as txn:
+            tree = Tree(txn)
+            if overwrite and tree.kind(path) == "array":
+                _replace(tree, path, layout)
+            else:
+                tree.create_array(path, layout)
+            with all_or_nothing(txn):
+                if json is not None:
+                    tree.set_attributes(path, json)
+                if values is not None:
+                    assign(Array(txn, path), Plan((), lengths), values, caster)
     return Array(source, path)
 
 
@@ -127,41 +132,3 @@ def _replace(tree: Tree, path: str, layout: dict[str, Any]) -> None:
             tree.rename(aside, path)
         else:
             tree.drop_array(aside)
-
-
-def _layout(
-    dtype: str,
-    shape: tuple[int, ...],
-    chunks: Any,
-    blocks: Any,
-    codec: Any,
-    shuffle: Any,
-    fill_value: Any,
-    dimension_names: Any,
-) -> dict[str, Any]:
-    if not isinstance(codec, str | None):
-        raise WrongTypeError(f"codec must be None, 'lz4', 'zstd' or 'zstd:LEVEL', not {codec!r}")
-    if isinstance(dimension_names, str):
-        raise InvalidError("dimension_names must be a sequence with a name for each axis")
-    numpy_dtype = _dtypes.to_numpy(dtype)
-    return {
-        "dtype": dtype,
-        "shape": shape,
-        "single_chunk": chunks is False,
-        "chunks": None if isinstance(chunks, bool | None) else _grid("chunks", chunks, shape),
-        "blocks": None if blocks is None else _grid("blocks", blocks, shape),
-        "codec": codec,
-        "shuffle": None if shuffle is None else bool(shuffle),
-        "fill": None if fill_value is None else _dtypes.fill_bytes(fill_value, numpy_dtype),
-        "dimension_names": None if dimension_names is None else list(dimension_names),
-    }
-
-
-def _grid(name: str, lengths: Any, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """A chunk or block shape. None or -1 stands for a whole axis, and one length for every axis."""
-    if not np.iterable(lengths):
-        lengths = [lengths] * len(shape)
-    if isinstance(lengths, tuple | list) and len(lengths) == len(shape):
-        pairs = zip(lengths, shape, strict=True)
-        lengths = [max(whole, 1) if length in (None, -1) else length for length, whole in pairs]
-    return to_shape(name, lengths)

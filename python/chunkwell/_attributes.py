@@ -2,18 +2,21 @@
 
 import json
 from collections.abc import ItemsView, Iterator, MutableMapping, ValuesView
-from contextlib import contextmanager
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from chunkwell._access import writing
 from chunkwell._errors import CorruptionError, InvalidError, NotFoundError, WrongTypeError
-from chunkwell._native import Source, Tree
+from chunkwell._native import MAX_ATTRIBUTE_DEPTH, Source, Tree
+from chunkwell._tensors import from_tensor, is_tensor
+
+_NO_DEFAULT: Any = object()
 
 
 class Attributes(MutableMapping[str, Any]):
-    """Names with JSON values. NaN, infinities, and NumPy numbers and arrays are taken too.
+    """Names with JSON values. NaN, infinities, and NumPy arrays and tensors are taken too.
 
     Each change is atomic. A value that was read is a copy: assign it again to store a change.
     """
@@ -25,29 +28,30 @@ class Attributes(MutableMapping[str, Any]):
         return repr(self.asdict())
 
     def __len__(self) -> int:
-        return len(self.asdict())
+        return Tree(self._source).attribute_count(self._path)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.asdict())
 
     def __getitem__(self, name: str) -> Any:
-        try:
-            return self.asdict()[name]
-        except KeyError as error:
-            raise NotFoundError(*error.args) from None
+        text = Tree(self._source).attribute(self._path, _quoted(name))
+        if text is None:
+            raise NotFoundError(name)
+        return self._parse(text)
 
     def __setitem__(self, name: str, value: Any) -> None:
         self.update({name: value})
 
     def __delitem__(self, name: str) -> None:
-        with self._changing() as attributes:
-            if name not in attributes:
-                raise NotFoundError(name)
-            del attributes[name]
+        if not Tree(self._source).remove_attribute(self._path, _quoted(name)):
+            raise NotFoundError(name)
 
     def asdict(self) -> dict[str, Any]:
         """A copy of all the attributes."""
-        return _load(self._source, self._path)
+        attributes = self._parse(Tree(self._source).attributes(self._path))
+        if not isinstance(attributes, dict):
+            raise CorruptionError(f"the attributes of {self._path!r} are not a JSON object")
+        return attributes
 
     def items(self) -> ItemsView[str, Any]:
         """The names with their values, from one commit."""
@@ -59,49 +63,75 @@ class Attributes(MutableMapping[str, Any]):
 
     def update(self, other: Any = (), /, **pairs: Any) -> None:
         """Set several attributes at once."""
-        changes = dict(other, **pairs)
-        with self._changing() as attributes:
-            attributes.update(changes)
+        Tree(self._source).update_attributes(self._path, to_json(dict(other, **pairs)))
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        """The attribute `key`, which is set to `default` first if there is none."""
+        with suppress(NotFoundError):
+            return self[key]
+        with writing(self._source) as txn:
+            return MutableMapping.setdefault(Attributes(txn, self._path), key, default)
+
+    def pop(self, key: str, default: Any = _NO_DEFAULT) -> Any:
+        """Delete the attribute `key` and return it, or `default` if there is none."""
+        if key in self:
+            with writing(self._source) as txn, suppress(NotFoundError):
+                return MutableMapping.pop(Attributes(txn, self._path), key)
+        if default is _NO_DEFAULT:
+            raise NotFoundError(key)
+        return default
+
+    def popitem(self) -> tuple[str, Any]:
+        """Delete the first attribute, and return its name and value."""
+        with writing(self._source) as txn:
+            return MutableMapping.popitem(Attributes(txn, self._path))
 
     def clear(self) -> None:
         """Delete every attribute."""
         Tree(self._source).set_attributes(self._path, "{}")
 
-    @contextmanager
-    def _changing(self) -> Iterator[dict[str, Any]]:
-        with writing(self._source) as txn:
-            attributes = _load(txn, self._path)
-            yield attributes
-            Tree(txn).set_attributes(self._path, to_json(attributes))
+    def _parse(self, text: str) -> Any:
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError) as error:
+            message = f"cannot read the attributes of {self._path!r}: {error}"
+            raise CorruptionError(message) from error
 
 
-def _load(source: Source, path: str) -> dict[str, Any]:
-    text = Tree(source).attributes(path)
-    try:
-        return dict(json.loads(text))
-    except (ValueError, TypeError, RecursionError) as error:
-        raise CorruptionError(f"cannot read the attributes of {path!r}: {error}") from error
+def _quoted(name: object) -> str:
+    """`name` as JSON. What is not a str becomes a name that no attribute has."""
+    return json.dumps(name) if isinstance(name, str) else ""
 
 
 def to_json(attributes: dict[str, Any]) -> str:
     """The text that `attributes` are stored as."""
+    plain = _plain(attributes, MAX_ATTRIBUTE_DEPTH)
     try:
-        return json.dumps(_plain(attributes))
-    except RecursionError:
-        raise InvalidError("an attribute contains itself, or is nested too deeply") from None
+        return json.dumps(plain)
+    except ValueError as error:
+        raise InvalidError(f"cannot store an attribute: {error}") from None
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, depth: int) -> Any:
     """`value` in JSON's own types. What would come back as something else is refused."""
-    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind not in "mM":
+    if is_tensor(value):
+        value = from_tensor(value)
+    if isinstance(value, np.ndarray | np.generic):
+        if value.dtype.kind in "mM":
+            raise WrongTypeError(f"attributes are JSON, which has no {value.dtype}; convert it")
         value = value.tolist()
-    if isinstance(value, dict):
-        for name in value:
-            if not isinstance(name, str):
-                raise WrongTypeError(f"a name in attributes must be a str, not {name!r}")
-        return {name: _plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
     if value is None or isinstance(value, str | int | float):
         return value
-    raise WrongTypeError(f"attributes are JSON, which has no {type(value).__name__}; convert it")
+    if not isinstance(value, dict | list | tuple):
+        raise WrongTypeError(
+            f"attributes are JSON, which has no {type(value).__name__}; convert it"
+        )
+    if depth == 0:
+        limit = MAX_ATTRIBUTE_DEPTH
+        raise InvalidError(f"attributes contain themselves, or are nested more than {limit} deep")
+    if not isinstance(value, dict):
+        return [_plain(item, depth - 1) for item in value]
+    for name in value:
+        if not isinstance(name, str):
+            raise WrongTypeError(f"a name in attributes must be a str, not {name!r}")
+    return {name: _plain(item, depth - 1) for name, item in value.items()}

@@ -1,4 +1,4 @@
-"""Element types: NumPy's, the names that a store knows them by, and casting to them."""
+"""Element types: NumPy's, and the names that a store knows them by."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from chunkwell._errors import CorruptionError, InvalidError, UnsupportedError, WrongTypeError
+from chunkwell._errors import CorruptionError, UnsupportedError, WrongTypeError
 
 TEXT = np.dtypes.StringDType()
 
@@ -45,51 +45,6 @@ def to_name(dtype: DTypeLike) -> str:
     if kind in "SU" or known.type is np.void:
         return f"{kind}{size // 4 if kind == 'U' else size}"
     return known.name
-
-
-def infer(data: Any) -> tuple[NDArray[Any], str]:
-    """`data` as an array, and the type to store it as.
-
-    Python strings and bytes get a type of any length, so that longer ones can follow.
-    """
-    array = _converted(data, None)
-    if array.dtype.kind in "SU" and not hasattr(data, "dtype"):
-        array = _converted(data, np.dtype(object))
-    if array.dtype.kind == "O" and array.size and all(isinstance(x, str) for x in array.flat):
-        return array, "text"
-    return array, to_name(array.dtype)
-
-
-def castable(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """`value` as an array of `dtype`, or of numbers that cast to it without fail."""
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and dtype.kind in "biufc":
-        return np.asarray(value)
-    array = _converted(value, dtype)
-    if dtype.kind == "O":
-        for item in array.flat:
-            if not isinstance(item, bytes):
-                raise WrongTypeError(f"an array of bytes cannot hold {type(item).__name__}")
-    return array
-
-
-def _converted(value: Any, dtype: np.dtype[Any] | None) -> NDArray[Any]:
-    try:
-        return np.asarray(value, dtype=dtype)
-    except TypeError as error:
-        raise WrongTypeError(str(error)) from error
-    except ValueError as error:
-        raise InvalidError(str(error)) from error
-
-
-def fill_bytes(value: Any, dtype: np.dtype[Any]) -> bytes:
-    """The stored form of one element."""
-    item = castable(value, dtype).astype(dtype)
-    if item.ndim != 0:
-        raise InvalidError(f"fill_value must be one element, not shape {item.shape}")
-    if dtype.kind in "TO":
-        element = item[()]
-        return element.encode() if isinstance(element, str) else bytes(element)
-    return item.tobytes()
 
 
 def fill_value(stored: bytes, dtype: np.dtype[Any]) -> Any:

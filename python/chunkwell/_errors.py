@@ -4,6 +4,8 @@ Each exception derives from `Error` and from the built-in one that a caller woul
 """
 
 import io
+import sys
+import warnings
 
 
 class Error(Exception):
@@ -117,3 +119,11 @@ class RollbackWarning(Warning):
 
 class SamplingWarning(Warning):
     """A sampler or dataset may not give the samples that the program expects."""
+
+
+def warn(category: type[Warning], message: str) -> None:
+    """Warns, on the line of the program that called into the package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "chunkwell":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -1,7 +1,8 @@
 """Reduces any key that NumPy takes to integers, slices and flat arrays of points.
 
 The native code walks all arrays of points together and puts their one axis where the first of them
-stands. A `Plan` also knows how to get from that arrangement to NumPy's, and back.
+stands. An array in a tuple of one acts on its own axis instead, as those of `np.ix_` do.
+A `Plan` also knows how to get from that arrangement to NumPy's, and back.
 """
 
 import math
@@ -12,10 +13,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from chunkwell._errors import IndexingError, InvalidError, OutOfMemoryError
+from chunkwell._errors import IndexingError, InvalidError, LossyCastWarning, OutOfMemoryError, warn
 from chunkwell._native import SLAB_BYTES
+from chunkwell._tensors import from_tensor, is_tensor
 
-Part: TypeAlias = int | slice | NDArray[np.int64]
+Part: TypeAlias = int | slice | NDArray[np.int64] | tuple[NDArray[np.int64]]
 
 
 class Plan:
@@ -50,15 +52,23 @@ class Plan:
         # NumPy puts the axes of index arrays in their place if they stand together, else first.
         self._moved = 0
         arrays = [i for i, part in enumerate(reduced) if isinstance(part, np.ndarray)]
-        if arrays:
+        if together and _is_mesh([reduced[i] for i in arrays]):
+            lengths[place:place] = [reduced[i].size for i in arrays]
+            for i in arrays:
+                reduced[i] = (_flat(reduced[i]),)
+        elif arrays:
             points = _broadcast([reduced[i] for i in arrays])
             for i, array in zip(arrays, points, strict=True):
-                reduced[i] = np.require(array, np.int64, ["C", "A"]).reshape(-1)
+                reduced[i] = _flat(array)
             if not together:
                 place = 0
                 self._moved = sum(isinstance(part, slice) for part in reduced[: arrays[0]])
             lengths[place:place] = points[0].shape
         self.key, self.shape = tuple(reduced), tuple(lengths)
+
+    def is_arranged_as(self, shape: Sequence[int], stored: Sequence[int]) -> bool:
+        """Whether a value of `shape` needs nothing of `from_value`."""
+        return not self._moved and tuple(shape) == self.shape == tuple(stored)
 
     def to_result(self, read: NDArray[Any]) -> Any:
         """NumPy's result, from what the native code read."""
@@ -84,45 +94,50 @@ def broadcast(value: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
         raise InvalidError(f"cannot broadcast shape {value.shape} to shape {shape}") from None
 
 
-def slabs(
-    key: tuple[Part, ...],
-    value: NDArray[Any],
-    shape: Sequence[int],
-    blocks: Sequence[int],
-    size: int,
-) -> Iterator[tuple[tuple[Part, ...], NDArray[Any]]]:
-    """Cuts a write of elements of `size` bytes into small ones, along blocks where it can."""
+def stored_axes(key: tuple[Part, ...]) -> list[int]:
+    """For each axis of what the native code reads, the array's axis that it runs along."""
     points = [i for i, part in enumerate(key) if isinstance(part, np.ndarray)]
-    kept = [i for i, part in enumerate(key) if isinstance(part, slice) or i in points[:1]]
-    # Slabs thinner than a block would each change every block that they cross.
-    grains = [1 if axis in points else blocks[axis] for axis in kept]
-    cut = next((cut for cut, grain in enumerate(grains) if value.shape[cut] > grain), None)
-    if cut is None or value.size * size <= SLAB_BYTES:
-        yield key, value
-        return
-    axis = kept[cut]
-    part, length = key[axis], value.shape[cut]
-    step = rows_per_slab(value.size // length * size, grains[cut])
-    for start in range(0, length, step):
-        piece, rows = list(key), slice(start, start + step)
+    return [i for i, part in enumerate(key) if isinstance(part, slice | tuple) or i in points[:1]]
+
+
+def slabs(lengths: Sequence[int], grains: Sequence[int], size: int) -> Iterator[tuple[slice, ...]]:
+    """Cuts a box of elements of `size` bytes into slabs, which are whole numbers of `grains`."""
+    steps = [max(length, 1) for length in lengths]
+    for axis, grain in enumerate(grains):
+        layer = math.prod(steps) // steps[axis] * grain * size
+        steps[axis] = min(steps[axis], max(SLAB_BYTES // layer, 1) * grain)
+    counts = [-(-length // step) for length, step in zip(lengths, steps, strict=True)]
+    for number in range(math.prod(counts)):
+        box = []
+        for count, step in zip(reversed(counts), reversed(steps), strict=True):
+            number, position = divmod(number, count)
+            box.append(slice(position * step, (position + 1) * step))
+        yield tuple(reversed(box))
+
+
+def narrow(key: tuple[Part, ...], shape: Sequence[int], box: Sequence[slice]) -> tuple[Part, ...]:
+    """The key for a box within what `key` selects from an array of `shape`."""
+    parts = list(key)
+    for axis, cut in zip(stored_axes(key), box, strict=True):
+        part = key[axis]
         if isinstance(part, slice):
-            span = _range(part, shape[axis])[rows]
-            piece[axis] = slice(span.start, span.stop if span.stop >= 0 else None, span.step)
+            span = _range(part, shape[axis])[cut]
+            parts[axis] = slice(span.start, span.stop if span.stop >= 0 else None, span.step)
+        elif isinstance(part, tuple):
+            parts[axis] = (part[0][cut],)
         else:
-            for i in points:
-                piece[i] = np.asarray(key[i])[rows]
-        yield from slabs(tuple(piece), value[(slice(None),) * cut + (rows,)], shape, blocks, size)
-
-
-def rows_per_slab(row_bytes: int, block_rows: int) -> int:
-    """The whole blocks' worth of rows that make about one slab."""
-    return max(SLAB_BYTES // max(row_bytes * block_rows, 1), 1) * block_rows
+            parts = [it[cut] if isinstance(it, np.ndarray) else it for it in parts]
+    return tuple(parts)
 
 
 def index_array(indices: Any) -> NDArray[Any]:
     """`indices` as an array of integers or booleans."""
+    is_subclass = type(indices) is not np.ndarray and isinstance(indices, np.ndarray)
+    if is_subclass and np.ma.is_masked(indices):
+        message = "the mask of an index was ignored; use its filled() or compressed() first"
+        warn(LossyCastWarning, message)
     try:
-        array = np.asarray(indices)
+        array = from_tensor(indices) if is_tensor(indices) else np.asarray(indices)
     except ValueError as error:
         raise IndexingError(f"bad index: {error}") from None
     if array.size == 0 and not isinstance(indices, np.ndarray) and array.dtype.kind == "f":
@@ -183,6 +198,18 @@ def _axes(part: Any) -> int:
     if part is None or part is ...:
         return 0
     return int(part.ndim) if _is_mask(part) else 1
+
+
+def _is_mesh(arrays: list[NDArray[Any]]) -> bool:
+    """Whether several arrays each run along an axis of their own, in order, as from `np.ix_`."""
+    return len(arrays) > 1 and all(
+        array.ndim == len(arrays) and array.shape[axis] == array.size > 0
+        for axis, array in enumerate(arrays)
+    )
+
+
+def _flat(indices: NDArray[Any]) -> NDArray[np.int64]:
+    return np.require(indices, np.int64, ["C", "A"]).reshape(-1)
 
 
 def _range(part: slice, length: int) -> range:

@@ -9,10 +9,11 @@ from typing import Any, Literal, Self, TypeAlias
 from numpy.typing import ArrayLike, DTypeLike
 
 from chunkwell import _native
-from chunkwell._array import Array, Shape
+from chunkwell._array import Array
 from chunkwell._arrays import Arrays, create_array
 from chunkwell._attributes import Attributes
 from chunkwell._errors import Error, NotFoundError, WrongTypeError
+from chunkwell._layout import Shape
 from chunkwell._table import Table
 
 PathLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]

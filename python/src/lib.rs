@@ -11,6 +11,7 @@ mod errors;
 mod handle_cache;
 mod interrupt;
 mod lmdb;
+mod opened;
 mod origin;
 mod resident;
 mod sample;
@@ -34,12 +35,14 @@ fn run_command(py: Python<'_>, args: Vec<OsString>) -> u8 {
 #[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("MAX_ATTRIBUTE_DEPTH", chunkwell::array::MAX_ATTRIBUTE_DEPTH)?;
     module.add("SLAB_BYTES", array::SLAB_BYTES)?;
     module.add_class::<source::Source>()?;
     module.add_class::<table::Table>()?;
     module.add_class::<array::Array>()?;
     module.add_class::<array::View>()?;
     module.add_class::<array::Tree>()?;
+    module.add_function(wrap_pyfunction!(buffer::retype_tensor, module)?)?;
     module.add_class::<sample::Order>()?;
     module.add_class::<sample::Samples>()?;
     module.add_class::<sample::Batches>()?;

@@ -14,9 +14,9 @@ use chunkwell::{Durability, ErrorKind, Snapshot, Store, WriteTxn};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 
-use crate::array::Opened;
 use crate::errors::{BusyError, ClosedError, InvalidError, OrRaise, ReadOnlyError, WrongTypeError};
 use crate::interrupt::{Interrupt, lock};
+use crate::opened::Opened;
 use crate::origin::Origin;
 use crate::transaction::Transaction;
 use crate::{handle_cache, writer};

@@ -4,13 +4,15 @@
 //! `chunkwell._indexing` reduces every other key that NumPy takes to those.
 
 use chunkwell::array::Select;
-use numpy::{PyArray1, PyArrayMethods};
+use numpy::{PyArray1, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::PyTypeInfo;
 use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyInt, PyList, PySlice, PyTuple, PyType};
 
-use crate::errors::{IndexingError, WrongTypeError};
+use crate::buffer::copy_integers;
+use crate::errors::{IndexingError, OutOfMemoryError, WrongTypeError};
 
 /// What a key selects on each axis that it names.
 pub(crate) struct Axes(Vec<Axis>);
@@ -18,6 +20,8 @@ pub(crate) struct Axes(Vec<Axis>);
 enum Axis {
     Basic(Select<'static>),
     Points(Vec<u64>),
+    /// Indices that act on their own axis, as those of `np.ix_` do. They come in a tuple of one.
+    Outer(Vec<u64>),
 }
 
 impl Axes {
@@ -54,6 +58,7 @@ impl Axes {
         let selects = self.0.iter().map(|axis| match axis {
             Axis::Basic(select) => select.clone(),
             Axis::Points(points) => Select::Points(points),
+            Axis::Outer(indices) => Select::List(indices),
         });
         selects.collect()
     }
@@ -73,7 +78,12 @@ impl Axis {
             return Ok(Some(Self::Basic(Select::Index(resolve(part, len)?))));
         }
         let Ok(slice) = part.cast::<PySlice>() else {
-            return flat(part).map(|list| positions(&list, len).map(Self::Points)).transpose();
+            let list =
+                |list: &Bound<'_, PyAny>| flat(list)?.map(|list| positions(&list, len)).transpose();
+            return Ok(match part.cast_exact::<PyTuple>() {
+                Ok(outer) => list(&outer.get_item(0)?)?.map(Self::Outer),
+                Err(_) => list(part)?.map(Self::Points),
+            });
         };
         let range = slice.indices(isize::try_from(len)?)?;
         let (start, count) = (range.start.cast_unsigned() as u64, range.slicelength as u64);
@@ -95,6 +105,13 @@ pub(crate) fn is_integer(object: &Bound<'_, PyAny>) -> bool {
             .is_ok_and(|integer| object.get_type().is_subclass(integer).unwrap_or(false))
 }
 
+/// Whether an `ndarray` is a masked array, which is left to Python.
+#[inline]
+pub(super) fn has_mask(array: &Bound<'_, PyAny>) -> bool {
+    !array.get_type().is(PyUntypedArray::type_object(array.py()))
+        && array.hasattr("_mask").unwrap_or(true)
+}
+
 /// The position that an integer stands for among `len`. A negative one counts from the end.
 #[inline]
 pub(crate) fn resolve(index: &Bound<'_, PyAny>, len: u64) -> PyResult<u64> {
@@ -102,7 +119,7 @@ pub(crate) fn resolve(index: &Bound<'_, PyAny>, len: u64) -> PyResult<u64> {
 }
 
 pub(crate) fn positions(indices: &[i64], len: u64) -> PyResult<Vec<u64>> {
-    let mut positions = Vec::with_capacity(indices.len());
+    let mut positions = with_capacity(indices.len())?;
     for &index in indices {
         positions.push(position(index, len)?);
     }
@@ -111,10 +128,29 @@ pub(crate) fn positions(indices: &[i64], len: u64) -> PyResult<Vec<u64>> {
 
 /// The items of any iterable of integers.
 pub(crate) fn integers(indices: &Bound<'_, PyAny>) -> PyResult<Vec<i64>> {
-    match flat(indices) {
-        Some(integers) => Ok(integers),
-        None => indices.try_iter()?.map(|index| integer(&index?)).collect(),
+    if let Some(integers) = flat(indices)? {
+        return Ok(integers);
     }
+    let items = indices.try_iter()?;
+    let mut integers = with_capacity(indices.len().unwrap_or(0))?;
+    for index in items {
+        indices.py().check_signals()?;
+        integers.try_reserve(1).map_err(|_| too_many(integers.len()))?;
+        integers.push(integer(&index?)?);
+    }
+    Ok(integers)
+}
+
+/// An empty vector with room for `count` items, or an error where `Vec` would abort the process.
+pub(super) fn with_capacity<T>(count: usize) -> PyResult<Vec<T>> {
+    let mut items = Vec::new();
+    items.try_reserve_exact(count).map_err(|_| too_many(count))?;
+    Ok(items)
+}
+
+#[cold]
+fn too_many(count: usize) -> PyErr {
+    OutOfMemoryError::new_err(format!("cannot allocate a list of {count}; use fewer at a time"))
 }
 
 #[inline]
@@ -140,11 +176,23 @@ fn position(index: i64, len: u64) -> PyResult<u64> {
 }
 
 /// The integers of a list of them, or of a contiguous one-dimensional `int64` array.
-fn flat(object: &Bound<'_, PyAny>) -> Option<Vec<i64>> {
-    match object.cast_exact::<PyList>() {
-        Ok(list) => {
-            list.iter().map(|item| is_integer(&item).then(|| item.extract().ok())?).collect()
+fn flat(object: &Bound<'_, PyAny>) -> PyResult<Option<Vec<i64>>> {
+    if let Ok(list) = object.cast_exact::<PyList>() {
+        let mut integers = with_capacity(list.len())?;
+        for item in list {
+            match is_integer(&item).then(|| item.extract()) {
+                Some(Ok(integer)) => integers.push(integer),
+                _ => return Ok(None),
+            }
         }
-        Err(_) => object.cast::<PyArray1<i64>>().ok()?.to_vec().ok(),
+        return Ok(Some(integers));
+    }
+    match object.cast::<PyArray1<i64>>() {
+        Ok(array) if array.is_c_contiguous() && !has_mask(object) => {
+            let mut integers = with_capacity(array.len())?;
+            copy_integers(array, &mut integers)?;
+            Ok(Some(integers))
+        }
+        _ => Ok(None),
     }
 }

@@ -1,16 +1,16 @@
 //! Reads into fresh NumPy arrays, and views.
 
-use chunkwell::array::{ArrayRef, DType, Selection};
+use chunkwell::array::{Array, ArrayRef, DType, Selection};
 use chunkwell::{Error, ErrorKind};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::PyList;
 
 use super::index::{Axes, positions};
-use super::{Descr, Opened};
-use crate::buffer::{fill_array, lend_array, new_array};
+use crate::buffer::{fill_array, lend_array, new_array, new_bytes};
 use crate::errors::{InvalidError, OrRaise, UnsupportedError, to_exception};
 use crate::interrupt::{Interrupt, detach_if};
+use crate::opened::{Descr, Opened};
 use crate::values::QUICK_BYTES;
 
 type Ndarray<'py> = Bound<'py, PyUntypedArray>;
@@ -34,7 +34,7 @@ pub(super) fn row<'py>(
             out.copy_from_slice(bytes);
             return Ok(());
         }
-        patiently(dtype.py(), array.as_array_ref(), |array| array.read_row_raw_into(row, out))
+        detached(dtype.py(), array.as_array_ref(), |array| array.read_row_raw_into(row, out))
     })
 }
 
@@ -47,11 +47,11 @@ pub(super) fn selection<'py>(
     let selection = Selection::axes(&selects);
     let shape = array.selection_shape(selection).or_raise()?;
     if array.dtype().item_size().is_none() {
-        let items = patiently(py, array.as_array_ref(), |array| array.read_bytes(selection))?;
+        let items = detached(py, array.as_array_ref(), |array| array.read_bytes(selection))?;
         return from_items(py, array.dtype(), &items, &shape);
     }
     new_array(dtype, &shape, |out| {
-        patiently(py, array, |array| match axes.rows() {
+        detached(py, array, |array| match axes.rows() {
             Some(rows) => array.take_raw_into(rows, out),
             None => array.read_raw_into(selection, out),
         })
@@ -84,26 +84,44 @@ pub(super) fn take_into(
         )));
     }
     let rows = positions(indices, array.len())?;
-    fill_array(out, |out| patiently(dtype.py(), array, |array| array.take_raw_into(&rows, out)))
+    fill_array(out, |out| detached(dtype.py(), array, |array| array.take_raw_into(&rows, out)))
 }
 
 #[inline]
 pub(super) fn view_row<'py>(opened: &Bound<'py, Opened>, row: u64) -> PyResult<Ndarray<'py>> {
-    let (py, this) = (opened.py(), opened.get());
-    lend_array(opened, this.dtype.bind(py), &this.array.shape()[1..], |Opened { array, .. }| {
-        array
-            .warm_row(row)
-            .map_or_else(|| py.detach(|| array.view_row_raw(row)).map_err(no_view), Ok)
+    let py = opened.py();
+    view_of(opened, &opened.get().array.shape()[1..], |array| {
+        array.warm_row(row).map_or_else(|| py.detach(|| array.view_row_raw(row)), Ok)
     })
 }
 
 pub(super) fn view<'py>(opened: &Bound<'py, Opened>, axes: &Axes) -> PyResult<Ndarray<'py>> {
-    let (py, this, selects) = (opened.py(), opened.get(), axes.selects());
+    let (py, selects) = (opened.py(), axes.selects());
     let selection = Selection::axes(&selects);
-    let shape = this.array.selection_shape(selection).or_raise()?;
-    lend_array(opened, this.dtype.bind(py), &shape, |Opened { array, .. }| {
-        py.detach(|| array.view_raw(selection)).map_err(no_view)
-    })
+    let shape = opened.get().array.selection_shape(selection).or_raise()?;
+    view_of(opened, &shape, |array| py.detach(|| array.view_raw(selection)))
+}
+
+/// A read-only array over the bytes that `find` borrows. Those of an unwritten block are copied:
+/// code that ignores the read-only flag would change them for every later read.
+#[inline]
+fn view_of<'py>(
+    opened: &Bound<'py, Opened>,
+    shape: &[u64],
+    find: impl FnOnce(&Array) -> chunkwell::Result<&[u8]>,
+) -> PyResult<Ndarray<'py>> {
+    let mut is_unwritten = false;
+    let view = lend_array(opened, opened.get().dtype.bind(opened.py()), shape, |opened| {
+        let bytes = find(&opened.array).map_err(no_view)?;
+        is_unwritten = opened.array.is_unwritten(bytes);
+        Ok(bytes)
+    })?;
+    if !is_unwritten {
+        return Ok(view);
+    }
+    let copy = view.call_method0("copy")?;
+    copy.call_method1("setflags", (false,))?;
+    Ok(copy.cast_into()?)
 }
 
 /// What a view would show. Nothing keeps a write transaction's bytes in place.
@@ -146,8 +164,15 @@ pub(crate) fn from_items<'py>(
     items: &[Vec<u8>],
     shape: &[u64],
 ) -> PyResult<Ndarray<'py>> {
-    let items: Vec<_> = items.iter().map(|item| PyBytes::new(py, item)).collect();
-    let arguments = (items, dtype.to_string(), shape);
+    let list = PyList::empty(py);
+    for item in items {
+        py.check_signals()?;
+        list.append(new_bytes(py, item.len(), |out| {
+            out.copy_from_slice(item);
+            Ok(())
+        })?)?;
+    }
+    let arguments = (list, dtype.to_string(), shape);
     Ok(py.import("chunkwell._dtypes")?.call_method1("from_items", arguments)?.cast_into()?)
 }
 
@@ -156,7 +181,7 @@ pub(super) fn has_shape(array: &Ndarray<'_>, shape: &[u64]) -> bool {
 }
 
 /// Reads without the GIL, and stops at Ctrl-C.
-fn patiently<T: Send>(
+pub(super) fn detached<T: Send>(
     py: Python<'_>,
     array: ArrayRef<'_>,
     read: impl FnOnce(ArrayRef<'_>) -> chunkwell::Result<T> + Send,

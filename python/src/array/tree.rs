@@ -1,6 +1,8 @@
 //! The hierarchy of arrays and groups: creating, listing, renaming and dropping, and attributes.
 
-use chunkwell::array::{ArraySpec, Codec, DType, NodeKind};
+use std::sync::Arc;
+
+use chunkwell::array::{ArraySpec, Codec, DType, NodeKind, ParsedAttributes};
 use pyo3::prelude::*;
 
 use crate::errors::OrRaise;
@@ -55,6 +57,16 @@ impl Layout {
     }
 }
 
+impl Tree {
+    fn parsed_attributes(&self, py: Python<'_>, path: &str) -> PyResult<Arc<ParsedAttributes>> {
+        let source = self.source.get();
+        if source.is_transaction() {
+            return source.write(py, |txn| txn.parsed_attributes(path).or_raise());
+        }
+        source.snapshot()?.parsed_attributes(path).or_raise()
+    }
+}
+
 #[pymethods]
 impl Tree {
     #[new]
@@ -101,6 +113,23 @@ impl Tree {
 
     fn attributes(&self, py: Python<'_>, path: &str) -> PyResult<String> {
         self.source.get().read(py, |state| on_either!(state, it => it.attributes(path)).or_raise())
+    }
+
+    /// The JSON text of the attribute whose name is the JSON string `name`.
+    fn attribute(&self, py: Python<'_>, path: &str, name: &str) -> PyResult<Option<String>> {
+        Ok(self.parsed_attributes(py, path)?.get(name).map(str::to_owned))
+    }
+
+    fn attribute_count(&self, py: Python<'_>, path: &str) -> PyResult<usize> {
+        Ok(self.parsed_attributes(py, path)?.count())
+    }
+
+    fn update_attributes(&self, py: Python<'_>, path: &str, json: &str) -> PyResult<()> {
+        self.source.get().write(py, |txn| txn.update_attributes(path, json).or_raise())
+    }
+
+    fn remove_attribute(&self, py: Python<'_>, path: &str, name: &str) -> PyResult<bool> {
+        self.source.get().write(py, |txn| txn.remove_attribute(path, name).or_raise())
     }
 
     fn set_attributes(&self, py: Python<'_>, path: &str, json: &str) -> PyResult<()> {

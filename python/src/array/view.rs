@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyType;
 
 use super::index::{Axes, is_integer, resolve};
-use super::{Array, read};
+use super::read;
 use crate::source::Source;
 
 /// Indexes an array without copying.
@@ -18,10 +18,8 @@ pub(crate) struct View {
 }
 
 impl View {
-    pub(super) fn of(array: &Bound<'_, Array>) -> Self {
-        let Array { source, name, .. } = array.get();
-        let (class, source) = (array.get_type().unbind(), source.clone_ref(array.py()));
-        Self { class, source, name: name.clone() }
+    pub(super) fn new(class: Bound<'_, PyType>, source: &Py<Source>, name: &str) -> Self {
+        Self { source: source.clone_ref(class.py()), class: class.unbind(), name: name.to_owned() }
     }
 }
 

@@ -1,32 +1,30 @@
 //! Writes from NumPy arrays.
 //!
-//! Another thread may change the caller's elements meanwhile, so nothing hashes or compresses them
-//! where they are. Large values arrive a slab at a time, which bounds the memory for copies.
+//! Another thread may change the caller's elements meanwhile, so they are never borrowed: the
+//! crate copies them out a block at a time, and hashes or compresses its copy.
 
-use chunkwell::array::{ArrayMut, Codec, Selection};
+use chunkwell::array::{ArrayMut, Codec, Selection, SharedBytes};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 
-use super::index::{Axes, is_integer, resolve};
-use super::numpy_dtype;
+use super::index::{Axes, has_mask, is_integer, resolve, with_capacity};
 use super::read::has_shape;
-use crate::buffer::copy_from_array;
-use crate::errors::{InvalidError, OrRaise, OutOfMemoryError, WrongTypeError};
+use crate::buffer::SharedArray;
+use crate::errors::{InvalidError, OrRaise, WrongTypeError};
 use crate::interrupt::detach_if;
+use crate::opened::numpy_dtype;
 use crate::values::QUICK_BYTES;
 
-/// The most that one native write takes. Between slabs, Python notices Ctrl-C.
+/// About the most of a large value that Python casts or copies at a time.
 pub(crate) const SLAB_BYTES: usize = 16 << 20;
 
 type Ndarray<'py> = Bound<'py, PyUntypedArray>;
 
-/// `value`, if it is an array of plain data that one copy can take.
-pub(super) fn as_slab<'a, 'py>(value: &'a Bound<'py, PyAny>) -> Option<&'a Ndarray<'py>> {
+/// `value`, if it is a contiguous array of plain data, without a mask.
+pub(super) fn as_plain<'a, 'py>(value: &'a Bound<'py, PyAny>) -> Option<&'a Ndarray<'py>> {
     let array = value.cast::<PyUntypedArray>().ok()?;
-    let dtype = array.dtype();
-    (array.is_c_contiguous() && !dtype.has_object() && array.len() * dtype.itemsize() <= SLAB_BYTES)
-        .then_some(array)
+    (!has_mask(value) && array.is_c_contiguous() && !array.dtype().has_object()).then_some(array)
 }
 
 /// Writes `value` if it needs no casting or broadcasting and the key is plain; says whether.
@@ -43,7 +41,7 @@ pub(super) fn assign_if_exact(
         && has_shape(value, row_shape)
     {
         let row = resolve(key, len)?;
-        write_plain(array, value, |array, bytes| array.write_row_raw(row, bytes))?;
+        write_plain(array, value, |array, bytes| array.write_row_shared(row, bytes))?;
         return Ok(true);
     }
     let Some(axes) = Axes::plain(key, array.shape())? else { return Ok(false) };
@@ -57,14 +55,19 @@ pub(super) fn assign_if_exact(
 pub(super) fn assign(array: &mut ArrayMut<'_>, axes: &Axes, value: &Ndarray<'_>) -> PyResult<()> {
     let (py, selects) = (value.py(), axes.selects());
     let selection = Selection::axes(&selects);
-    match (items(array, value)?, value.ndim()) {
-        (None, 0) => {
-            let item = copy_from_array(value, |item| Ok(item.to_vec()))?;
-            py.detach(|| array.fill_raw(selection, &item)).or_raise()
+    let Some(items) = items(array, value)? else {
+        if value.ndim() > 0 {
+            return write_plain(array, value, |array, bytes| array.write_shared(selection, bytes));
         }
-        (None, _) => write_plain(array, value, |array, bytes| array.write_raw(selection, bytes)),
-        (Some(items), 0) => py.detach(|| array.fill_raw(selection, &items.concat())).or_raise(),
-        (Some(items), _) => py.detach(|| array.write_bytes(selection, &items)).or_raise(),
+        let shared = SharedArray::new(value)?;
+        let mut item = with_capacity(shared.size())?;
+        item.resize(shared.size(), 0);
+        shared.copy_to(0, &mut item);
+        return py.detach(|| array.fill_raw(selection, &item)).or_raise();
+    };
+    match (bytes_of(&items)?.as_slice(), value.ndim()) {
+        ([item], 0) => py.detach(|| array.fill_raw(selection, item)).or_raise(),
+        (items, _) => py.detach(|| array.write_bytes(selection, items)).or_raise(),
     }
 }
 
@@ -96,35 +99,29 @@ pub(super) fn append(array: &mut ArrayMut<'_>, axis: usize, rows: &Ndarray<'_>) 
         return array.resize(&shape).or_raise();
     }
     match items(array, rows)? {
-        None => write_plain(array, rows, |array, bytes| array.append_raw_along(axis, bytes)),
-        Some(items) => py.detach(|| array.append_bytes_along(axis, &items)).or_raise(),
+        None => write_plain(array, rows, |array, bytes| array.append_shared(axis, bytes)),
+        Some(items) => {
+            let items = bytes_of(&items)?;
+            py.detach(|| array.append_bytes_along(axis, &items)).or_raise()
+        }
     }
 }
 
-/// Gives `write` the bytes of `value`. The store copies raw blocks before it hashes them, but a
-/// codec reads its input in place, and so gets a copy.
 fn write_plain(
     array: &mut ArrayMut<'_>,
     value: &Ndarray<'_>,
-    write: impl FnOnce(&mut ArrayMut<'_>, &[u8]) -> chunkwell::Result<()> + Send,
+    write: impl FnOnce(&mut ArrayMut<'_>, &dyn SharedBytes) -> chunkwell::Result<()> + Send,
 ) -> PyResult<()> {
-    let py = value.py();
-    copy_from_array(value, |bytes| {
-        if array.codec() == Codec::None && !array.shuffle() {
-            return detach_if(py, bytes.len() >= QUICK_BYTES, || write(array, bytes)).or_raise();
-        }
-        let mut copy = Vec::new();
-        copy.try_reserve_exact(bytes.len())
-            .map_err(|_| OutOfMemoryError::new_err(format!("cannot copy {} bytes", bytes.len())))?;
-        py.detach(|| {
-            copy.extend_from_slice(bytes);
-            write(array, &copy).or_raise()
-        })
-    })
+    let bytes = SharedArray::new(value)?;
+    let is_slow = bytes.size() >= QUICK_BYTES || array.codec() != Codec::None;
+    detach_if(value.py(), is_slow, || write(array, &bytes)).or_raise()
 }
 
-/// Checks the type of `value`, and copies its elements if they are text or `bytes`.
-fn items(array: &ArrayMut<'_>, value: &Ndarray<'_>) -> PyResult<Option<Vec<Vec<u8>>>> {
+/// Checks the type of `value`, and lists its elements if they are text or `bytes`.
+fn items<'py>(
+    array: &ArrayMut<'_>,
+    value: &Ndarray<'py>,
+) -> PyResult<Option<Vec<Bound<'py, PyAny>>>> {
     if !has_dtype(array, value)? {
         let message = format!("cannot write {} to an array of {}", value.dtype(), array.dtype());
         return Err(WrongTypeError::new_err(message));
@@ -132,14 +129,23 @@ fn items(array: &ArrayMut<'_>, value: &Ndarray<'_>) -> PyResult<Option<Vec<Vec<u
     if array.dtype().item_size().is_some() {
         return Ok(None);
     }
-    let items = value.getattr("flat")?.try_iter()?.map(|item| {
-        let item = item?;
-        Ok(match item.cast::<PyString>() {
-            Ok(text) => text.to_str()?.as_bytes().to_vec(),
-            Err(_) => item.cast::<PyBytes>()?.as_bytes().to_vec(),
-        })
-    });
-    items.collect::<PyResult<_>>().map(Some)
+    let mut items = with_capacity(value.len())?;
+    for item in value.getattr("flat")?.try_iter()? {
+        items.push(item?);
+    }
+    Ok(Some(items))
+}
+
+/// Neither `str` nor `bytes` can change, so they need no copy.
+fn bytes_of<'a>(items: &'a [Bound<'_, PyAny>]) -> PyResult<Vec<&'a [u8]>> {
+    let mut all = with_capacity(items.len())?;
+    for item in items {
+        all.push(match item.cast::<PyString>() {
+            Ok(text) => text.to_str()?.as_bytes(),
+            Err(_) => item.cast::<PyBytes>()?.as_bytes(),
+        });
+    }
+    Ok(all)
 }
 
 fn has_dtype(array: &ArrayMut<'_>, value: &Ndarray<'_>) -> PyResult<bool> {

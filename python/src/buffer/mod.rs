@@ -5,10 +5,14 @@
 
 #![expect(unsafe_code, reason = "the buffer protocol and NumPy's C API deal in raw pointers")]
 
+mod dlpack;
 mod input;
 mod ndarray;
 mod output;
+mod shared;
 
+pub(crate) use dlpack::retype_tensor;
 pub(crate) use input::{Input, Key};
-pub(crate) use ndarray::{copy_from_array, fill_array, lend_array, new_array};
+pub(crate) use ndarray::{fill_array, lend_array, new_array};
 pub(crate) use output::{lend, new_bytes, new_bytes_many};
+pub(crate) use shared::{SharedArray, copy_integers};

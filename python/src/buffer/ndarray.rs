@@ -45,19 +45,6 @@ pub(crate) fn fill_array(
     fill(if len == 0 { &mut [] } else { unsafe { slice::from_raw_parts_mut(start, len) } })
 }
 
-/// Shows `copy` the bytes of a C-contiguous array. Another thread may be changing them, so it
-/// must only copy them, and hash or compress its copy.
-#[inline]
-pub(crate) fn copy_from_array<T>(
-    array: &Bound<'_, PyUntypedArray>,
-    copy: impl FnOnce(&[u8]) -> PyResult<T>,
-) -> PyResult<T> {
-    let (start, len, _) = memory(array)?;
-    // SAFETY: The array owns or holds `len` bytes of plain data and outlives the call. A thread
-    // that writes meanwhile can only change which bytes are copied, as in NumPy's own calls.
-    copy(if len == 0 { &[] } else { unsafe { slice::from_raw_parts(start, len) } })
-}
-
 /// A read-only array over the bytes that `find` borrows from `owner`, which it keeps alive.
 #[inline]
 pub(crate) fn lend_array<'py, O: PyClass<Frozen = True> + Sync>(
@@ -119,7 +106,7 @@ unsafe fn from_parts<'py>(
 
 /// Where a C-contiguous array of plain data starts, its length in bytes, and its flags.
 #[inline]
-fn memory(array: &Bound<'_, PyUntypedArray>) -> PyResult<(*mut u8, usize, c_int)> {
+pub(super) fn memory(array: &Bound<'_, PyUntypedArray>) -> PyResult<(*mut u8, usize, c_int)> {
     let dtype = array.dtype();
     refuse_pointers(&dtype)?;
     if !array.is_c_contiguous() {
