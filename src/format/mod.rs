@@ -4,6 +4,7 @@
 
 pub(crate) mod blob;
 pub(crate) mod catalog;
+mod checksum;
 pub(crate) mod header;
 mod node;
 mod node_buf;
@@ -13,14 +14,9 @@ pub(crate) mod space_log;
 use std::fmt;
 
 pub(crate) use blob::BlobPtr;
+pub(crate) use checksum::checksum;
 pub(crate) use node::{Cell, MAX_LEVEL, Node, NodePtr, Payload, fits_inline};
 pub(crate) use node_buf::{NodeBuf, common_prefix_len};
-
-/// XXH3 of 64 bits, with the widest instructions that the CPU has.
-#[inline]
-pub(crate) fn checksum(bytes: &[u8]) -> u64 {
-    twox_hash::XxHash3_64::oneshot(bytes)
-}
 
 /// The size of a node, and the unit in which space is handed out.
 pub(crate) const PAGE: u64 = 4096;

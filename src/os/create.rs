@@ -30,7 +30,7 @@ pub(crate) fn link_into_place(disk: &dyn Disk, temporary: &Path, path: &Path) ->
 /// A hidden name beside `path` that is short enough however long the name of `path` is.
 pub(crate) fn sibling(path: &Path, suffix: &str) -> PathBuf {
     let name = path.file_name().unwrap_or_default();
-    let hash = twox_hash::XxHash3_64::oneshot(name.as_encoded_bytes());
+    let hash = xxhash_rust::xxh3::xxh3_64(name.as_encoded_bytes());
     path.with_file_name(format!(".chunkwell-{hash:016x}.{suffix}"))
 }
 

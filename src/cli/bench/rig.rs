@@ -160,7 +160,7 @@ impl Appender {
 
 /// The same number for the same `seed`, and no pattern between seeds.
 pub(super) fn scrambled(seed: u64) -> u64 {
-    twox_hash::XxHash3_64::oneshot(&seed.to_le_bytes())
+    xxhash_rust::xxh3::xxh3_64(&seed.to_le_bytes())
 }
 
 /// Bytes that no file system can compress.
