@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import SupportsIndex
 
 from chunkwell._errors import InvalidError, WrongTypeError
-from chunkwell._native import Source
+from chunkwell._native import Source, Writing
 
 
 def steady(source: Source) -> Source:
@@ -14,18 +14,15 @@ def steady(source: Source) -> Source:
     return source if source.is_transaction else source.pin()
 
 
-@contextmanager
-def writing(source: Source) -> Iterator[Source]:
-    """The transaction that `source` is, or a new one that ends in a deferred commit."""
-    if source.is_transaction:
-        yield source
-        return
-    txn = source.begin(None, False)
-    try:
-        yield txn
-        txn.commit()
-    finally:
-        txn.close()
+def writing(source: Source, *, revocable: bool = False) -> Writing:
+    """Gives the transaction that `source` is, or a new one that ends in a deferred commit.
+
+    Other threads that share the transaction wait until the block ends. The block may itself be
+    waiting for them, so after a second without a call it lets them read, and write if `revocable`.
+
+    Use it directly in a `with`: inside a generator, Ctrl-C could leave it entered.
+    """
+    return Writing(source, revocable)
 
 
 @contextmanager

@@ -22,11 +22,13 @@ __all__ = [
     "Array",
     "Batches",
     "Order",
+    "Root",
     "Samples",
     "Source",
     "Table",
     "Tree",
     "View",
+    "Writing",
     "ZarrView",
     "__version__",
     "drop_cached",
@@ -114,6 +116,17 @@ class Table:
     def _scan(
         self, range: tuple[bytes, bytes | None], reverse: bool, limit: int, with_values: bool
     ) -> tuple[list[bytes], list[bytes]]: ...
+
+class Root(Table):
+    def __new__(cls, source: Source, name: str | None = None) -> Self: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, kind: object, error: object, traceback: object) -> None: ...
+
+@final
+class Writing:
+    def __new__(cls, source: Source, revocable: bool) -> Self: ...
+    def __enter__(self) -> Source: ...
+    def __exit__(self, kind: object, /, *_rest: object) -> None: ...
 
 @type_check_only
 class _Layout(TypedDict):

@@ -3,8 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from types import TracebackType
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -38,7 +37,7 @@ def open(
     return Store(_native.Source(os.fsdecode(path), mode, verify, locks))
 
 
-class Root(Table):
+class Root(_native.Root, Table):
     """What stores, snapshots and transactions share. As a mapping, it is the main table."""
 
     arrays: Arrays
@@ -54,17 +53,6 @@ class Root(Table):
         except Error:
             state = "closed" if self.closed else "unreadable"
         return f"<chunkwell.{type(self).__name__} {str(self.path)!r}, {state}>"
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        self._source.close()
 
     @property
     def path(self) -> Path:
@@ -162,17 +150,6 @@ class Transaction(Root):
     It reads its own writes. As a context manager it commits, or aborts on an exception.
     """
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        if kind is None and not self.closed:
-            self.commit()
-        else:
-            self.abort()
-
     def commit(self) -> None:
         """Make the changes visible and end the transaction."""
         self._source.commit()
@@ -199,7 +176,13 @@ class Store(Root):
 
         Its commit waits for the disk, unless `durable` is false.
         """
-        return Transaction(self._source.begin(timeout, durable))
+        source = self._source.begin(timeout, durable)
+        try:
+            return Transaction(source)
+        except BaseException:
+            # The traceback of a Ctrl-C would keep the transaction open.
+            source.close()
+            raise
 
     def sync(self) -> None:
         """Make every commit so far durable."""

@@ -108,7 +108,7 @@ class Table(_native.Table, MutableMapping[Any, bytes]):
 
     def update(self, other: Any = (), /, **pairs: Any) -> None:
         """Store a mapping's items or an iterable of pairs. On a store, that is one commit."""
-        with writing(self._source) as txn:
+        with writing(self._source, revocable=True) as txn:
             table = _native.Table(txn, self.name)
             if isinstance(other, Table):
                 other = other.items()

@@ -6,6 +6,7 @@
 
 mod array;
 mod buffer;
+mod context;
 mod convert;
 mod errors;
 mod handle_cache;
@@ -18,6 +19,7 @@ mod sample;
 mod source;
 mod table;
 mod transaction;
+mod turns;
 mod values;
 mod writer;
 
@@ -39,6 +41,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("SLAB_BYTES", array::SLAB_BYTES)?;
     module.add_class::<source::Source>()?;
     module.add_class::<table::Table>()?;
+    module.add_class::<context::Root>()?;
+    module.add_class::<context::Writing>()?;
     module.add_class::<array::Array>()?;
     module.add_class::<array::View>()?;
     module.add_class::<array::Tree>()?;

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use chunkwell::{Durability, ErrorKind, Snapshot, Store, WriteTxn};
@@ -18,13 +18,14 @@ use crate::errors::{BusyError, ClosedError, InvalidError, OrRaise, ReadOnlyError
 use crate::interrupt::{Interrupt, lock};
 use crate::opened::Opened;
 use crate::origin::Origin;
-use crate::transaction::Transaction;
+use crate::transaction::SharedTxn;
+use crate::turns::{Purpose, Turns};
 use crate::{handle_cache, writer};
 
 const MAX_OPENED_ARRAYS: usize = 1024;
 
 /// A store, a snapshot or a write transaction, shared by the objects that were got from it.
-#[pyclass(frozen, module = "chunkwell._native")]
+#[pyclass(frozen, weakref, module = "chunkwell._native")]
 pub(crate) struct Source {
     access: Access,
     origin: Origin,
@@ -55,7 +56,13 @@ impl Drop for Source {
 enum Access {
     Newest(Mutex<Option<Store>>),
     Fixed(Mutex<Option<Snapshot>>),
-    Writing(Transaction),
+    Writing(SharedTxn<Box<Writer>>),
+}
+
+struct Writer {
+    txn: WriteTxn,
+    _held: writer::Held,
+    durability: Durability,
 }
 
 /// The state that one read call sees.
@@ -122,7 +129,9 @@ impl Source {
         call: impl FnOnce(State<'_>) -> PyResult<T>,
     ) -> PyResult<T> {
         match &self.access {
-            Access::Writing(txn) => call(State::Uncommitted(txn.turn(py)?.txn()?)),
+            Access::Writing(txn) => {
+                txn.call(py, Purpose::Read, |writer| call(State::Uncommitted(&writer.txn)))
+            }
             _ => call(State::Committed(&self.snapshot()?)),
         }
     }
@@ -134,7 +143,7 @@ impl Source {
         change: impl FnOnce(&mut WriteTxn) -> PyResult<T>,
     ) -> PyResult<T> {
         if let Access::Writing(txn) = &self.access {
-            return change(txn.turn(py)?.txn()?);
+            return txn.call(py, Purpose::Write, |writer| change(&mut writer.txn));
         }
         let (mut txn, _held) = self.begin_write(py, None, Durability::Deferred)?;
         let result = change(&mut txn)?;
@@ -219,7 +228,22 @@ impl Source {
         lock(&self.opened).clear();
     }
 
-    fn transaction(&self) -> PyResult<&Transaction> {
+    /// The lock by which threads share this source, if it is a transaction.
+    pub(crate) fn turns(&self) -> Option<&Arc<Turns>> {
+        match &self.access {
+            Access::Writing(txn) => Some(&txn.turns),
+            _ => None,
+        }
+    }
+
+    /// Ends a `with` block. A transaction commits if the block `succeeded`, and never stays open.
+    pub(crate) fn exit(&self, py: Python<'_>, succeeded: bool) -> PyResult<()> {
+        let commits = succeeded && self.is_transaction() && !self.closed();
+        let committed = if commits { self.commit(py) } else { Ok(()) };
+        committed.and(self.close(py))
+    }
+
+    fn transaction(&self) -> PyResult<&SharedTxn<Box<Writer>>> {
         match &self.access {
             Access::Writing(txn) => Ok(txn),
             _ => Err(WrongTypeError::new_err("only a transaction can be committed or aborted")),
@@ -294,11 +318,11 @@ impl Source {
     }
 
     #[getter]
-    fn closed(&self, py: Python<'_>) -> PyResult<bool> {
+    fn closed(&self) -> bool {
         match &self.access {
-            Access::Newest(store) => Ok(lock(store).is_none()),
-            Access::Fixed(snapshot) => Ok(lock(snapshot).is_none()),
-            Access::Writing(txn) => txn.has_ended(py),
+            Access::Newest(store) => lock(store).is_none(),
+            Access::Fixed(snapshot) => lock(snapshot).is_none(),
+            Access::Writing(txn) => txn.has_ended(),
         }
     }
 
@@ -312,23 +336,31 @@ impl Source {
         Ok(Self::new(Access::Fixed(Mutex::new(Some(self.snapshot()?))), self.origin.clone()))
     }
 
-    fn begin(&self, py: Python<'_>, timeout: Option<f64>, durable: bool) -> PyResult<Self> {
+    pub(crate) fn begin(
+        &self,
+        py: Python<'_>,
+        timeout: Option<f64>,
+        durable: bool,
+    ) -> PyResult<Self> {
         if timeout.is_some_and(|seconds| seconds.is_nan() || seconds < 0.0) {
             return Err(InvalidError::new_err("timeout must be None or at least 0 seconds"));
         }
         let timeout = timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let durability = if durable { Durability::Durable } else { Durability::Deferred };
-        let txn = Transaction::new(self.begin_write(py, timeout, durability)?, durability);
+        let (txn, held) = self.begin_write(py, timeout, durability)?;
+        let txn = SharedTxn::new(Box::new(Writer { txn, _held: held, durability }));
         Ok(Self::new(Access::Writing(txn), self.origin.clone()))
     }
 
     fn commit(&self, py: Python<'_>) -> PyResult<()> {
-        self.transaction()?.commit(py)
+        self.transaction()?
+            .commit(py, |writer| writer.txn.commit_with(writer.durability))?
+            .or_raise()
     }
 
     /// Aborts a transaction in which a write stopped half-way.
-    fn fail(&self, py: Python<'_>) -> PyResult<()> {
-        self.transaction()?.abort(py, true)
+    pub(crate) fn fail(&self, py: Python<'_>) -> PyResult<()> {
+        self.transaction()?.fail(py)
     }
 
     /// Closes a store or a snapshot, or aborts a transaction. Closing twice is harmless.
@@ -355,7 +387,7 @@ impl Source {
                 *lock(snapshot) = None;
                 Ok(())
             }
-            Access::Writing(txn) => txn.abort(py, false),
+            Access::Writing(txn) => txn.abort(py),
         }
     }
 

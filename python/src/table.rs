@@ -28,7 +28,7 @@ type Entry<'py> = (Bound<'py, PyBytes>, Bound<'py, PyBytes>);
 #[pyclass(frozen, subclass, mapping, module = "chunkwell._native")]
 pub(crate) struct Table {
     #[pyo3(get, name = "_source")]
-    source: Py<Source>,
+    pub(crate) source: Py<Source>,
     /// The table's name, or None for a store's main table.
     #[pyo3(get)]
     name: Option<String>,
@@ -92,7 +92,7 @@ fn list_keys<'py>(keys: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyAny>>> 
 impl Table {
     #[new]
     #[pyo3(signature = (source, name=None))]
-    fn new(source: &Bound<'_, PyAny>, name: Option<String>) -> PyResult<Self> {
+    pub(crate) fn new(source: &Bound<'_, PyAny>, name: Option<String>) -> PyResult<Self> {
         let source = source.cast::<Source>().map_err(|_| {
             WrongTypeError::new_err(
                 "get a store from chunkwell.open(path, mode), \

@@ -1,127 +1,115 @@
-//! A write transaction that Python threads may share.
+//! A write transaction that Python threads and signal handlers may share.
 //!
-//! Calls take turns. A thread gives up the GIL while it waits for its turn, because the thread
-//! whose turn it is may need the GIL to finish.
+//! Calls take turns. Aborting needs no turn, so that nothing can keep the writer lock held: a
+//! transaction that is aborted during a call is dropped when that call returns.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
-use std::{mem, process, ptr};
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread;
+use std::time::Duration;
 
-use chunkwell::{Durability, WriteTxn};
 use pyo3::prelude::*;
-use pyo3::sync::MutexExt;
 
-use crate::errors::{ClosedError, OrRaise, TransactionError};
-use crate::writer::Held;
+use crate::errors::{ClosedError, TransactionError};
+use crate::interrupt::lock;
+use crate::turns::{Purpose, Turns};
 
-pub(crate) struct Transaction {
-    state: Mutex<State>,
-    /// The thread whose turn it is, or zero.
-    user: AtomicUsize,
-    process: u32,
-    durability: Durability,
+const OPEN: u8 = 0;
+/// Aborted because a write stopped half-way. Later calls raise, and so does the commit.
+const FAILED: u8 = 1;
+const ENDED: u8 = 2;
+
+/// Shares `T`, which aborts when it is dropped.
+pub(crate) struct SharedTxn<T> {
+    pub(crate) turns: Arc<Turns>,
+    /// Locked only by the thread whose call it is. Between calls it is empty unless `OPEN`.
+    txn: Mutex<Option<T>>,
+    status: AtomicU8,
 }
 
-enum State {
-    Open(Box<WriteTxn>, Held),
-    /// Aborted because a write stopped half-way.
-    Failed,
-    Ended,
+/// The transaction for the length of a call.
+struct Borrowed<'a, T> {
+    txn: MutexGuard<'a, Option<T>>,
+    status: &'a AtomicU8,
 }
 
-/// One thread's turn with the transaction.
-pub(crate) struct Turn<'a> {
-    state: MutexGuard<'a, State>,
-    user: &'a AtomicUsize,
-}
-
-impl Transaction {
-    pub(crate) fn new((txn, held): (WriteTxn, Held), durability: Durability) -> Self {
-        let state = Mutex::new(State::Open(Box::new(txn), held));
-        Self { state, user: AtomicUsize::new(0), process: process::id(), durability }
+impl<T: Send> SharedTxn<T> {
+    pub(crate) fn new(txn: T) -> Self {
+        Self { turns: Arc::new(Turns::new()), txn: Mutex::new(Some(txn)), status: OPEN.into() }
     }
 
-    pub(crate) fn turn(&self, py: Python<'_>) -> PyResult<Turn<'_>> {
-        let locked = match self.state.try_lock() {
-            Ok(state) => Ok(state),
-            Err(TryLockError::Poisoned(poisoned)) => Err(poisoned),
-            Err(TryLockError::WouldBlock) => {
-                self.refuse_endless_wait()?;
-                self.state.lock_py_attached(py)
-            }
-        };
-        let state = locked.unwrap_or_else(|poisoned: PoisonError<MutexGuard<'_, State>>| {
-            self.state.clear_poison();
-            let mut state = poisoned.into_inner();
-            *state = State::Failed;
-            state
-        });
-        self.user.store(this_thread(), Relaxed);
-        Ok(Turn { state, user: &self.user })
+    #[inline]
+    pub(crate) fn call<R, E: From<PyErr>>(
+        &self,
+        py: Python<'_>,
+        purpose: Purpose,
+        call: impl FnOnce(&mut T) -> Result<R, E>,
+    ) -> Result<R, E> {
+        let _turn = self.turns.call(py, purpose)?;
+        let mut borrowed = Borrowed { txn: lock(&self.txn), status: &self.status };
+        call(borrowed.txn.as_mut().ok_or_else(|| refusal(self.status.load(Relaxed)))?)
     }
 
-    fn refuse_endless_wait(&self) -> PyResult<()> {
-        let message = if self.process != process::id() {
-            "a forked child cannot use its parent's write transaction; begin one in the child"
-        } else if self.user.load(Relaxed) == this_thread() {
-            "a write transaction cannot be used from inside one of its own calls"
-        } else {
-            return Ok(());
-        };
-        Err(TransactionError::new_err(message))
+    /// Ends the transaction with `commit`, which runs without the GIL.
+    pub(crate) fn commit<R: Send>(
+        &self,
+        py: Python<'_>,
+        commit: impl FnOnce(T) -> R + Send,
+    ) -> PyResult<R> {
+        let _turn = self.turns.outermost_call(py)?;
+        let status = self.status.swap(ENDED, Relaxed);
+        let txn = lock(&self.txn).take().ok_or_else(|| refusal(status))?;
+        Ok(py.detach(|| commit(txn)))
     }
 
-    pub(crate) fn commit(&self, py: Python<'_>) -> PyResult<()> {
-        let state = mem::replace(&mut *self.turn(py)?.state, State::Ended);
-        match state {
-            State::Open(txn, _held) => py.detach(|| txn.commit_with(self.durability)).or_raise(),
-            over => Err(over.refusal()),
+    /// Discards the changes. It fails only if a signal ends its wait for another thread's call.
+    pub(crate) fn abort(&self, py: Python<'_>) -> PyResult<()> {
+        self.status.store(ENDED, Relaxed);
+        self.discard(py)
+    }
+
+    /// The same after a write that stopped half-way.
+    pub(crate) fn fail(&self, py: Python<'_>) -> PyResult<()> {
+        self.status.fetch_max(FAILED, Relaxed);
+        self.discard(py)
+    }
+
+    fn discard(&self, py: Python<'_>) -> PyResult<()> {
+        while self.turns.is_in_foreign_call() {
+            py.detach(|| thread::sleep(Duration::from_millis(1)));
+            py.check_signals()?;
         }
-    }
-
-    /// Discards the changes. After a failure, later calls raise, and so does the commit.
-    pub(crate) fn abort(&self, py: Python<'_>, failed: bool) -> PyResult<()> {
-        let next = if failed { State::Failed } else { State::Ended };
-        let state = mem::replace(&mut *self.turn(py)?.state, next);
-        py.detach(|| drop(state));
+        if !self.turns.is_in_call() {
+            let txn = lock(&self.txn).take();
+            py.detach(|| drop(txn));
+        }
         Ok(())
     }
 
-    pub(crate) fn has_ended(&self, py: Python<'_>) -> PyResult<bool> {
-        Ok(matches!(*self.turn(py)?.state, State::Ended))
+    #[inline]
+    pub(crate) fn has_ended(&self) -> bool {
+        self.status.load(Relaxed) == ENDED
     }
 }
 
-impl State {
-    fn refusal(&self) -> PyErr {
-        match self {
-            Self::Failed => TransactionError::new_err(
-                "the transaction was aborted because a write in it stopped half-way; begin a new one",
-            ),
-            _ => {
-                ClosedError::new_err("the transaction has ended; use the store, or begin a new one")
-            }
-        }
-    }
-}
-
-impl Turn<'_> {
-    pub(crate) fn txn(&mut self) -> PyResult<&mut WriteTxn> {
-        match &mut *self.state {
-            State::Open(txn, _) => Ok(txn),
-            over => Err(over.refusal()),
-        }
-    }
-}
-
-impl Drop for Turn<'_> {
+impl<T> Drop for Borrowed<'_, T> {
+    #[inline]
     fn drop(&mut self) {
-        self.user.store(0, Relaxed);
+        if thread::panicking() {
+            self.status.fetch_max(FAILED, Relaxed);
+        }
+        if self.status.load(Relaxed) != OPEN {
+            *self.txn = None;
+        }
     }
 }
 
-/// A number that no other running thread has, and that is not zero.
-fn this_thread() -> usize {
-    thread_local!(static MARK: u8 = const { 0 });
-    MARK.with(|mark| ptr::from_ref(mark).addr())
+#[cold]
+fn refusal(status: u8) -> PyErr {
+    match status {
+        FAILED => TransactionError::new_err(
+            "the transaction was aborted because a write in it stopped half-way; begin a new one",
+        ),
+        _ => ClosedError::new_err("the transaction has ended; use the store, or begin a new one"),
+    }
 }
