@@ -14,7 +14,7 @@ use crate::format::{BlobPtr, Extent, PAGE, checksum};
 use crate::os::OutBuf;
 
 /// From this size on, a positional read is no slower than a copy from the map.
-const POSITIONAL_READ: usize = 32 << 10;
+pub(crate) const POSITIONAL_READ: usize = 32 << 10;
 /// Short enough that a copy is still in the CPU's cache when it is hashed.
 const COPY_STEP: u64 = 8 * SEGMENT;
 

@@ -22,6 +22,8 @@ mod verified;
 
 pub(crate) use batch::{Access, Fetched, Need, WINDOW};
 pub(crate) use blob::BlobReader;
+#[cfg(feature = "convert")]
+pub(crate) use blob::POSITIONAL_READ;
 pub(crate) use file::StoreFile;
 #[cfg(feature = "convert")]
 pub(crate) use origin::Origin;

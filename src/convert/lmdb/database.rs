@@ -3,16 +3,19 @@
 
 use std::ops::Bound;
 
-use super::header::Tree;
+use super::header::TreeRecord;
 use super::page::{BRANCH, LEAF, Page};
-use super::{LmdbFile, Record, Scan, Shape};
+use super::pages::Pages;
+use super::record::Record;
+use super::scan::Scan;
+use super::shape::Shape;
 use crate::Result;
 
 /// The main database of an LMDB file, or a named one.
 #[derive(Clone, Copy)]
 pub struct Database<'a> {
-    pub(super) file: &'a LmdbFile,
-    pub(super) tree: Tree,
+    pub(super) pages: &'a Pages,
+    pub(super) tree: TreeRecord,
 }
 
 impl<'a> Database<'a> {
@@ -26,12 +29,12 @@ impl<'a> Database<'a> {
         let search = || {
             let Some(mut number) = self.tree.root else { return Ok(None) };
             for _ in 1..self.tree.shape.depth {
-                let branch = self.file.page(number, BRANCH)?;
+                let branch = self.pages.page(number, BRANCH)?;
                 number = branch.child(branch.route(key)?)?;
             }
-            self.find_in(&self.file.page(number, LEAF)?, key)
+            self.find_in(&self.pages.page(number, LEAF)?, key)
         };
-        search().map_err(|error| self.file.blame(error))
+        search().map_err(|error| self.pages.with_path(error))
     }
 
     /// Looks keys up level by level, and asks the disk for each level's pages together.
@@ -41,18 +44,16 @@ impl<'a> Database<'a> {
             let mut numbers = vec![root; keys.len()];
             for _ in 1..self.tree.shape.depth {
                 for (number, key) in numbers.iter_mut().zip(keys) {
-                    let branch = self.file.page(*number, BRANCH)?;
+                    let branch = self.pages.page(*number, BRANCH)?;
                     *number = branch.child(branch.route(key.as_ref())?)?;
                 }
-                for &number in &numbers {
-                    self.file.prefetch_page(number);
-                }
+                self.pages.prefetch(numbers.iter().copied());
             }
             (numbers.iter().zip(keys))
-                .map(|(&number, key)| self.find_in(&self.file.page(number, LEAF)?, key.as_ref()))
+                .map(|(&number, key)| self.find_in(&self.pages.page(number, LEAF)?, key.as_ref()))
                 .collect()
         };
-        search().map_err(|error| self.file.blame(error))
+        search().map_err(|error| self.pages.with_path(error))
     }
 
     #[inline]
@@ -62,11 +63,11 @@ impl<'a> Database<'a> {
             return Ok(None);
         }
         let (found, data) = leaf.entry(index)?;
-        (found == key).then(|| Record::new(self.file, found, data)).transpose()
+        (found == key).then(|| Record::new(self.pages, found, data)).transpose()
     }
 
     /// The records from `start` on in key order, or from `start` down if `reverse`.
     pub fn scan(&self, start: Bound<&[u8]>, reverse: bool) -> Result<Scan<'a>> {
-        Scan::new(*self, start, reverse).map_err(|error| self.file.blame(error))
+        Scan::new(self.pages, self.tree, start, reverse).map_err(|error| self.pages.with_path(error))
     }
 }

@@ -4,7 +4,7 @@
 
 use std::io::{BufWriter, Write};
 
-use super::database_name;
+use super::names::database_name;
 use crate::error::Printable;
 use crate::{Error, ErrorKind, Result, Snapshot, Table};
 

@@ -13,7 +13,7 @@
 //! A tree record is 4 spare bytes, flags (2), depth (2), and a word each for its branch pages, leaf
 //! pages, overflow pages, entries and root page.
 
-use super::Shape;
+use super::shape::Shape;
 use crate::{Error, ErrorKind, Result};
 
 const MAGIC: u32 = 0xBEEF_C0DE;
@@ -22,6 +22,8 @@ const MAGIC: u32 = 0xBEEF_C0DE;
 const MAGIC_OFFSETS: [usize; 3] = [12, 16, 24];
 /// How much of a file [`has_magic`] looks at.
 pub(super) const MAGIC_SPAN: usize = 28;
+/// How much of a file [`Layout::detect`] looks at.
+pub(super) const LAYOUT_SPAN: usize = 52;
 /// Offsets within a page have 16 bits.
 const PAGE_SIZES: std::ops::RangeInclusive<u64> = 256..=65536;
 /// LMDB's cursors go no deeper.
@@ -119,14 +121,14 @@ fn cut_header() -> Error {
 
 /// A tree record.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Tree {
+pub(super) struct TreeRecord {
     flags: u64,
     pub(super) shape: Shape,
     /// `None` if the tree is empty.
     pub(super) root: Option<u64>,
 }
 
-impl Tree {
+impl TreeRecord {
     fn parse(layout: Layout, record: &[u8]) -> Option<Self> {
         let word = |index: usize| layout.word_at(record, 8 + index * layout.word);
         let no_page = u64::MAX >> (64 - 8 * layout.word);
@@ -181,8 +183,8 @@ impl Tree {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Meta {
     pub(super) map_size: u64,
-    pub(super) free_list: Tree,
-    pub(super) main: Tree,
+    pub(super) free_list: TreeRecord,
+    pub(super) main: TreeRecord,
     pub(super) last_page: u64,
     pub(super) transaction: u64,
 }
@@ -215,8 +217,8 @@ impl Meta {
             && number(trees, 0, 4)? == layout.page_size as u64;
         sound.then_some(Self {
             map_size: layout.word_at(page, page_header + 8 + word)?,
-            free_list: Tree::parse(layout, trees)?,
-            main: Tree::parse(layout, &trees[layout.tree_record_len()..])?,
+            free_list: TreeRecord::parse(layout, trees)?,
+            main: TreeRecord::parse(layout, &trees[layout.tree_record_len()..])?,
             last_page: layout.word_at(tail, 0)?,
             transaction: layout.word_at(tail, word)?,
         })

@@ -3,12 +3,13 @@
 //! Pages that were read through a map count as resident while it lives, so the file is opened anew
 //! after every so many bytes and the walk resumes after its last key.
 
-use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::ops::Bound;
 use std::path::Path;
 
-use super::{LmdbFile, Record, table_name};
+use super::file::LmdbFile;
+use super::names::table_name;
+use super::record::Record;
 use crate::error::Printable;
 use crate::limits::{MAX_KEY_LEN, MAX_NAME_LEN};
 use crate::{Error, ErrorKind, Result, TableMut, WriteTxn};
@@ -17,16 +18,15 @@ use crate::{Error, ErrorKind, Result, TableMut, WriteTxn};
 const LEAF_BYTES_PER_MAP: u64 = 16 << 20;
 /// What a record takes in a leaf beside its key and value.
 const NODE_BYTES: u64 = 10;
-/// Values are asked for this far ahead of the one being copied.
-const PREFETCH_BYTES: u64 = 16 << 20;
-const PREFETCH_RECORDS: usize = 1024;
+/// Records go to the pager in batches of this many.
+const BATCH_RECORDS: usize = 16_384;
 /// Longer values are streamed in pieces.
 const PIECE_BYTES: u64 = 4 << 20;
 
 /// The bytes of all keys and values. Refuses what [`import_into`] would, without reading values.
 pub(crate) fn payload_bytes(path: &Path) -> Result<u64> {
     let mut total = 0;
-    Source::open(path)?.walk(false, &mut |_, record| {
+    Walk::open(path)?.run(false, &mut |_, record| {
         total += record.map_or(0, payload);
         Ok(())
     })?;
@@ -43,7 +43,7 @@ pub(crate) fn import_into(
     progress: &mut dyn FnMut(u64) -> Result<()>,
 ) -> Result<()> {
     let (mut buffer, mut had_keys) = (Vec::new(), false);
-    Source::open(src)?.walk(true, &mut |table, record| {
+    Walk::open(src)?.run(true, &mut |table, record| {
         if let Some(table) = table.filter(|&table| Some(table) == name) {
             let table = Printable(table.as_bytes());
             let message = format!("it has a database \"{table}\" too; choose another name");
@@ -92,7 +92,7 @@ fn copy(
             buffer.resize(len as usize, 0);
         }
         let value = &mut buffer[..len as usize];
-        record.read_part(0, value)?;
+        record.read_part(0, (&mut *value).into())?;
         table.put(record.key(), value)?;
         return progress(payload(record));
     }
@@ -113,7 +113,7 @@ struct Stream<'a> {
 impl Read for Stream<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let len = (self.record.value_len() - self.position).min(out.len() as u64);
-        let read = self.record.read_part(self.position, &mut out[..len as usize]);
+        let read = self.record.read_part(self.position, (&mut out[..len as usize]).into());
         if let Err(error) = read.and_then(|()| (self.progress)(len)) {
             self.failure = Some(error);
             return Err(io::ErrorKind::Other.into());
@@ -126,7 +126,7 @@ impl Read for Stream<'_> {
 /// Gets a named database's table name, and first no record, then each of the database's records.
 type Visit<'a> = dyn FnMut(Option<&str>, Option<&Record<'_>>) -> Result<()> + 'a;
 
-struct Source {
+struct Walk {
     file: LmdbFile,
     /// The bytes of the file that no record has accounted for. Damage that makes records overlap
     /// runs this down, instead of filling the disk.
@@ -136,16 +136,16 @@ struct Source {
     databases: Vec<Vec<u8>>,
 }
 
-impl Source {
+impl Walk {
     fn open(path: &Path) -> Result<Self> {
         let file = LmdbFile::open(path)?;
-        Ok(Self { unclaimed_bytes: file.map.len(), mapped_bytes: 0, databases: Vec::new(), file })
+        Ok(Self { unclaimed_bytes: file.pages.map.len(), mapped_bytes: 0, databases: Vec::new(), file })
     }
 
-    fn walk(mut self, prefetches_values: bool, visit: &mut Visit<'_>) -> Result<()> {
-        let result = self.walk_database(None, prefetches_values, visit).and_then(|()| {
+    fn run(mut self, reads_values: bool, visit: &mut Visit<'_>) -> Result<()> {
+        let result = self.walk_database(None, reads_values, visit).and_then(|()| {
             (std::mem::take(&mut self.databases).iter())
-                .try_for_each(|name| self.walk_database(Some(name), prefetches_values, visit))
+                .try_for_each(|name| self.walk_database(Some(name), reads_values, visit))
         });
         // A writer reuses pages under the walk, which explains whatever else went wrong.
         if self.file.is_current() { result } else { Err(self.changed()) }
@@ -153,13 +153,13 @@ impl Source {
 
     fn changed(&self) -> Error {
         let message = "an LMDB writer changed it during the import; stop the writer and try again";
-        self.file.blame(Error::new(ErrorKind::Busy, message))
+        self.file.pages.with_path(Error::new(ErrorKind::Busy, message))
     }
 
     fn walk_database(
         &mut self,
         name: Option<&[u8]>,
-        prefetches_values: bool,
+        reads_values: bool,
         visit: &mut Visit<'_>,
     ) -> Result<()> {
         let table = name.map(table_name);
@@ -175,6 +175,14 @@ impl Source {
             return Err(refuse(ErrorKind::TooLarge, problem));
         }
         visit(table.as_deref(), None)?;
+        let mut visit_batch = |records: &[Record<'_>]| {
+            let mut visit = |at: usize| visit(table.as_deref(), Some(&records[at]));
+            if reads_values {
+                Record::visit_many(records, |at, _| visit(at))
+            } else {
+                (0..records.len()).try_for_each(visit)
+            }
+        };
 
         let (mut resume, mut entries) = (Bound::<Vec<u8>>::Unbounded, 0);
         loop {
@@ -184,7 +192,7 @@ impl Source {
             };
             let damaged = |problem: &str| refuse(ErrorKind::Corruption, problem.to_owned());
             let database = database.ok_or_else(|| damaged("a search cannot find it"))?;
-            let mut ahead = Ahead { prefetches_values, records: VecDeque::new(), bytes: 0 };
+            let mut batch = Vec::new();
             let mut scan = database.scan(resume.as_ref().map(Vec::as_slice), false)?;
             let mut last_key = None;
             while self.mapped_bytes < LEAF_BYTES_PER_MAP {
@@ -200,13 +208,14 @@ impl Source {
                     None if record.key().len() > MAX_KEY_LEN => {
                         return Err(refuse(ErrorKind::TooLarge, key_too_long(record.key())));
                     }
-                    None => ahead.push(record),
+                    None => batch.push(record),
                 }
-                while let Some(record) = ahead.pop_if_full() {
-                    visit(table.as_deref(), Some(&record))?;
+                if batch.len() == BATCH_RECORDS {
+                    visit_batch(&batch)?;
+                    batch.clear();
                 }
             }
-            ahead.records.iter().try_for_each(|record| visit(table.as_deref(), Some(record)))?;
+            visit_batch(&batch)?;
 
             if self.mapped_bytes < LEAF_BYTES_PER_MAP {
                 let expected = database.shape().entries;
@@ -235,28 +244,4 @@ fn key_too_long(key: &[u8]) -> String {
         Printable(&key[..64]),
         key.len()
     )
-}
-
-/// Records whose values the disk has been asked for.
-struct Ahead<'a> {
-    prefetches_values: bool,
-    records: VecDeque<Record<'a>>,
-    bytes: u64,
-}
-
-impl<'a> Ahead<'a> {
-    fn push(&mut self, record: Record<'a>) {
-        if self.prefetches_values && record.value_len() <= PREFETCH_BYTES {
-            record.prefetch();
-        }
-        self.bytes += record.value_len();
-        self.records.push_back(record);
-    }
-
-    fn pop_if_full(&mut self) -> Option<Record<'a>> {
-        let is_full = self.bytes > PREFETCH_BYTES || self.records.len() > PREFETCH_RECORDS;
-        let record = is_full.then(|| self.records.pop_front())??;
-        self.bytes -= record.value_len();
-        Some(record)
-    }
 }

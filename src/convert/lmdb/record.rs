@@ -3,33 +3,34 @@
 //! A large value fills a run of overflow pages, after one page header. The run is checked against
 //! the file's length before a record exists, so a damaged length never causes a huge allocation.
 
-use super::LmdbFile;
+use std::ops::Range;
+
 use super::header::number;
 use super::page::{Data, OVERFLOW, check_header, damaged};
+use super::pages::Pages;
+use crate::Result;
 use crate::format::Extent;
-use crate::pager::{Content, Need};
-use crate::{Error, Result};
+use crate::os::OutBuf;
+use crate::pager::{Content, Fetched, Need, POSITIONAL_READ, WINDOW};
 
-/// From this length on, a copy is a positional read, which leaves the resident size flat.
-const POSITIONAL_READ_BYTES: u64 = 32 << 10;
 /// The page header of 64-bit format 3.
 const MAX_PAGE_HEADER: usize = 24;
 
 /// A key and its value, which is not read until it is asked for.
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
-    file: &'a LmdbFile,
+    pages: &'a Pages,
     key: &'a [u8],
     data: Data<'a>,
 }
 
 impl<'a> Record<'a> {
     #[inline]
-    pub(super) fn new(file: &'a LmdbFile, key: &'a [u8], data: Data<'a>) -> Result<Self> {
+    pub(super) fn new(pages: &'a Pages, key: &'a [u8], data: Data<'a>) -> Result<Self> {
         if let Data::Overflow { page, len } = data {
-            file.locate(page, file.layout.page_header as u64 + len)?;
+            pages.locate(page, pages.layout.page_header as u64 + len)?;
         }
-        Ok(Self { file, key, data })
+        Ok(Self { pages, key, data })
     }
 
     /// The key.
@@ -58,45 +59,69 @@ impl<'a> Record<'a> {
     /// The name of the database that this record describes, if it describes one.
     pub(super) fn database_name(&self) -> Option<&'a [u8]> {
         // Format 3 stores the zero byte that ends the name.
-        let unterminated = self.key.strip_suffix(&[0]).filter(|_| self.file.format() == 3);
+        let unterminated = self.key.strip_suffix(&[0]).filter(|_| self.pages.layout.format == 3);
         self.is_database().then_some(unterminated.unwrap_or(self.key))
     }
 
     /// Whether reading the value will very likely not wait for the disk.
     #[inline]
     pub fn is_warm(&self) -> bool {
-        self.file.origin.is_warm(self.need(|page| self.file.was_touched(page)))
-    }
-
-    /// Asks the disk for exactly the value's pages, unless they seem to be in memory.
-    #[inline]
-    pub fn prefetch(&self) {
-        self.file.origin.prefetch(Content::Values).add(self.need(|page| !self.file.touch(page)));
-    }
-
-    /// What reading the value needs from the file. `seen` says whether a page was read before.
-    #[inline]
-    fn need(&self, seen: impl FnOnce(u64) -> bool) -> Need {
-        let Data::Overflow { page, len } = self.data else { return Need::NOTHING };
+        let Data::Overflow { page, len } = self.data else { return true };
         let (start, value) = self.offsets(page);
-        Need::new(Extent::between(start, value + len), seen(page))
+        let extent = Extent::between(start, value + len);
+        self.pages.origin.is_warm(Need::new(extent, self.pages.was_touched(page)))
+    }
+
+    /// What reading `range` needs from the file first, given that it is about to be asked for. The
+    /// rest of a long range is fetched as it is read.
+    #[inline]
+    pub(super) fn need(&self, range: Range<u64>) -> Need {
+        let Data::Overflow { page, len } = self.data else { return Need::NOTHING };
+        let end = range.end.min(len).min(range.start + WINDOW);
+        if range.start >= end {
+            return Need::NOTHING;
+        }
+        let (start, value) = self.offsets(page);
+        let (from, page) = match range.start {
+            0 => (start, page),
+            at => (value + at, page + at / self.pages.layout.page_size as u64),
+        };
+        Need::new(Extent::between(from, value + end), !self.pages.touch(page))
+    }
+
+    /// Tells the pager that the part of `range` that the value has will be wanted.
+    #[inline]
+    fn prefetch(&self, range: Range<u64>) {
+        let mut prefetch = self.pages.origin.prefetch(Content::Values);
+        let mut start = range.start;
+        while start < range.end.min(self.value_len()) {
+            prefetch.add(self.need(start..range.end));
+            start += WINDOW;
+        }
     }
 
     /// Where the run of pages starts, and where the value does.
     fn offsets(&self, page: u64) -> (u64, u64) {
-        let start = page * self.file.layout.page_size as u64;
-        (start, start + self.file.layout.page_header as u64)
+        let start = page * self.pages.layout.page_size as u64;
+        (start, start + self.pages.layout.page_header as u64)
     }
 
     /// The value, borrowed from the map.
     #[inline]
     pub fn bytes(&self) -> Result<&'a [u8]> {
+        self.borrow(Fetched::No)
+    }
+
+    #[inline]
+    fn borrow(&self, fetched: Fetched) -> Result<&'a [u8]> {
         match self.data {
             Data::Inline(bytes) | Data::Database(bytes) => Ok(bytes),
             Data::Overflow { page, len } => {
-                self.prefetch();
+                if fetched == Fetched::No {
+ self.prefetch(0..len);
+}
                 let (start, value) = self.offsets(page);
-                let map = self.file.map.bytes();
+                let map = self.pages.map.bytes();
                 self.check_run(page, &map[start as usize..])?;
                 Ok(&map[value as usize..(value + len) as usize])
             }
@@ -110,30 +135,73 @@ impl<'a> Record<'a> {
     /// If `out` is not as long as the value.
     #[inline]
     pub fn read_into(&self, out: &mut [u8]) -> Result<()> {
-        assert_eq!(out.len() as u64, self.value_len());
-        if self.value_len() < POSITIONAL_READ_BYTES {
-            out.copy_from_slice(self.bytes()?);
-            return Ok(());
-        }
-        self.prefetch();
-        self.read_part(0, out)
+        self.read_all(out.into(), || Ok(()))
     }
 
-    /// Copies a part that lies within the value, without touching the map if the value is large.
-    pub(super) fn read_part(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+    #[inline]
+    pub(super) fn read_all(&self, out: OutBuf<'_>, check: impl FnMut() -> Result<()>) -> Result<()> {
+        self.copy(out, Fetched::No, check)
+    }
+
+    /// Calls `visit` with the position of each of one file's `records`, while later ones are fetched.
+    pub(super) fn visit_many(
+        records: &[Self],
+        visit: impl FnMut(usize, Fetched) -> Result<()>,
+    ) -> Result<()> {
+        let Some(first) = records.first() else { return Ok(()) };
+        let needs: Vec<_> = records.iter().map(|it| it.need(0..it.value_len())).collect();
+        first.pages.origin.read_many(&needs, visit)
+    }
+
+    /// Fills each of `outs` with its value, as one batch. An error from `check` stops it.
+    pub(super) fn read_many(
+        records: &[Self],
+        outs: &mut [OutBuf<'_>],
+        mut check: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        Self::visit_many(records, |at, fetched| {
+            let len = outs[at].len();
+            records[at].copy(outs[at].part(0..len), fetched, &mut check)
+        })
+    }
+
+    #[inline]
+    fn copy(
+        &self,
+        mut out: OutBuf<'_>,
+        fetched: Fetched,
+        mut check: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        assert_eq!(out.len() as u64, self.value_len());
+        if out.len() < POSITIONAL_READ {
+            out.copy_from(self.borrow(fetched)?);
+            return Ok(());
+        }
+        if fetched == Fetched::No {
+            self.prefetch(0..WINDOW);
+        }
+        (0..).step_by(WINDOW as usize).zip(out.chunks(WINDOW as usize)).try_for_each(|(at, piece)| {
+            check()?;
+            self.read_part(at, piece)
+        })
+    }
+
+    /// Copies the next part of a value that is read in order, without touching its pages in the map.
+    pub(super) fn read_part(&self, offset: u64, mut out: OutBuf<'_>) -> Result<()> {
         let Data::Overflow { page, .. } = self.data else {
-            out.copy_from_slice(&self.bytes()?[offset as usize..][..out.len()]);
+            out.copy_from(&self.borrow(Fetched::Yes)?[offset as usize..][..out.len()]);
             return Ok(());
         };
-        let read = |out: &mut [u8], offset| {
-            (self.file.data.read_exact_at(out, offset))
-                .map_err(|error| self.file.blame(Error::io("read a value", error)))
+        self.prefetch(offset + WINDOW..offset + WINDOW + out.len() as u64);
+        let read = |out: OutBuf<'_>, offset| {
+            let read = self.pages.origin.read(offset, out);
+            read.map(drop).map_err(|error| self.pages.with_path(error))
         };
         let (start, value) = self.offsets(page);
         read(out, value + offset)?;
         if offset == 0 {
-            let header = &mut [0; MAX_PAGE_HEADER][..self.file.layout.page_header];
-            read(header, start)?;
+            let header = &mut [0; MAX_PAGE_HEADER][..self.pages.layout.page_header];
+            read((&mut *header).into(), start)?;
             self.check_run(page, header)?;
         }
         Ok(())
@@ -141,7 +209,7 @@ impl<'a> Record<'a> {
 
     /// Checks the header of the value's first page, which ends with the number of pages in the run.
     fn check_run(&self, page: u64, header: &[u8]) -> Result<()> {
-        let layout = self.file.layout;
+        let layout = self.pages.layout;
         let check = || {
             check_header(layout, header, page, OVERFLOW)?;
             let pages = number(header, layout.page_header - 4, 4).unwrap_or(0);
@@ -150,6 +218,6 @@ impl<'a> Record<'a> {
             }
             Ok(())
         };
-        check().map_err(|error| self.file.blame(error))
+        check().map_err(|error| self.pages.with_path(error))
     }
 }

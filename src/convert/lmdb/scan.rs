@@ -5,8 +5,10 @@
 
 use std::ops::Bound;
 
+use super::header::TreeRecord;
 use super::page::{BRANCH, LEAF, Page, damaged};
-use super::{Database, Record};
+use super::pages::Pages;
+use super::record::Record;
 use crate::Result;
 
 /// The most leaves that are asked for at once.
@@ -14,7 +16,8 @@ const MAX_WINDOW: usize = 128;
 
 /// An iterator over records, which ends after its first error.
 pub struct Scan<'a> {
-    database: Database<'a>,
+    pages: &'a Pages,
+    depth: u64,
     reverse: bool,
     /// The pages from the root to the leaf. Empty at the end.
     path: Vec<Step<'a>>,
@@ -33,9 +36,10 @@ struct Step<'a> {
 }
 
 impl<'a> Scan<'a> {
-    pub(super) fn new(database: Database<'a>, start: Bound<&[u8]>, reverse: bool) -> Result<Self> {
+    pub(super) fn new(pages: &'a Pages, tree: TreeRecord, start: Bound<&[u8]>, reverse: bool) -> Result<Self> {
         let mut scan = Self {
-            database,
+            pages,
+            depth: tree.shape.depth,
             reverse,
             path: Vec::new(),
             previous_key: None,
@@ -43,19 +47,19 @@ impl<'a> Scan<'a> {
             window: 1,
             leaves_ahead: 0,
         };
-        let Some(mut number) = database.tree.root else { return Ok(scan) };
+        let Some(mut number) = tree.root else { return Ok(scan) };
         let (Bound::Included(key) | Bound::Excluded(key)) = start else {
             scan.enter(number)?;
             return Ok(scan);
         };
-        for _ in 1..database.tree.shape.depth {
-            let page = database.file.page(number, BRANCH)?;
+        for _ in 1..tree.shape.depth {
+            let page = pages.page(number, BRANCH)?;
             let index = page.route(key)?;
             number = page.child(index)?;
             let remaining = if reverse { 0..index } else { index + 1..page.len() };
             scan.path.push(Step { page, remaining });
         }
-        let page = database.file.page(number, LEAF)?;
+        let page = pages.page(number, LEAF)?;
         let splits_after_key = matches!(start, Bound::Included(_)) == reverse;
         let split = page.partition(0, |other| other < key || (splits_after_key && other == key))?;
         scan.path
@@ -67,8 +71,8 @@ impl<'a> Scan<'a> {
     }
 
     /// Walks the whole tree whatever the order of its keys. The caller bounds the walk.
-    pub(super) fn unordered(database: Database<'a>) -> Result<Self> {
-        Ok(Self { checks_order: false, ..Self::new(database, Bound::Unbounded, false)? })
+    pub(super) fn unordered(pages: &'a Pages, tree: TreeRecord) -> Result<Self> {
+        Ok(Self { checks_order: false, ..Self::new(pages, tree, Bound::Unbounded, false)? })
     }
 
     /// Descends to the first record, and checks that it does not lie before `start`.
@@ -85,11 +89,11 @@ impl<'a> Scan<'a> {
     }
 
     fn enter(&mut self, number: u64) -> Result<()> {
-        let is_leaf = self.path.len() as u64 + 1 == self.database.tree.shape.depth;
+        let is_leaf = self.path.len() as u64 + 1 == self.depth;
         if is_leaf {
             self.prefetch_leaves();
         }
-        let page = self.database.file.page(number, if is_leaf { LEAF } else { BRANCH })?;
+        let page = self.pages.page(number, if is_leaf { LEAF } else { BRANCH })?;
         self.path.push(Step { page, remaining: 0..page.len() });
         Ok(())
     }
@@ -105,16 +109,15 @@ impl<'a> Scan<'a> {
         self.window = (2 * self.window).min(MAX_WINDOW);
         let first = if self.reverse { remaining.end - self.leaves_ahead } else { remaining.start };
         // A damaged pointer is reported when the walk reaches it.
-        for leaf in (first..first + self.leaves_ahead).filter_map(|index| page.child(index).ok()) {
-            self.database.file.prefetch_page(leaf);
-        }
+        let leaves = first..first + self.leaves_ahead;
+        self.pages.prefetch(leaves.filter_map(|index| page.child(index).ok()));
     }
 
     /// Moves on to a leaf with records left.
     #[inline]
     fn leaf(&mut self) -> Result<Option<&mut Step<'a>>> {
         loop {
-            let is_leaf = self.path.len() as u64 == self.database.tree.shape.depth;
+            let is_leaf = self.path.len() as u64 == self.depth;
             let Some(step) = self.path.last_mut() else { return Ok(None) };
             if is_leaf && !step.remaining.is_empty() {
                 return Ok(self.path.last_mut());
@@ -139,7 +142,7 @@ impl<'a> Scan<'a> {
             return Err(out_of_order(&step.page));
         }
         self.previous_key = Some(key);
-        Record::new(self.database.file, key, data).map(Some)
+        Record::new(self.pages, key, data).map(Some)
     }
 }
 
@@ -164,7 +167,7 @@ impl<'a> Iterator for Scan<'a> {
     fn next(&mut self) -> Option<Self::Item> {
         let record = self.advance().map_err(|error| {
             self.path.clear();
-            self.database.file.blame(error)
+            self.pages.with_path(error)
         });
         record.transpose()
     }

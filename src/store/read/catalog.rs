@@ -21,6 +21,12 @@ pub(crate) struct Entry<'a> {
 }
 
 impl<'a> Catalog<'a> {
+    /// The number of entries of every kind.
+    #[cfg(feature = "convert")]
+    pub(crate) fn len(&self) -> u64 {
+        self.tree.len()
+    }
+
     pub(crate) fn get(&self, kind: Kind, name: &str) -> Result<Option<Entry<'a>>> {
         let (key, pager) = (kind.key(name), self.tree.pager);
         let (root, metadata) = match self.open.and_then(|open| open.named(&key)) {
