@@ -1,12 +1,19 @@
 """Makes a call that takes several native steps see one state, or change it atomically."""
 
 import operator
+import os
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
 from typing import SupportsIndex
 
 from chunkwell._errors import InvalidError, WrongTypeError
 from chunkwell._native import Source, Writing
+
+_BEGUN: ContextVar[tuple[weakref.ref[Source], ...]] = ContextVar("transactions", default=())
+"""Follows a thread's calls into the event loops and executors that it waits for."""
 
 
 def steady(source: Source) -> Source:
@@ -23,6 +30,21 @@ def writing(source: Source, *, revocable: bool = False) -> Writing:
     Use it directly in a `with`: inside a generator, Ctrl-C could leave it entered.
     """
     return Writing(source, revocable)
+
+
+def note_begun(txn: Source) -> None:
+    """Records that the caller, and whatever runs on its behalf, is inside the transaction."""
+    still_open = [ref for ref in _BEGUN.get() if (other := ref()) and not other.closed]
+    _BEGUN.set((*still_open, weakref.ref(txn)))
+
+
+def is_inside_transaction(path: Path) -> bool:
+    """Whether this code runs on behalf of a caller that has a transaction open on the file."""
+    for ref in _BEGUN.get():
+        with suppress(OSError):
+            if (txn := ref()) and txn.is_open_here and os.path.samefile(txn.path, path):
+                return True
+    return False
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 from numpy.typing import ArrayLike, DTypeLike
 
 from chunkwell import _native
+from chunkwell._access import note_begun
 from chunkwell._array import Array
 from chunkwell._arrays import Arrays, create_array
 from chunkwell._attributes import Attributes
@@ -33,6 +34,8 @@ def open(
     `verify` says when checksums are tested: at the first read of each piece, at every read, or
     never. `locks=False` allows writing on a file system that has no locks; nobody else may then
     use the file meanwhile.
+
+    If commits that had not been synced are found damaged, it gives a `RollbackWarning`.
     """
     return Store(_native.Source(os.fsdecode(path), mode, verify, locks))
 
@@ -178,6 +181,7 @@ class Store(Root):
         """
         source = self._source.begin(timeout, durable)
         try:
+            note_begun(source)
             return Transaction(source)
         except BaseException:
             # The traceback of a Ctrl-C would keep the transaction open.

@@ -1,4 +1,4 @@
-//! Turns the crate's errors into the exceptions of `chunkwell._errors`.
+//! Turns the crate's errors into the exceptions of `chunkwell._errors`, and gives its warnings.
 
 use chunkwell::{Error, ErrorKind};
 use pyo3::import_exception;
@@ -85,5 +85,23 @@ fn convert(error: &Error, about_path: bool) -> PyErr {
         ErrorKind::Poisoned | ErrorKind::Forked => TransactionError::new_err(message),
         ErrorKind::Expired => ExpiredError::new_err(message),
         _ => os_error!(StorageError),
+    }
+}
+
+/// Gives a warning of the class `category`, on the line of the program that made the call.
+#[cold]
+pub(crate) fn warn(py: Python<'_>, category: &str, message: &str) -> PyResult<()> {
+    let errors = py.import("chunkwell._errors")?;
+    errors.call_method1("warn", (errors.getattr(category)?, message)).map(drop)
+}
+
+/// Runs a destructor's `work`. Python prints its error, as for a file that fails to close.
+pub(crate) fn report_unraisable(py: Python<'_>, work: impl FnOnce() -> PyResult<()>) {
+    let in_flight = PyErr::take(py);
+    if let Err(error) = work() {
+        error.write_unraisable(py, None);
+    }
+    if let Some(error) = in_flight {
+        error.restore(py);
     }
 }

@@ -46,6 +46,16 @@ impl Interrupt {
     }
 }
 
+/// Runs `work` without the GIL. An exception from a signal handler takes the place of its result.
+pub(crate) fn interruptible<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce(&Interrupt) -> chunkwell::Result<T> + Send,
+) -> PyResult<T> {
+    let interrupt = Interrupt::new();
+    let outcome = py.detach(|| work(&interrupt));
+    interrupt.finish(outcome)
+}
+
 /// Locks a mutex whose data no panic can leave half-changed.
 #[inline]
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -5,6 +5,7 @@
 //! their hot calls, which therefore run no Python code.
 
 mod array;
+mod batch;
 mod buffer;
 mod context;
 mod convert;
@@ -15,6 +16,7 @@ mod lmdb;
 mod opened;
 mod origin;
 mod resident;
+mod rollback;
 mod sample;
 mod source;
 mod table;
@@ -22,6 +24,7 @@ mod transaction;
 mod turns;
 mod values;
 mod writer;
+mod writes;
 
 use std::ffi::OsString;
 

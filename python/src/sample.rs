@@ -10,9 +10,10 @@ use pyo3::types::PyBytes;
 
 use crate::array::index::{integers, positions};
 use crate::array::{self, Opened, numpy_dtype, read};
+use crate::batch::find_in_runs;
 use crate::errors::{OrRaise, TransactionError};
 use crate::interrupt::PATIENCE;
-use crate::table::{self, Table, find_in_runs};
+use crate::table::{self, Table};
 use crate::values;
 
 /// One rank's share of one epoch.

@@ -15,12 +15,13 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 
 use crate::errors::{BusyError, ClosedError, InvalidError, OrRaise, ReadOnlyError, WrongTypeError};
-use crate::interrupt::{Interrupt, lock};
+use crate::interrupt::{Interrupt, interruptible, lock};
 use crate::opened::Opened;
 use crate::origin::Origin;
+use crate::rollback::{Occasion, RollbackWarnings};
 use crate::transaction::SharedTxn;
 use crate::turns::{Purpose, Turns};
-use crate::{handle_cache, writer};
+use crate::{handle_cache, writer, writes};
 
 const MAX_OPENED_ARRAYS: usize = 1024;
 
@@ -38,6 +39,7 @@ pub(crate) struct Source {
     pickled_by: AtomicU32,
     /// Whether the handle is one that unpickled stores share.
     pub(crate) is_shared: bool,
+    rollback: RollbackWarnings,
 }
 
 impl Drop for Source {
@@ -92,6 +94,7 @@ impl Source {
             deferred_by: AtomicU32::new(0),
             pickled_by: AtomicU32::new(0),
             is_shared: false,
+            rollback: RollbackWarnings::default(),
         }
     }
 
@@ -168,7 +171,8 @@ impl Source {
         if written.is_ok() {
             self.deferred_by.store(process::id(), Relaxed);
         }
-        written.inspect_err(|error| self.write_failed(py, error))
+        written.inspect_err(|error| self.write_failed(py, error))?;
+        self.rollback.give(py, &store, Occasion::Found)
     }
 
     /// The handle may write no more, and then the next pickle needs a new one.
@@ -188,6 +192,7 @@ impl Source {
         self.forget_arrays();
         let begun =
             writer::begin(py, &store, timeout).inspect_err(|error| self.write_failed(py, error))?;
+        self.rollback.give(py, &store, Occasion::Found)?;
         if durability == Durability::Deferred {
             self.deferred_by.store(process::id(), Relaxed);
         }
@@ -266,18 +271,25 @@ impl Source {
         shared: bool,
     ) -> PyResult<Self> {
         let origin = Origin { path, verify, locks };
-        let store = if shared && matches!(mode, "r" | "r+") {
-            handle_cache::find_or(py, &origin, mode == "r", || origin.open(py, mode, true))?
-        } else {
-            origin.open(py, mode, false)?
+        let rollback = RollbackWarnings::default();
+        let open = |shared| {
+            let store = origin.open(py, mode, shared)?;
+            rollback.give(py, &store, Occasion::Found).map(|()| store)
         };
+        let store = if shared && matches!(mode, "r" | "r+") {
+            handle_cache::find_or(py, &origin, mode == "r", || open(true))?
+        } else {
+            open(false)?
+        };
+        // A handle from the cache has warned before.
+        rollback.claim(&store, Occasion::Found);
         let origin = Origin { path: store.path().to_owned(), ..origin };
         let access = match token {
             Some(token) => Access::Fixed(Mutex::new(Some(store.read_at(token).or_raise()?))),
             None => Access::Newest(Mutex::new(Some(store))),
         };
         let mut source = Self::new(access, origin);
-        source.is_shared = shared;
+        (source.is_shared, source.rollback) = (shared, rollback);
         Ok(source)
     }
 
@@ -326,6 +338,12 @@ impl Source {
         }
     }
 
+    /// Whether this is an open transaction that this process began.
+    #[getter]
+    fn is_open_here(&self) -> bool {
+        self.turns().is_some_and(|turns| !turns.is_inherited()) && !self.closed()
+    }
+
     #[getter]
     fn commit_number(&self) -> PyResult<u64> {
         Ok(self.snapshot()?.commit_number())
@@ -358,9 +376,12 @@ impl Source {
             .or_raise()
     }
 
-    /// Aborts a transaction in which a write stopped half-way.
+    /// Aborts a transaction in which a write stopped half-way. A store's own never commits then.
     pub(crate) fn fail(&self, py: Python<'_>) -> PyResult<()> {
-        self.transaction()?.fail(py)
+        match &self.access {
+            Access::Writing(txn) => txn.fail(py),
+            _ => Ok(()),
+        }
     }
 
     /// Closes a store or a snapshot, or aborts a transaction. Closing twice is harmless.
@@ -392,9 +413,10 @@ impl Source {
     }
 
     fn sync(&self, py: Python<'_>) -> PyResult<()> {
-        writer::sync(py, &self.store()?)?;
+        let store = self.store()?;
+        writer::sync(py, &store)?;
         self.deferred_by.store(0, Relaxed);
-        Ok(())
+        self.rollback.give(py, &store, Occasion::Found)
     }
 
     fn release(&self) -> PyResult<()> {
@@ -404,9 +426,8 @@ impl Source {
 
     fn check<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let store = self.store()?;
-        let interrupt = Interrupt::new();
-        let checked = py.detach(|| store.check_with(|_| interrupt.check()));
-        let report = interrupt.finish(checked)?;
+        let report = interruptible(py, |interrupt| store.check_with(|_| interrupt.check()))?;
+        self.rollback.give(py, &store, Occasion::Check)?;
         fields!(py, report: commit, entries, nodes, value_bytes, rolled_back)
     }
 
@@ -419,6 +440,7 @@ impl Source {
 
     fn copy_to(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         let store = self.store()?;
+        self.rollback.give(py, &store, Occasion::Copy)?;
         let interrupt = Interrupt::new();
         match py.detach(|| store.read()?.copy_to_with(path, |_| interrupt.check())) {
             Err(error) if error.kind() == ErrorKind::Interrupted => interrupt.finish(Err(error)),
@@ -435,7 +457,9 @@ impl Source {
     }
 
     fn drop_table(&self, py: Python<'_>, name: &str) -> PyResult<bool> {
-        self.write(py, |txn| py.detach(|| txn.drop_table(name)).or_raise())
+        self.write(py, |txn| {
+            writes::all_or_nothing(py, || self.fail(py), |deletion| deletion.table(txn, name))
+        })
     }
 }
 

@@ -7,17 +7,13 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyMemoryView, PyString};
 
 use crate::array::index::{integers, positions, resolve};
+use crate::batch::{self, QUICK_LOOKUPS, find_in_runs, in_runs};
 use crate::buffer::{Input, Key, lend, new_bytes};
 use crate::errors::{CorruptionError, NotFoundError, OrRaise, WrongTypeError};
 use crate::interrupt::detach_if;
 use crate::source::{Source, State};
 use crate::values::{self, is_quick};
-
-/// Batches up to this long are looked up without releasing the GIL.
-const QUICK_LOOKUPS: usize = 32;
-
-/// A long batch looks for Ctrl-C between runs of this many lookups.
-const RUN_LOOKUPS: usize = 16_384;
+use crate::writes;
 
 /// One step of a scan ends after about this many bytes of values.
 const SCAN_BYTES: u64 = 16 << 20;
@@ -85,7 +81,11 @@ fn list_keys<'py>(keys: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyAny>>> 
     if keys.is_instance_of::<PyString>() || keys.is_instance_of::<PyBytes>() {
         return Err(WrongTypeError::new_err("this call takes a list of keys, not one key"));
     }
-    keys.try_iter()?.collect()
+    batch::collect(keys, Ok)
+}
+
+fn to_keys<'a>(keys: &'a [Bound<'_, PyAny>]) -> PyResult<Vec<Key<'a>>> {
+    keys.iter().map(Key::new).collect()
 }
 
 #[pymethods]
@@ -117,7 +117,7 @@ impl Table {
 
     fn __setitem__(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, key, value) = (key.py(), Key::new(key)?, Input::new(value)?);
-        self.write(py, |table| values::put(py, table, key.as_ref(), &value))
+        self.write(py, |table| writes::put(py, table, key.as_ref(), &value))
     }
 
     fn __delitem__(&self, key: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -143,10 +143,12 @@ impl Table {
         keys: &Bound<'py, PyAny>,
     ) -> PyResult<Vec<Option<Bound<'py, PyBytes>>>> {
         let py = keys.py();
-        let objects = list_keys(keys)?;
-        let keys = objects.iter().map(Key::new).collect::<PyResult<Vec<_>>>()?;
+        let keys = list_keys(keys)?;
         self.read(py, |table| {
-            values::to_bytes_many(py, &find_in_runs(py, &keys, |run| table.find_many(run))?)
+            in_runs(py, &keys, |run| {
+                let found = find_in_runs(py, &to_keys(run)?, |run| table.find_many(run))?;
+                values::to_bytes_many(py, &found)
+            })
         })
     }
 
@@ -197,9 +199,11 @@ impl Table {
     /// Asks the disk for these keys' values. It waits only within a long read in file order.
     fn prefetch(&self, keys: &Bound<'_, PyAny>) -> PyResult<()> {
         let py = keys.py();
-        let objects = list_keys(keys)?;
-        let keys = objects.iter().map(Key::new).collect::<PyResult<Vec<_>>>()?;
-        self.read(py, |table| py.detach(|| table.prefetch(&keys)).or_raise())
+        let keys = list_keys(keys)?;
+        self.read(py, |table| {
+            let prefetch = |run: &[Key<'_>]| py.detach(|| table.prefetch(run)).or_raise();
+            in_runs(py, &keys, |run| prefetch(&to_keys(run)?).map(|()| Vec::<()>::new())).map(drop)
+        })
     }
 
     /// The key and value at `index` in key order, in O(log n). Negative counts from the end.
@@ -216,9 +220,11 @@ impl Table {
         let py = indices.py();
         let indices = integers(indices)?;
         self.read(py, |table| {
-            let positions = positions(&indices, table.len())?;
-            let found = find_in_runs(py, &positions, |run| table.find_nth_many(run))?;
-            entries(py, &found.into_iter().collect::<Option<Vec<_>>>().ok_or_else(miscounted)?)
+            in_runs(py, &indices, |run| {
+                let positions = positions(run, table.len())?;
+                let found = find_in_runs(py, &positions, |run| table.find_nth_many(run))?;
+                entries(py, &found.into_iter().collect::<Option<Vec<_>>>().ok_or_else(miscounted)?)
+            })
         })
     }
 
@@ -236,8 +242,10 @@ impl Table {
     }
 
     fn _delete_range(&self, py: Python<'_>, start: &[u8], stop: Option<&[u8]>) -> PyResult<u64> {
-        let range = (Included(start), stop.map_or(Unbounded, Excluded));
-        self.write(py, |table| py.detach(|| table.delete_range(range)).or_raise())
+        let abort = || self.source.get().fail(py);
+        self.write(py, |table| {
+            writes::all_or_nothing(py, abort, |deletion| deletion.range(table, start, stop))
+        })
     }
 
     /// The first few keys of a range, at most `limit`, and their values if those are wanted.
@@ -274,22 +282,6 @@ impl Table {
 pub(crate) fn entries<'py>(py: Python<'py>, found: &[Value<'_>]) -> PyResult<Vec<Entry<'py>>> {
     let keys = found.iter().map(|value| PyBytes::new(py, value.key()));
     Ok(keys.zip(values::copy_all(py, found)?).collect())
-}
-
-/// Looks `queries` up in runs, between which Ctrl-C is noticed.
-pub(crate) fn find_in_runs<Q: Sync, T: Send>(
-    py: Python<'_>,
-    queries: &[Q],
-    find: impl Fn(&[Q]) -> chunkwell::Result<Vec<T>> + Sync,
-) -> PyResult<Vec<T>> {
-    let mut found = Vec::with_capacity(queries.len());
-    for run in queries.chunks(RUN_LOOKUPS) {
-        if !found.is_empty() {
-            py.check_signals()?;
-        }
-        found.extend(detach_if(py, run.len() > QUICK_LOOKUPS, || find(run)).or_raise()?);
-    }
-    Ok(found)
 }
 
 fn in_order<I: DoubleEndedIterator>(mut items: I, reverse: bool) -> impl Iterator<Item = I::Item> {

@@ -79,8 +79,8 @@ impl<T: Send> SharedTxn<T> {
             py.detach(|| thread::sleep(Duration::from_millis(1)));
             py.check_signals()?;
         }
-        if !self.turns.is_in_call() {
-            let txn = lock(&self.txn).take();
+        let txn = if self.turns.is_in_call() { None } else { lock(&self.txn).take() };
+        if let Some(txn) = txn {
             py.detach(|| drop(txn));
         }
         Ok(())
@@ -89,6 +89,11 @@ impl<T: Send> SharedTxn<T> {
     #[inline]
     pub(crate) fn has_ended(&self) -> bool {
         self.status.load(Relaxed) == ENDED
+    }
+
+    /// Whether the writer lock has been given up, which waits for a running call.
+    pub(crate) fn is_gone(&self) -> bool {
+        self.status.load(Relaxed) != OPEN && !self.turns.is_in_call()
     }
 }
 

@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 use std::ops::Deref;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::thread::{self, Thread};
+use std::thread::{self, Thread, ThreadId};
 use std::{process, ptr};
 
 use pyo3::prelude::*;
@@ -42,7 +42,9 @@ pub(crate) struct Turns {
     has_stalled: AtomicBool,
     queue: Mutex<VecDeque<Waiter>>,
     has_waiters: AtomicBool,
+    /// Who began the transaction.
     process: u32,
+    thread: Option<ThreadId>,
 }
 
 struct Waiter {
@@ -62,7 +64,7 @@ pub(crate) struct Hold<P: Deref<Target = Turns>> {
 
 impl Turns {
     pub(crate) fn new() -> Self {
-        Self { process: process::id(), ..Self::default() }
+        Self { process: process::id(), thread: Some(thread::current().id()), ..Self::default() }
     }
 
     #[inline]
@@ -86,6 +88,10 @@ impl Turns {
     /// Whether a call is running that this thread can wait for.
     pub(crate) fn is_in_foreign_call(&self) -> bool {
         self.is_in_call() && self.caller.load(Relaxed) != this_thread() && !self.is_inherited()
+    }
+
+    pub(crate) fn began_here(&self) -> bool {
+        self.thread == Some(thread::current().id())
     }
 
     pub(crate) fn is_inherited(&self) -> bool {

@@ -1,12 +1,12 @@
 //! Moves values between a store and Python with one copy, keeping the GIL only for quick ones.
 
-use chunkwell::{TableMut, Value};
+use chunkwell::Value;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::buffer::{Input, new_bytes, new_bytes_many};
+use crate::buffer::{new_bytes, new_bytes_many};
 use crate::errors::OrRaise;
-use crate::interrupt::{Interrupt, detach_if};
+use crate::interrupt::Interrupt;
 
 /// Copying fewer bytes than this takes some tens of microseconds.
 pub(crate) const QUICK_BYTES: usize = 256 << 10;
@@ -97,18 +97,4 @@ fn read_in_pieces(
         value.read_into((i * PIECE_BYTES) as u64, piece)?;
     }
     Ok(())
-}
-
-/// Stores `value`. Memory that another thread can change is copied before its checksum is taken.
-pub(crate) fn put(
-    py: Python<'_>,
-    table: &mut TableMut<'_>,
-    key: &[u8],
-    value: &Input<'_>,
-) -> PyResult<()> {
-    let stored = detach_if(py, value.len() >= QUICK_BYTES, || match value.fixed() {
-        Some(bytes) => table.put(key, bytes),
-        None => table.put_reader(key, value.len() as u64, value.reader()),
-    });
-    stored.or_raise()
 }

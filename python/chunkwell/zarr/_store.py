@@ -13,6 +13,7 @@ from zarr.abc.store import ByteRequest
 from zarr.core.buffer import Buffer, BufferPrototype
 
 import chunkwell as cw
+from chunkwell._access import is_inside_transaction
 from chunkwell._native import Source, drop_cached, read_slice, write_values
 from chunkwell._paths import path_text
 from chunkwell._store import PathLike
@@ -172,19 +173,20 @@ class ChunkwellStore(Base):
 
     async def _set_many(self, values: Iterable[tuple[str, Buffer]]) -> None:
         pairs = [*values]
-        await _make(self._putting(pairs), sum(len(value) for _, value in pairs) < _QUICK_BYTES)
+        quick = sum(len(value) for _, value in pairs) < _QUICK_BYTES
+        await self._make(self._putting(pairs), quick)
 
     async def set_if_not_exists(self, key: str, value: Buffer) -> None:
         put = self._putting([(key, value)], replace=False)
         # The look that decides is the second, which is made under the writer's lock.
         if not self._holds(key):
-            await _make(put, len(value) < _QUICK_BYTES)
+            await self._make(put, len(value) < _QUICK_BYTES)
 
     async def delete(self, key: str) -> None:
         delete = self._deleting(start=_encode(key), stop=_encode(key) + b"\0")
         # zarr deletes every chunk that holds only the fill value, and most were never stored.
         if self._holds(key):
-            await _make(delete, quick=True)
+            await self._make(delete, quick=True)
 
     def delete_sync(self, key: str) -> None:
         """`delete` without an event loop."""
@@ -193,7 +195,7 @@ class ChunkwellStore(Base):
             delete(True)
 
     async def delete_dir(self, prefix: str) -> None:
-        await _make(self._deleting(prefix=_folder(prefix)), quick=False)
+        await self._make(self._deleting(prefix=_folder(prefix)), quick=False)
 
     def _store(self) -> cw.Store:
         # Threads that race here each open a handle, and one of those is kept.
@@ -230,14 +232,19 @@ class ChunkwellStore(Base):
 
         return delete
 
-
-async def _make(change: _Change, quick: bool) -> None:
-    if quick:
-        try:
-            return change(False)
-        except cw.BusyError:
-            pass
-    await asyncio.to_thread(change, True)
+    async def _make(self, change: _Change, quick: bool) -> None:
+        if quick:
+            try:
+                return change(False)
+            except cw.BusyError:
+                pass
+        # The thread that called zarr is waiting for this one, which would not know it from a rival.
+        if is_inside_transaction(self.path):
+            raise cw.TransactionError(
+                "a Zarr write is a commit of its own, and would wait for the write transaction "
+                "that its caller has on the same file; end that transaction first"
+            )
+        await asyncio.to_thread(change, True)
 
 
 def _bytes_of(value: Buffer) -> memoryview:

@@ -4,12 +4,13 @@ use std::borrow::Cow;
 use std::io::{self, Read};
 
 use chunkwell::{Error, ErrorKind};
+use numpy::PyUntypedArray;
 use pyo3::buffer::PyUntypedBuffer;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyMemoryView, PyString};
+use pyo3::{PyTypeInfo, intern};
 
-use crate::errors::WrongTypeError;
+use crate::errors::{OrRaise, WrongTypeError, warn};
 
 /// A key: `bytes`, a `str` as UTF-8, or a copy of a `bytearray` or `memoryview`.
 ///
@@ -27,7 +28,7 @@ impl<'a> Key<'a> {
             Ok(Self(bytes.as_bytes().into()))
         } else if key.is_instance_of::<PyByteArray>() || key.is_instance_of::<PyMemoryView>() {
             let copy = key.py().get_type::<PyBytes>().call1((key,))?;
-            Ok(Self(copy.cast::<PyBytes>()?.as_bytes().to_vec().into()))
+            Ok(Self(Input::new(&copy)?.to_vec().or_raise()?.into()))
         } else {
             let kind = key.get_type().name()?;
             Err(WrongTypeError::new_err(format!("a key must be bytes or str, not {kind}")))
@@ -47,7 +48,7 @@ pub(crate) struct Input<'a>(Memory<'a>);
 
 enum Memory<'a> {
     Fixed(&'a [u8]),
-    /// Contiguous, and open to change by other threads.
+    /// Contiguous, and open to change by other threads, so no slice is ever made over it.
     Shared(PyUntypedBuffer),
 }
 
@@ -77,16 +78,17 @@ impl<'a> Input<'a> {
 
     /// The bytes, copied if something could change them.
     pub(crate) fn to_fixed(&self) -> chunkwell::Result<Cow<'a, [u8]>> {
-        if let Some(bytes) = self.fixed() {
-            return Ok(bytes.into());
-        }
+        self.fixed().map_or_else(|| self.to_vec().map(Cow::from), |bytes| Ok(bytes.into()))
+    }
+
+    fn to_vec(&self) -> chunkwell::Result<Vec<u8>> {
         let mut copy = Vec::new();
         copy.try_reserve_exact(self.len()).map_err(|_| {
             Error::new(ErrorKind::OutOfMemory, format!("cannot copy {} bytes", self.len()))
         })?;
         copy.resize(self.len(), 0);
         self.copy_into(0, &mut copy);
-        Ok(copy.into())
+        Ok(copy)
     }
 
     /// Copies the bytes out piece by piece, each byte once.
@@ -125,10 +127,29 @@ fn contiguous(value: &Bound<'_, PyAny>) -> PyResult<PyUntypedBuffer> {
     if format.split(':').step_by(2).any(|codes| codes.contains('O')) {
         return Err(refuse(None));
     }
+    if let Some(surprise) = surprise(value, &format)? {
+        warn(py, "LossyCastWarning", surprise)?;
+    }
     match PyUntypedBuffer::get(&view) {
         Ok(buffer) if buffer.is_c_contiguous() => Ok(buffer),
         _ => PyUntypedBuffer::get(&view.call_method0(intern!(py, "tobytes"))?),
     }
+}
+
+/// What to say if the bytes of a buffer are not the value that the program sees in it.
+fn surprise(value: &Bound<'_, PyAny>, format: &str) -> PyResult<Option<&'static str>> {
+    if format.ends_with('w') {
+        return Ok(Some(
+            "NumPy text is stored as its buffer, which is UTF-32; \
+             pass text.encode() for UTF-8, or .tobytes() if the buffer is meant",
+        ));
+    }
+    let is_array_subclass = !value.get_type().is(PyUntypedArray::type_object(value.py()))
+        && value.is_instance_of::<PyUntypedArray>();
+    let is_masked = is_array_subclass
+        && !format.starts_with('T')
+        && value.py().import("numpy.ma")?.call_method1("is_masked", (value,))?.is_truthy()?;
+    Ok(is_masked.then_some("a masked array is stored without its mask; pass array.filled(...)"))
 }
 
 struct Reader<'a> {

@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 
 use super::failure::{Failure, Result};
+use crate::batch;
 use crate::buffer::Input;
 
 pub(super) type Object<'py> = Bound<'py, PyAny>;
@@ -71,5 +72,5 @@ pub(super) fn value_or_empty<'py>(py: Python<'py>, given: Option<&Object<'py>>) 
 
 /// The keys of any iterable.
 pub(super) fn keys<'py>(keys: &Object<'py>) -> Result<Vec<Bound<'py, PyBytes>>> {
-    keys.try_iter()?.map(|item| key(&item?)).collect()
+    batch::collect(keys, |item| key(&item))
 }

@@ -1,23 +1,16 @@
 //! The handle of a database. It is only a name, so it works in every transaction that has it.
 
-use chunkwell::convert::lmdb::table_name;
+use chunkwell::convert::lmdb::Name;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyTuple};
 
 use super::args::Object;
-use super::environment::Environment;
-
-/// The name of a database, and of the table that holds it in a store.
-#[derive(Clone, PartialEq, Eq)]
-pub(super) struct Name {
-    pub(super) bytes: Vec<u8>,
-    pub(super) table: String,
-}
+use super::handle::Handle;
 
 /// A database of an environment, from `Environment.open_db`.
 #[pyclass(frozen, weakref, name = "_Database", module = "chunkwell.lmdb")]
 pub(super) struct Database {
-    pub(super) env: Py<Environment>,
+    pub(super) env: Py<Handle>,
     /// `None` for the main database.
     pub(super) name: Option<Name>,
 }
@@ -26,8 +19,8 @@ pub(super) struct Database {
 impl Database {
     #[new]
     #[pyo3(signature = (env, name, /))]
-    pub(super) fn new(env: Py<Environment>, name: Option<&[u8]>) -> Self {
-        Self { env, name: name.map(|name| Name { bytes: name.to_vec(), table: table_name(name) }) }
+    pub(super) fn new(env: Py<Handle>, name: Option<&[u8]>) -> Self {
+        Self { env, name: name.map(Name::new) }
     }
 
     /// The options that the database was made with. None of them is supported, so all are false.

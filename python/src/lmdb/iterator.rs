@@ -4,41 +4,38 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use pyo3::prelude::*;
 
-use super::args::{Flag, Object};
-use super::cursor::{Cursor, Step};
+use super::args::Object;
 use super::failure::Result;
-
-/// What an iterator gives for each record.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Parts {
-    Key,
-    Value,
-    Both,
-}
-
-impl Parts {
-    /// This default, changed by the arguments `keys` and `values`.
-    pub(super) fn unless(self, keys: Flag, values: Flag) -> Self {
-        match (keys.or(self != Self::Value), values.or(self != Self::Key)) {
-            (_, false) => Self::Key,
-            (false, true) => Self::Value,
-            (true, true) => Self::Both,
-        }
-    }
-}
+use super::position::{Parts, Position, Step};
 
 /// Gives the cursor's record, then moves the cursor and gives the next.
 #[pyclass(frozen, name = "_Iterator", module = "chunkwell.lmdb")]
 pub(super) struct Records {
-    cursor: Py<Cursor>,
+    position: Position,
     step: Step,
     parts: Parts,
     has_started: AtomicBool,
 }
 
 impl Records {
-    pub(super) fn new(cursor: Bound<'_, Cursor>, step: Step, parts: Parts) -> Self {
-        Self { cursor: cursor.unbind(), step, parts, has_started: false.into() }
+    /// Iterates from the current record. There may be none.
+    pub(super) fn new(py: Python<'_>, from: &Position, step: Step, parts: Parts) -> Result<Self> {
+        from.ensure_open()?;
+        Ok(Self { position: from.share(py), step, parts, has_started: false.into() })
+    }
+
+    /// Iterates from the current record, or from the edge if there is none.
+    pub(super) fn or_from_edge(
+        py: Python<'_>,
+        from: &Position,
+        step: Step,
+        parts: Parts,
+    ) -> Result<Self> {
+        let _turn = from.turn(py)?;
+        if !from.place()?.is_positioned {
+            from.go_to_edge(py, step == Step::Previous)?;
+        }
+        Self::new(py, from, step, parts)
     }
 }
 
@@ -49,15 +46,15 @@ impl Records {
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> Result<Option<Object<'py>>> {
-        let cursor = self.cursor.get();
-        if !cursor.place()?.is_positioned {
+        let _turn = self.position.turn(py)?;
+        if !self.position.place()?.is_positioned {
             return Ok(None);
         }
         if !self.has_started.load(Relaxed) {
             self.has_started.store(true, Relaxed);
-        } else if !cursor.step(py, self.step)? {
+        } else if !self.position.step(py, self.step)? {
             return Ok(None);
         }
-        cursor.show(py, self.parts).map(Some)
+        self.position.show(py, self.parts).map(Some)
     }
 }

@@ -2,17 +2,22 @@
 //!
 //! Transactions and cursors are wholly here. `chunkwell.lmdb.Environment` adds its rarely used
 //! methods to [`environment::Environment`] in Python.
+//!
+//! Each class refers to the one that made it, so imports would go round. They therefore refer to
+//! a base class: `Environment` extends `Handle`, and `Transaction` extends `Session`.
 
 mod args;
 mod cursor;
 mod database;
 mod environment;
 mod failure;
+mod handle;
 mod iterator;
 mod place;
+mod position;
 mod session;
 mod transaction;
-mod tree;
+mod view;
 mod writer;
 
 use std::path::PathBuf;

@@ -4,24 +4,21 @@
 //! no Python code runs, so taking its lock never waits.
 
 use std::collections::VecDeque;
-use std::ops::Bound::{self as Limit, Excluded, Included, Unbounded};
+use std::ops::Bound::{self as Limit, Included, Unbounded};
 
+use chunkwell::convert::lmdb::Tree;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use super::args::not_empty;
-use super::database::Name;
 use super::failure::Result;
-use super::tree::Tree;
 
-/// A scan reads ahead in batches, which double up to this many rows or bytes.
+/// A scan reads ahead in batches, which double up to this many rows.
 const MAX_BATCH_ROWS: usize = 512;
-const MAX_BATCH_BYTES: u64 = 16 << 20;
-/// A batch copies the values up to this length. Longer ones are looked up when they are wanted.
-const MAX_COPIED_BYTES: u64 = 4096;
 
 pub(super) struct Row {
     pub(super) key: Py<PyBytes>,
+    /// If it came with the batch. Otherwise it is looked up when it is wanted.
     pub(super) value: Option<Py<PyBytes>>,
 }
 
@@ -38,7 +35,6 @@ pub(super) enum At {
 
 #[derive(Default)]
 pub(super) struct Place {
-    pub(super) database: Option<Name>,
     pub(super) is_closed: bool,
     pub(super) at: At,
     /// Whether the last move succeeded. After a failed one the cursor shows nothing, but the next
@@ -64,8 +60,8 @@ struct Ahead {
 }
 
 impl Place {
-    pub(super) fn new(database: Option<Name>, changes: u64) -> Self {
-        Self { database, moved_at: changes, ..Self::default() }
+    pub(super) fn new(changes: u64) -> Self {
+        Self { moved_at: changes, ..Self::default() }
     }
 
     /// Forgets what was read before the latest change.
@@ -98,6 +94,11 @@ impl Place {
         self.at = at;
         self.ahead.rows.clear();
         self.ahead.batch_rows = 0;
+    }
+
+    pub(super) fn close(&mut self) {
+        self.jump(At::Start);
+        self.is_closed = true;
     }
 
     pub(super) fn jump_to_key(&mut self, key: &Bound<'_, PyBytes>) {
@@ -177,30 +178,11 @@ impl Ahead {
         let batch_rows = if self.reverse == reverse { 2 * self.batch_rows } else { 0 };
         (self.reverse, self.batch_rows) = (reverse, batch_rows.clamp(1, MAX_BATCH_ROWS));
         self.rows.clear();
-        let mut bytes = 0;
         let values = std::mem::take(&mut self.wants_values);
-        for entry in tree.scan(Excluded(after), reverse, values)?.take(self.batch_rows) {
-            let (key, found) = match entry {
-                Ok(entry) => entry,
-                Err(error) if self.rows.is_empty() => return Err(error.into()),
-                // Damage is reported when the cursor gets there.
-                Err(_) => break,
-            };
-            let mut value = None;
-            if let Some(found) = found {
-                bytes += found.len();
-                if found.len() <= MAX_COPIED_BYTES && found.is_warm() {
-                    value = found.bytes().ok().map(|value| PyBytes::new(py, value).unbind());
-                } else if bytes <= MAX_BATCH_BYTES {
-                    found.prefetch();
-                }
-            }
-            self.rows.push_back(Row { key: PyBytes::new(py, key).unbind(), value });
-            if bytes >= MAX_BATCH_BYTES {
-                break;
-            }
-        }
-        Ok(())
+        let copy = |bytes: &[u8]| PyBytes::new(py, bytes).unbind();
+        Ok(tree.read_ahead(after, reverse, self.batch_rows, values, |key, value| {
+            self.rows.push_back(Row { key: copy(key), value: value.map(copy) });
+        })?)
     }
 }
 
@@ -210,8 +192,8 @@ fn first_row(
     start: Limit<&[u8]>,
     reverse: bool,
 ) -> Result<Option<Row>> {
-    let entry = tree.scan(start, reverse, false)?.next().transpose()?;
-    Ok(entry.map(|(key, _)| Row { key: PyBytes::new(py, key).unbind(), value: None }))
+    let key = tree.first_key(start, reverse)?;
+    Ok(key.map(|key| Row { key: PyBytes::new(py, key).unbind(), value: None }))
 }
 
 /// Where a search for `key` ends.

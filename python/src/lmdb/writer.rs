@@ -1,20 +1,21 @@
 //! A store's write transaction under LMDB's rules, with the cursors that its deletes must move.
 
+use std::collections::BTreeMap;
 use std::ops::Bound::Unbounded;
 use std::sync::{Arc, Mutex, Weak};
 
+use chunkwell::convert::lmdb::{Databases, Name, NameCache, Tables, Tree};
 use chunkwell::limits::{MAX_KEY_LEN, MAX_NAME_LEN};
-use chunkwell::{Table, TableMut, WriteTxn};
+use chunkwell::{TableMut, WriteTxn};
 use pyo3::prelude::*;
 
 use super::args::Flag;
-use super::database::Name;
 use super::failure::{Failure, Result};
 use super::place::{At, Place, at_or_after};
-use super::session::lock;
-use super::tree::{Names, Source, Tables, Tree};
+use super::view::tree;
 use crate::buffer::Input;
-use crate::{values, writer};
+use crate::interrupt::lock;
+use crate::{writer, writes};
 
 /// When a put goes ahead.
 #[derive(Clone, Copy)]
@@ -36,37 +37,31 @@ impl PutRule {
 pub(super) struct Writer {
     txn: WriteTxn,
     _held: writer::Held,
-    names: Names,
-    cursors: Vec<Weak<Mutex<Place>>>,
+    names: NameCache,
+    /// By the name of their database, which is empty for the main one.
+    cursors: BTreeMap<Vec<u8>, Vec<Weak<Mutex<Place>>>>,
     /// A transaction that changed nothing is not committed, as in LMDB.
     has_changes: bool,
 }
 
-impl Tables for Writer {
-    fn main(&self) -> Table<'_> {
-        self.txn.as_table()
-    }
-
-    fn named(&self, name: &str) -> chunkwell::Result<Table<'_>> {
-        self.txn.read_table(name)
-    }
-
-    fn names(&self) -> chunkwell::Result<&[Vec<u8>]> {
-        self.names.get(|| self.txn.table_names())
-    }
-}
-
 impl Writer {
     pub(super) fn new(txn: WriteTxn, held: writer::Held) -> Self {
-        Self { txn, _held: held, names: Names::default(), cursors: Vec::new(), has_changes: false }
+        let (names, cursors) = Default::default();
+        Self { txn, _held: held, names, cursors, has_changes: false }
     }
 
     pub(super) fn commit(self) -> chunkwell::Result<()> {
         if self.has_changes { self.txn.commit() } else { Ok(()) }
     }
 
+    #[inline]
+    pub(super) fn databases(&self) -> Databases<'_> {
+        Databases::Store(Tables::of_transaction(&self.txn, &self.names))
+    }
+
+    #[inline]
     pub(super) fn tree(&self, database: Option<&Name>) -> Result<Tree<'_>> {
-        Source::Store(self).tree(database)
+        tree(self.databases(), database)
     }
 
     fn table_mut(&mut self, database: Option<&Name>) -> Result<TableMut<'_>> {
@@ -77,15 +72,16 @@ impl Writer {
         })
     }
 
-    pub(super) fn track(&mut self, cursor: &Arc<Mutex<Place>>) {
-        if self.cursors.len() == self.cursors.capacity() {
-            self.cursors.retain(|cursor| cursor.strong_count() > 0);
+    pub(super) fn track(&mut self, database: Option<&Name>, cursor: &Arc<Mutex<Place>>) {
+        let cursors = self.cursors.entry(name_bytes(database).to_vec()).or_default();
+        if cursors.len() == cursors.capacity() {
+            cursors.retain(|cursor| cursor.strong_count() > 0);
         }
-        self.cursors.push(Arc::downgrade(cursor));
+        cursors.push(Arc::downgrade(cursor));
     }
 
-    fn each_cursor(&self, mut visit: impl FnMut(&mut Place) -> Result<()>) -> Result<()> {
-        self.cursors.iter().filter_map(Weak::upgrade).try_for_each(|place| visit(&mut lock(&place)))
+    fn cursors_of(&self, database: Option<&Name>) -> impl Iterator<Item = Arc<Mutex<Place>>> {
+        self.cursors.get(name_bytes(database)).into_iter().flatten().filter_map(Weak::upgrade)
     }
 
     /// Says whether `rule` let the record in.
@@ -100,15 +96,14 @@ impl Writer {
         let tree = self.tree(database)?;
         check_len("key", key.len(), MAX_KEY_LEN)?;
         if rule.append {
-            let last = tree.scan(Unbounded, true, false)?.next().transpose()?;
-            if last.is_some_and(|(last, _)| key <= last) {
+            if tree.first_key(Unbounded, true)?.is_some_and(|last| key <= last) {
                 return Ok(false);
             }
         } else if !rule.overwrite && tree.find(key)?.is_some() {
             return Ok(false);
         }
         refuse_name(tree, key)?;
-        values::put(py, &mut self.table_mut(database)?, key, value)?;
+        writes::put(py, &mut self.table_mut(database)?, key, value)?;
         Ok(true)
     }
 
@@ -131,63 +126,75 @@ impl Writer {
 
     /// Moves the cursors off a key that has gone.
     fn slide_cursors(&mut self, py: Python<'_>, database: Option<&Name>, key: &[u8]) -> Result<()> {
-        self.cursors.retain(|cursor| cursor.strong_count() > 0);
-        self.each_cursor(|place| {
-            if place.is_closed || place.database.as_ref() != database {
-                return Ok(());
-            }
-            let tree = self.tree(database)?;
+        let Some(cursors) = self.cursors.get_mut(name_bytes(database)) else { return Ok(()) };
+        cursors.retain(|cursor| cursor.strong_count() > 0);
+        for cursor in self.cursors_of(database) {
+            let (tree, mut place) = (self.tree(database)?, lock(&cursor));
             if place.is_on(py, key) {
                 place.jump(at_or_after(py, tree, key)?);
                 place.has_slid = true;
-            } else if matches!(place.at, At::End)
-                && tree.scan(Unbounded, true, false)?.next().is_none()
-            {
+            } else if matches!(place.at, At::End) && tree.first_key(Unbounded, true)?.is_none() {
                 place.jump(At::Start);
             }
-            Ok(())
-        })
+        }
+        Ok(())
     }
 
     pub(super) fn create(&mut self, name: &Name) -> Result<()> {
         check_len("database name", name.table.len(), MAX_NAME_LEN)?;
         self.txn.create_table(&name.table)?;
-        (self.names, self.has_changes) = (Names::default(), true);
+        self.names.set(&name.bytes, true);
+        self.has_changes = true;
         Ok(())
     }
 
     /// Empties a database, and removes it if `delete`. The main one takes the named ones with it.
+    /// If that stops half-way, it calls `abort`.
     pub(super) fn drop_database(
         &mut self,
         py: Python<'_>,
         database: Option<&Name>,
         delete: bool,
+        abort: impl FnOnce() -> PyResult<()>,
     ) -> Result<()> {
         self.tree(database)?;
-        self.each_cursor(|place| {
-            if place.database.as_ref() == database {
-                place.jump(At::Start);
-                place.is_closed |= delete;
-            } else if database.is_none() {
-                place.is_closed = true;
+        self.has_changes = true;
+        let txn = &mut self.txn;
+        writes::all_or_nothing(py, abort, |deletion| match database {
+            Some(name) if delete => deletion.table(txn, &name.table).map(drop),
+            Some(name) => deletion.range(&mut txn.table(&name.table)?, &[], None).map(drop),
+            None => {
+                for name in txn.table_names()? {
+                    deletion.table(txn, &name)?;
+                }
+                deletion.range(&mut txn.main_table(), &[], None).map(drop)
             }
-            Ok(())
         })?;
-        (self.names, self.has_changes) = (Names::default(), true);
+        for cursor in self.cursors_of(database) {
+            let mut place = lock(&cursor);
+            place.jump(At::Start);
+            place.is_closed |= delete;
+        }
         match database {
             Some(name) if delete => {
-                py.detach(|| self.txn.drop_table(&name.table))?;
-                self.slide_cursors(py, None, &name.bytes)
+                self.names.set(&name.bytes, false);
+                self.slide_cursors(py, None, &name.bytes)?;
             }
-            Some(name) => Ok(py.detach(|| self.txn.table(&name.table)?.clear())?),
-            None => py.detach(|| {
-                for name in self.txn.table_names()? {
-                    self.txn.drop_table(&name)?;
+            Some(_) => {}
+            None => {
+                self.names = NameCache::default();
+                let named = self.cursors.extract_if(.., |name, _| !name.is_empty());
+                for cursor in named.flat_map(|(_, cursors)| cursors).filter_map(|it| it.upgrade()) {
+                    lock(&cursor).close();
                 }
-                Ok(self.txn.clear()?)
-            }),
+            }
         }
+        Ok(())
     }
+}
+
+fn name_bytes(database: Option<&Name>) -> &[u8] {
+    database.map_or(&[], |name| &name.bytes)
 }
 
 fn check_len(what: &str, len: usize, limit: usize) -> Result<()> {

@@ -68,6 +68,7 @@ impl<'a> Database<'a> {
 
     /// The records from `start` on in key order, or from `start` down if `reverse`.
     pub fn scan(&self, start: Bound<&[u8]>, reverse: bool) -> Result<Scan<'a>> {
-        Scan::new(self.pages, self.tree, start, reverse).map_err(|error| self.pages.with_path(error))
+        Scan::new(self.pages, self.tree, start, reverse)
+            .map_err(|error| self.pages.with_path(error))
     }
 }

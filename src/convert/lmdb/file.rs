@@ -159,9 +159,11 @@ impl LmdbFile {
             _ => self.main().find(&[name, &[0]].concat())?,
         };
         let Some(record) = record.filter(Record::is_database) else { return Ok(None) };
-        let tree = TreeRecord::of_database(self.pages.layout, record.bytes()?).map_err(|error| {
-            self.pages.with_path(error.context(format_args!("database \"{}\"", Printable(name))))
-        })?;
+        let tree =
+            TreeRecord::of_database(self.pages.layout, record.bytes()?).map_err(|error| {
+                self.pages
+                    .with_path(error.context(format_args!("database \"{}\"", Printable(name))))
+            })?;
         Ok(Some(Database { pages: &self.pages, tree }))
     }
 

@@ -139,7 +139,12 @@ struct Walk {
 impl Walk {
     fn open(path: &Path) -> Result<Self> {
         let file = LmdbFile::open(path)?;
-        Ok(Self { unclaimed_bytes: file.pages.map.len(), mapped_bytes: 0, databases: Vec::new(), file })
+        Ok(Self {
+            unclaimed_bytes: file.pages.map.len(),
+            mapped_bytes: 0,
+            databases: Vec::new(),
+            file,
+        })
     }
 
     fn run(mut self, reads_values: bool, visit: &mut Visit<'_>) -> Result<()> {

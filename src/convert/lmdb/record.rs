@@ -118,8 +118,8 @@ impl<'a> Record<'a> {
             Data::Inline(bytes) | Data::Database(bytes) => Ok(bytes),
             Data::Overflow { page, len } => {
                 if fetched == Fetched::No {
- self.prefetch(0..len);
-}
+                    self.prefetch(0..len);
+                }
                 let (start, value) = self.offsets(page);
                 let map = self.pages.map.bytes();
                 self.check_run(page, &map[start as usize..])?;
@@ -139,7 +139,11 @@ impl<'a> Record<'a> {
     }
 
     #[inline]
-    pub(super) fn read_all(&self, out: OutBuf<'_>, check: impl FnMut() -> Result<()>) -> Result<()> {
+    pub(super) fn read_all(
+        &self,
+        out: OutBuf<'_>,
+        check: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
         self.copy(out, Fetched::No, check)
     }
 
@@ -180,10 +184,12 @@ impl<'a> Record<'a> {
         if fetched == Fetched::No {
             self.prefetch(0..WINDOW);
         }
-        (0..).step_by(WINDOW as usize).zip(out.chunks(WINDOW as usize)).try_for_each(|(at, piece)| {
-            check()?;
-            self.read_part(at, piece)
-        })
+        (0..).step_by(WINDOW as usize).zip(out.chunks(WINDOW as usize)).try_for_each(
+            |(at, piece)| {
+                check()?;
+                self.read_part(at, piece)
+            },
+        )
     }
 
     /// Copies the next part of a value that is read in order, without touching its pages in the map.

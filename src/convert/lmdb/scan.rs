@@ -36,7 +36,12 @@ struct Step<'a> {
 }
 
 impl<'a> Scan<'a> {
-    pub(super) fn new(pages: &'a Pages, tree: TreeRecord, start: Bound<&[u8]>, reverse: bool) -> Result<Self> {
+    pub(super) fn new(
+        pages: &'a Pages,
+        tree: TreeRecord,
+        start: Bound<&[u8]>,
+        reverse: bool,
+    ) -> Result<Self> {
         let mut scan = Self {
             pages,
             depth: tree.shape.depth,
