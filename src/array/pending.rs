@@ -187,24 +187,10 @@ pub(super) fn store(
     }
 }
 
-/// Borrows a transaction's open arrays beside the transaction itself. They go back even on a panic,
-/// since a commit without them would lose writes.
+/// Borrows a transaction's open arrays beside the transaction itself.
 pub(super) fn with_open_arrays<T>(
     txn: &mut WriteTxn,
     call: impl FnOnce(&mut WriteTxn, &mut OpenArrays) -> Result<T>,
 ) -> Result<T> {
-    struct Guard<'a>(&'a mut WriteTxn, Option<Box<OpenArrays>>);
-
-    impl Drop for Guard<'_> {
-        fn drop(&mut self) {
-            if let Some(arrays) = self.1.take() {
-                self.0.attach(arrays);
-            }
-        }
-    }
-
-    txn.ensure_usable()?;
-    let arrays = txn.take_attachment();
-    let mut guard = Guard(txn, None);
-    call(guard.0, guard.1.insert(arrays))
+    txn.with_attachment(call)
 }

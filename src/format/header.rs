@@ -19,6 +19,14 @@ pub(crate) const SYNC_FLAGS: u64 = 5 * PAGE;
 pub(crate) const SYNCING_DEFERRED_COMMITS: u64 = 1;
 pub(crate) const SYNCING_RESTORED_ROOT: u64 = 2;
 
+/// After the flags: how many rollbacks there have been, and a ring of the commits that they kept.
+pub(crate) const ROLLBACK_COUNT: u64 = SYNC_FLAGS + 8;
+pub(crate) const ROLLBACKS_KEPT: u64 = 256;
+
+pub(crate) fn rollback_entry(number: u64) -> u64 {
+    ROLLBACK_COUNT + 8 + number % ROLLBACKS_KEPT * 8
+}
+
 pub(crate) const DATA_START: u64 = 6 * PAGE;
 
 pub(crate) const WRITER_LOCK: u64 = 1 << 60;

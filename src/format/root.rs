@@ -105,6 +105,22 @@ impl Root {
             held_bytes,
         })
     }
+
+    /// The root that differs from these damaged bytes by one bit, if there is one.
+    pub(crate) fn repair(bytes: &[u8; ROOT_LEN]) -> Option<Self> {
+        (0..ROOT_LEN * 8).find_map(|bit| {
+            let mut bytes = *bytes;
+            bytes[bit / 8] ^= 1 << (bit % 8);
+            Self::decode(&bytes)
+        })
+    }
+
+    /// Whether these damaged bytes still read as the root of a commit on top of `base`.
+    pub(crate) fn seems_deferred_on(bytes: &[u8; ROOT_LEN], base: CommitId) -> bool {
+        read_words(bytes).is_some_and(|[_, _, _, _, nonce, _, base_nonce]| {
+            base_nonce == base.nonce && nonce != base.nonce
+        })
+    }
 }
 
 /// A and B are copies of the durable root. C and D take turns holding deferred ones.

@@ -14,6 +14,8 @@ pub(crate) struct DataFile {
     file: File,
     path: PathBuf,
     disk: Arc<dyn Disk>,
+    /// Some file systems count no links at all.
+    had_a_name: bool,
 }
 
 impl DataFile {
@@ -25,7 +27,8 @@ impl DataFile {
         let file = OpenOptions::new().read(true).write(writable).open(path)?;
         sys::turn_off_read_ahead(&file);
         let path = std::path::absolute(path)?;
-        Ok(Self { file, path, disk })
+        let had_a_name = writable && sys::link_count(&file).is_ok_and(|links| links > 0);
+        Ok(Self { file, path, disk, had_a_name })
     }
 
     #[cfg(feature = "convert")]
@@ -39,6 +42,20 @@ impl DataFile {
 
     pub(crate) fn len(&self) -> io::Result<u64> {
         retry(|| self.disk.file_len(&self.file))
+    }
+
+    /// Whether a file that was opened for writing has lost its last name since.
+    pub(crate) fn is_deleted(&self) -> bool {
+        self.had_a_name
+            && match sys::link_count(&self.file) {
+                Ok(links) => links == 0,
+                Err(error) => {
+                    matches!(
+                        error.kind(),
+                        io::ErrorKind::NotFound | io::ErrorKind::StaleNetworkFileHandle
+                    )
+                }
+            }
     }
 
     /// Maps the first `len` bytes. On Unix, `len` may lie beyond the file's end.

@@ -13,9 +13,9 @@ use windows_sys::Win32::Foundation::{
     GENERIC_READ, GENERIC_WRITE, INVALID_HANDLE_VALUE,
 };
 use windows_sys::Win32::Storage::FileSystem::{
-    FILE_SHARE_DELETE, FILE_SHARE_READ, FILE_SHARE_WRITE, LOCKFILE_EXCLUSIVE_LOCK,
-    LOCKFILE_FAIL_IMMEDIATELY, LockFileEx, MOVEFILE_WRITE_THROUGH, MoveFileExW, ReOpenFile,
-    UnlockFileEx,
+    FILE_SHARE_DELETE, FILE_SHARE_READ, FILE_SHARE_WRITE, FILE_STANDARD_INFO, FileStandardInfo,
+    GetFileInformationByHandleEx, LOCKFILE_EXCLUSIVE_LOCK, LOCKFILE_FAIL_IMMEDIATELY, LockFileEx,
+    MOVEFILE_WRITE_THROUGH, MoveFileExW, ReOpenFile, UnlockFileEx,
 };
 use windows_sys::Win32::System::IO::OVERLAPPED;
 use windows_sys::Win32::System::Memory::{PrefetchVirtualMemory, WIN32_MEMORY_RANGE_ENTRY};
@@ -189,6 +189,21 @@ pub(super) fn populate(map: &memmap2::MmapRaw, offset: usize, len: usize) -> io:
     // SAFETY: the call reads one entry, and only hints at the memory that it names.
     unsafe { PrefetchVirtualMemory(GetCurrentProcess(), 1, &raw const range, 0) };
     Ok(())
+}
+
+/// How many names the file has, leaving out one that goes when the file is closed.
+pub(super) fn link_count(file: &File) -> io::Result<u64> {
+    let (mut info, len) = (FILE_STANDARD_INFO::default(), size_of::<FILE_STANDARD_INFO>() as u32);
+    // SAFETY: the call writes at most `len` bytes, which `info` has.
+    check(unsafe {
+        GetFileInformationByHandleEx(
+            file.as_raw_handle(),
+            FileStandardInfo,
+            (&raw mut info).cast(),
+            len,
+        )
+    })?;
+    Ok(info.NumberOfLinks.into())
 }
 
 /// The standard library does not give a file's id here, so the time of creation stands in for it.

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use super::generation::{Generation, Generations, map_ahead};
@@ -24,6 +25,7 @@ pub(crate) struct StoreFile {
     has_locks: bool,
     /// Deferred commits that failed verification when the file was opened.
     rejected: OnceLock<Vec<CommitId>>,
+    rolled_back: AtomicBool,
     local: PerProcess<Local>,
 }
 
@@ -56,6 +58,7 @@ impl StoreFile {
             store_id,
             verify,
             rejected: OnceLock::new(),
+            rolled_back: AtomicBool::new(false),
             local: PerProcess::new(Local::new(Generations::new())),
         })
     }
@@ -85,7 +88,7 @@ impl StoreFile {
     /// A map of at least the first `len` bytes, which the file has.
     pub(super) fn map_covering(&self, len: u64) -> Result<Arc<Generation>> {
         let map = |len| Generation::new(&self.data, len);
-        self.local().generations.covering(len, || map_ahead(len), map)
+        self.local().generations.covering(len, |is_held| map_ahead(len, is_held), map)
     }
 
     /// Lets go of the current map, which stays for as long as others hold it.
@@ -96,7 +99,7 @@ impl StoreFile {
     /// A number that changes whenever a slot does, as long as no slot is half written.
     #[inline]
     pub(crate) fn stamp(&self) -> u64 {
-        stamp_of(Slot::ALL.map(|slot| self.header.map.live_word(slot.offset())))
+        stamp_of(Slot::ALL.map(|slot| self.header_word(slot.offset())))
     }
 
     pub(crate) fn slots(&self) -> Slots {
@@ -105,13 +108,7 @@ impl StoreFile {
 
     /// The slots, and their stamp if it can be relied on.
     pub(crate) fn stamped_slots(&self) -> (Slots, Option<u64>) {
-        let copy = || -> [[u64; ROOT_WORDS]; 4] {
-            Slot::ALL.map(|slot| {
-                std::array::from_fn(|word| {
-                    self.header.map.live_word(slot.offset() + word as u64 * 8)
-                })
-            })
-        };
+        let copy = || Slot::ALL.map(|slot| self.slot_words(slot));
         // A writer may be at work. Two passes that agree show the slots as they were at one moment.
         let mut words = copy();
         loop {
@@ -129,6 +126,14 @@ impl StoreFile {
         (slots, whole.then(|| stamp_of(words.map(|words| words[0]))))
     }
 
+    fn slot_words(&self, slot: Slot) -> [u64; ROOT_WORDS] {
+        std::array::from_fn(|word| self.header_word(slot.offset() + word as u64 * 8))
+    }
+
+    pub(crate) fn slot_bytes(&self, slot: Slot) -> [u8; ROOT_LEN] {
+        bytemuck::cast(self.slot_words(slot))
+    }
+
     /// The commit that stands, as far as this handle knows.
     pub(crate) fn newest_in(&self, slots: &Slots) -> Result<Root> {
         let newest = slots.newest(self.rejected.get().map_or(&[], Vec::as_slice));
@@ -139,15 +144,26 @@ impl StoreFile {
 
     /// Remembers deferred commits that cannot be trusted. Returns false if it has done so before.
     pub(crate) fn reject(&self, commits: Vec<CommitId>) -> bool {
+        self.set_rolled_back();
         self.rejected.set(commits).is_ok()
     }
 
     pub(crate) fn rolled_back(&self) -> bool {
-        self.rejected.get().is_some()
+        self.rolled_back.load(Relaxed)
+    }
+
+    pub(crate) fn set_rolled_back(&self) {
+        self.rolled_back.store(true, Relaxed);
     }
 
     pub(crate) fn sync_flags(&self) -> u64 {
-        self.header.map.live_word(SYNC_FLAGS)
+        self.header_word(SYNC_FLAGS)
+    }
+
+    /// A word of the header, which a writer may be changing.
+    #[inline]
+    pub(crate) fn header_word(&self, offset: u64) -> u64 {
+        self.header.map.live_word(offset)
     }
 
     /// This handle's one `T` in this process, for the layers above the pager.

@@ -26,12 +26,14 @@ impl Generation {
 }
 
 /// How much to map so that `needed` bytes are covered and the next growth is some way off.
-pub(super) fn map_ahead(needed: u64) -> u64 {
+/// `is_held` says that someone will keep the old map.
+pub(super) fn map_ahead(needed: u64, is_held: bool) -> u64 {
     if !os::MAPS_PAST_THE_END {
         return needed;
     }
-    // Under `ulimit -v`, address space that the map does not need is the program's to use.
-    let ahead = if os::address_space_limit().is_some() { needed / 16 } else { needed };
+    // Under `ulimit -v`, address space that the map does not need is the program's to use. But
+    // maps that are kept add up, and doubling keeps their sum lowest.
+    let ahead = if !is_held && os::address_space_limit().is_some() { needed / 16 } else { needed };
     needed.saturating_add(ahead.clamp(256 << 10, 64 << 30))
 }
 
@@ -45,19 +47,21 @@ impl<G> Generations<G> {
         Self { newest: Mutex::new(None) }
     }
 
-    /// A generation of at least `needed` bytes. If `map` must make one, it tries `wished` bytes first.
+    /// A generation of at least `needed` bytes. If `map` must make one, it tries `wished` bytes
+    /// first, which is told whether others hold the old one.
     pub(super) fn covering(
         &self,
         needed: u64,
-        wished: impl FnOnce() -> u64,
+        wished: impl FnOnce(bool) -> u64,
         map: impl Fn(u64) -> Result<G>,
     ) -> Result<Arc<G>> {
         let mut newest = self.newest.lock();
         if let Some((_, generation)) = newest.as_ref().filter(|(len, _)| *len >= needed) {
             return Ok(generation.clone());
         }
+        let is_held = newest.as_ref().is_some_and(|(_, old)| Arc::strong_count(old) > 1);
         let attempt = |len| map(len).map(|generation| (len, Arc::new(generation)));
-        let (len, generation) = attempt(wished()).or_else(|_| {
+        let (len, generation) = attempt(wished(is_held)).or_else(|_| {
             // Address space is short, so give up the old map's share of it and ask for no spare.
             *newest = None;
             attempt(needed)

@@ -15,11 +15,11 @@ fn each_thread_gets_a_map_that_is_large_enough_and_the_largest_stays() {
         let generations = Arc::new(Generations::<u64>::new());
         let threads = [10, 30, 90].map(|needed| {
             let generations = generations.clone();
-            thread::spawn(move || generations.covering(needed, || 2 * needed, Ok).unwrap())
+            thread::spawn(move || generations.covering(needed, |_| 2 * needed, Ok).unwrap())
         });
         let held = threads.map(|thread| thread.join().unwrap());
         assert!(*held[0] >= 10 && *held[1] >= 30 && *held[2] >= 90);
-        let kept = generations.covering(90, || 0, |_| panic!("the largest map was replaced"));
+        let kept = generations.covering(90, |_| 0, |_| panic!("the largest map was replaced"));
         assert!(Arc::ptr_eq(&kept.unwrap(), &held[2]));
     });
 }
@@ -33,7 +33,7 @@ fn an_old_map_goes_with_its_last_holder_even_when_address_space_is_short() {
                 ..100 => Ok(len),
                 _ => Err(Error::new(ErrorKind::OutOfMemory, "no room")),
             };
-            let generation = generations.covering(needed, || 2 * needed, map).unwrap();
+            let generation = generations.covering(needed, |_| 2 * needed, map).unwrap();
             generations.release();
             assert!(*generation >= needed);
             Arc::downgrade(&generation)

@@ -13,12 +13,19 @@ pub(super) struct FreeSet {
     /// The whole pages of each hole that has any: their length and start.
     by_size: BTreeSet<(u64, u64)>,
     bytes: u64,
+    page_bytes: u64,
     tail: u64,
 }
 
 impl Default for FreeSet {
     fn default() -> Self {
-        Self { holes: BTreeMap::new(), by_size: BTreeSet::new(), bytes: 0, tail: DATA_START }
+        Self {
+            holes: BTreeMap::new(),
+            by_size: BTreeSet::new(),
+            bytes: 0,
+            page_bytes: 0,
+            tail: DATA_START,
+        }
     }
 }
 
@@ -35,6 +42,11 @@ impl FreeSet {
     /// The bytes in holes.
     pub(super) fn bytes(&self) -> u64 {
         self.bytes
+    }
+
+    /// The bytes in holes that can be handed out: their whole pages.
+    pub(super) fn page_bytes(&self) -> u64 {
+        self.page_bytes
     }
 
     pub(super) fn len(&self) -> usize {
@@ -104,7 +116,10 @@ impl FreeSet {
     fn insert(&mut self, start: u64, end: u64) {
         if start < end {
             self.holes.insert(start, end);
-            self.by_size.extend(whole_pages(start, end));
+            if let Some(pages) = whole_pages(start, end) {
+                self.by_size.insert(pages);
+                self.page_bytes += pages.0;
+            }
             self.bytes += end - start;
         }
     }
@@ -113,6 +128,7 @@ impl FreeSet {
         self.holes.remove(&start);
         if let Some(pages) = whole_pages(start, end) {
             self.by_size.remove(&pages);
+            self.page_bytes -= pages.0;
         }
         self.bytes -= end - start;
     }

@@ -4,7 +4,7 @@
 use super::Space;
 use crate::format::header::DATA_START;
 use crate::format::space_log::{self, Change, pages_of};
-use crate::format::{BlobPtr, Commit, Extent, MAX_FILE_LEN, PAGE};
+use crate::format::{BlobPtr, Commit, Extent, MAX_FILE_LEN, PAGE, page_ceil};
 use crate::{Error, Result};
 
 /// A generous estimate of an extent's size in a checkpoint.
@@ -13,6 +13,16 @@ const BYTES_PER_EXTENT: u64 = 16;
 const FEW_EXTENTS: u64 = 32;
 /// Beyond that, a log is left to grow this long, or small commits would write a checkpoint every few times.
 const SHORT_LOG_BYTES: u64 = 16 * PAGE;
+
+/// When a commit starts the log afresh.
+#[derive(Clone, Copy)]
+pub(crate) enum Checkpoint {
+    Now,
+    /// If the log has outgrown what it describes.
+    IfDue,
+    /// On a full disk: if that takes no more room than appending, and so frees the old log.
+    IfShort,
+}
 
 impl Space {
     /// The newest segment of the log that this state reflects.
@@ -107,15 +117,35 @@ impl Space {
         end
     }
 
+    fn extents(&self) -> u64 {
+        (self.free.len() + self.held.len() + self.dropped.len()) as u64
+    }
+
+    fn wants(&self, checkpoint: Checkpoint) -> bool {
+        let bytes = self.extents() * BYTES_PER_EXTENT;
+        self.log_is_lost
+            || match checkpoint {
+                Checkpoint::Now => true,
+                Checkpoint::IfDue => {
+                    self.extents() <= FEW_EXTENTS || self.log_bytes > bytes.max(SHORT_LOG_BYTES)
+                }
+                Checkpoint::IfShort => bytes <= PAGE,
+            }
+    }
+
+    /// About how far the next segment of the log will move the end of the data.
+    pub(crate) fn room_for_segment(&self, checkpoint: Checkpoint) -> u64 {
+        let changes = (self.journal.len() + self.dropped.len()) as u64;
+        let extents = if self.wants(checkpoint) { self.extents() } else { changes };
+        let bytes = page_ceil((extents + 8) * BYTES_PER_EXTENT);
+        if self.free.find_hole(bytes, bytes).is_some() { 0 } else { bytes }
+    }
+
     /// Ends the transaction as commit `now`, and returns the log segment that says so.
     ///
     /// The caller takes pages for it, and changes nothing else before [`Self::logged`].
-    pub(crate) fn seal(&mut self, now: Commit, checkpoint: bool) -> Result<Vec<u8>> {
-        let extents = (self.free.len() + self.held.len() + self.dropped.len()) as u64;
-        let checkpoint = checkpoint
-            || self.log_is_lost
-            || extents <= FEW_EXTENTS
-            || self.log_bytes > (extents * BYTES_PER_EXTENT).max(SHORT_LOG_BYTES);
+    pub(crate) fn seal(&mut self, now: Commit, checkpoint: Checkpoint) -> Result<Vec<u8>> {
+        let checkpoint = self.wants(checkpoint);
         if self.log_head().birth >= now {
             return Err(Error::corrupt("the space log is newer than its commit"));
         }

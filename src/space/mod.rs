@@ -7,9 +7,11 @@
 mod free;
 mod held;
 mod log;
+mod reserve;
 
 use free::FreeSet;
 use held::HeldSet;
+pub(crate) use log::Checkpoint;
 
 use crate::format::space_log::Change;
 use crate::format::{BlobPtr, Commit, Extent, page_ceil};

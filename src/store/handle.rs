@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 use super::cached::Cached;
 use super::options::{Durability, Options, Tuning};
 use super::read::Snapshot;
+use super::rollback::Receipt;
 use super::writer_lock::WriterLock;
 use crate::os::{ExclusiveLock, PerProcess};
 use crate::pager::StoreFile;
@@ -42,6 +43,9 @@ pub(super) struct WriterState {
     pub(super) spare_buffer: Vec<u8>,
     pub(super) name_is_synced: bool,
     pub(super) has_recovered: bool,
+    pub(super) receipt: Option<Receipt>,
+    /// Whether the disk has been full since the store last grew.
+    pub(super) is_short_of_space: bool,
 }
 
 impl Local {

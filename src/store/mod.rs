@@ -7,7 +7,8 @@
 //! - `write` is the write transaction, the commit and recovery.
 //! - `handle` is what the clones of a store share, such as the writer lock.
 //! - `read` is reading, by the same code for a snapshot and a write transaction.
-//! - `pin` keeps a commit's space from being reused, and `options` holds the choices made at open.
+//! - `pin` keeps a commit's space from being reused, `rollback` notices lost commits, and
+//!   `options` holds the choices made at open.
 
 mod admin;
 mod cached;
@@ -18,6 +19,7 @@ mod open;
 mod options;
 mod pin;
 mod read;
+mod rollback;
 mod write;
 mod writer_lock;
 
@@ -108,9 +110,10 @@ impl Store {
         self.handle().file.store_id
     }
 
-    /// Whether deferred commits were found incomplete or damaged at open, and the store went back
-    /// to the last durable commit. [`salvage_to`](Self::salvage_to) saves what is intact in them,
-    /// until the store is next written.
+    /// Whether this handle has found deferred commits incomplete or damaged, at open or on taking
+    /// the writer's lock, and has gone back to an earlier commit.
+    ///
+    /// Until the store is next written, [`salvage_to`](Self::salvage_to) saves what is intact in them.
     pub fn rolled_back(&self) -> bool {
         self.handle().file.rolled_back()
     }
@@ -205,12 +208,15 @@ impl Store {
     /// Writes the newest commit to a new store, densely and in key order, while others write.
     ///
     /// Every checksum is verified on the way. The copy appears whole or not at all, and never
-    /// replaces a file.
+    /// replaces a file. It leaves out commits that were [rolled back](Self::rolled_back).
     pub fn copy_to(&self, destination: impl AsRef<Path>) -> Result<()> {
         self.read()?.copy_to(destination)
     }
 
     /// As [`copy_to`](Self::copy_to), but leaves out what is damaged and lists it.
+    ///
+    /// It includes deferred commits that were [rolled back](Self::rolled_back). Where those are
+    /// damaged, entries are saved as they were before, and the report counts them.
     pub fn salvage_to(&self, destination: impl AsRef<Path>) -> Result<Report> {
         self.read()?.copy(destination.as_ref(), true, &mut |_| Ok(()))
     }

@@ -3,11 +3,13 @@
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::handle::Handle;
 use super::options::Options;
 use super::pin::{Pin, locks_work};
 use super::read::walk::verify_deferred;
+use super::rollback::has_lost_a_root;
 use super::write::Owner;
 use crate::format::header::{self, DATA_START, IDENTITY_LEN, Identity};
 use crate::format::root::{ROOT_LEN, Root, Slot};
@@ -76,6 +78,7 @@ fn open_file(options: &Options, path: &Path) -> Result<Arc<Owner>> {
         refusal.get_or_insert((ErrorKind::NoLocks, remedy));
     }
     settle(&file, options)?;
+    look_for_a_lost_root(&file)?;
     Ok(Arc::new(Owner(Arc::new(Handle::new(file, options, refusal)))))
 }
 
@@ -152,4 +155,18 @@ fn settle(file: &Arc<StoreFile>, options: &Options) -> Result<()> {
             outcome => return outcome,
         }
     }
+}
+
+/// A damaged deferred root counts for nothing, and leaves no commit to fail its verification.
+fn look_for_a_lost_root(file: &StoreFile) -> Result<()> {
+    // A root that is being written looks the same, but not for long.
+    for pause in [0, 1, 10, 50] {
+        std::thread::sleep(Duration::from_millis(pause));
+        let slots = file.slots();
+        if !has_lost_a_root(file, &slots, &file.newest_in(&slots)?) {
+            return Ok(());
+        }
+    }
+    file.set_rolled_back();
+    Ok(())
 }

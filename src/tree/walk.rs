@@ -13,8 +13,14 @@ pub(crate) trait Visitor<'a> {
     /// The entries of a sound leaf.
     fn leaf(&mut self, cells: &[Cell<'a>]) -> Result<()>;
 
-    /// A subtree that cannot be read. Its keys are `from` or above.
-    fn damage(&mut self, pointer: NodePtr, from: &'a [u8], error: Error) -> Result<()>;
+    /// A subtree that cannot be read. Its keys are `from` or above, and below `until`.
+    fn damage(
+        &mut self,
+        pointer: NodePtr,
+        from: &[u8],
+        until: Option<&[u8]>,
+        error: Error,
+    ) -> Result<()>;
 }
 
 /// Visits, in key order, the nodes born in commit `since` or later.
@@ -50,7 +56,7 @@ fn walk_below<'a>(
     }
     let (node, cells) = match examine(pages, place) {
         Ok(sound) => sound,
-        Err(error) => return visitor.damage(place.pointer, place.from, error),
+        Err(error) => return visitor.damage(place.pointer, place.from, place.until, error),
     };
     visitor.node(place.pointer)?;
     if node.is_leaf() {

@@ -7,6 +7,7 @@ mod faults;
 mod forgeries;
 mod power_cuts;
 mod recovery;
+mod rollbacks;
 mod sim;
 
 use std::io::{Seek, SeekFrom, Write};

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod cold;
+mod full_disk;
 mod growth;
 mod limits;
 mod model;

@@ -131,6 +131,32 @@ pub(super) fn reopen(file: &File, path: &Path, writable: bool) -> io::Result<Fil
     Ok(again)
 }
 
+/// How many names the file has.
+pub(super) fn link_count(file: &File) -> io::Result<u64> {
+    // Asking for the times too, as `fstat` does, makes Linux journal a fine-grained one at the next write.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        // SAFETY: `statx` is plain numbers.
+        let mut status: libc::statx = unsafe { std::mem::zeroed() };
+        let (fd, flags) = (std::os::fd::AsRawFd::as_raw_fd(file), libc::AT_EMPTY_PATH);
+        // SAFETY: the call reads an empty string and writes one `statx`.
+        let result = unsafe {
+            libc::syscall(
+                libc::SYS_statx,
+                fd,
+                c"".as_ptr(),
+                flags,
+                libc::STATX_NLINK,
+                &raw mut status,
+            )
+        };
+        if result == 0 {
+            return Ok(status.stx_nlink.into());
+        }
+    }
+    Ok(file.metadata()?.nlink())
+}
+
 pub(super) fn is_same_file(a: &fs::Metadata, b: &fs::Metadata) -> bool {
     (a.dev(), a.ino()) == (b.dev(), b.ino())
 }

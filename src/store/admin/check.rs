@@ -6,7 +6,7 @@ use crate::format::{Commit, Extent};
 use crate::pager::Fetched;
 use crate::pager::Pager;
 use crate::space::Space;
-use crate::store::read::walk::{Progress, Visitor, cause, push_extent, walk};
+use crate::store::read::walk::{Gap, Progress, Visitor, cause, push_extent, walk};
 use crate::store::read::{Damage, Snapshot, Value};
 use crate::{Error, ErrorKind, Result};
 
@@ -22,7 +22,7 @@ pub struct Report {
     pub nodes: u64,
     /// The total length of the intact values.
     pub value_bytes: u64,
-    /// Whether later, deferred commits were found incomplete, as after a power cut, and set aside.
+    /// Whether later, deferred commits were found incomplete or damaged, and set aside.
     pub rolled_back: bool,
     /// Everything that is damaged.
     pub damage: Vec<Damage>,
@@ -65,7 +65,7 @@ impl Visitor for Checker<'_> {
         Ok(())
     }
 
-    fn damage(&mut self, damage: Damage, _error: Error) -> Result<()> {
+    fn damage(&mut self, damage: Damage, _gap: Gap, _error: Error) -> Result<()> {
         self.report.damage.push(damage);
         Ok(())
     }

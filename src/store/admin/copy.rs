@@ -1,4 +1,4 @@
-//! Copying a commit into a new store, densely and in key order.
+//! Copying a commit into a new store, densely and in key order, and salvaging a damaged one.
 
 use std::path::Path;
 
@@ -6,11 +6,13 @@ use super::check::Report;
 use super::staged::StagedFile;
 use crate::format::Commit;
 use crate::pager::Fetched;
-use crate::store::read::walk::{Progress, Visitor, walk};
+use crate::store::read::walk::{Gap, Progress, Visitor, walk};
 use crate::store::read::{Damage, Snapshot, TreeId, Value};
 use crate::store::write::WriteTxn;
 use crate::{Error, Result};
 
+/// Copies commits into one transaction, newest first. Each fills only the gaps that damage has left
+/// in all before it.
 struct Copier<'p> {
     progress: Progress<'p>,
     txn: WriteTxn,
@@ -18,12 +20,22 @@ struct Copier<'p> {
     tree: Option<TreeId>,
     skips_damage: bool,
     report: Report,
+    /// In key order: the gaps of the commit being read, and those of each newer one.
+    gaps: Vec<Gap>,
+    newer_gaps: Vec<Vec<Gap>>,
 }
 
 impl Visitor for Copier<'_> {
-    fn tree(&mut self, key: &[u8], metadata: &[u8]) -> Result<()> {
-        self.tree = Some(self.txn.create_key(key.to_vec(), metadata)?);
-        Ok(())
+    fn wants(&self, tree: &[u8], key: &[u8]) -> bool {
+        self.newer_gaps.iter().all(|gaps| Gap::any_holds(gaps, tree, key))
+    }
+
+    fn tree(&mut self, key: &[u8], metadata: &[u8]) -> Result<bool> {
+        self.tree = match self.txn.open_key(key.to_vec())? {
+            None if self.wants(key, &[]) => Some(self.txn.create_key(key.to_vec(), metadata)?),
+            existing => existing,
+        };
+        Ok(self.tree.is_some())
     }
 
     fn value(&mut self, value: &Value<'_>, fetched: Fetched) -> Result<()> {
@@ -36,12 +48,36 @@ impl Visitor for Copier<'_> {
         Ok(())
     }
 
-    fn damage(&mut self, damage: Damage, error: Error) -> Result<()> {
+    fn damage(&mut self, damage: Damage, gap: Gap, error: Error) -> Result<()> {
         if !self.skips_damage {
             let remedy = "`chunkwell copy --salvage` saves what is intact";
             return Err(Error::new(error.kind(), format!("{damage}; {remedy}")));
         }
-        self.report.damage.push(damage);
+        if self.newer_gaps.is_empty() {
+            self.report.damage.push(damage);
+        }
+        self.gaps.push(gap);
+        Ok(())
+    }
+}
+
+impl Copier<'_> {
+    fn copy(&mut self, commit: &Snapshot) -> Result<()> {
+        let (pager, entries) = (commit.pager().strict(), self.report.entries);
+        let nodes = pager.named(walk(&pager, commit.root(), Commit(0), self))?;
+        if self.newer_gaps.is_empty() {
+            self.report.nodes = nodes;
+        } else if self.report.entries > entries {
+            let problem = format!(
+                "{} of the entries saved are as they were in commit {}, since later ones are lost",
+                self.report.entries - entries,
+                commit.commit_number()
+            );
+            self.report.damage.push(Damage { place: "the copy".to_owned(), key: None, problem });
+        }
+        self.gaps.sort_unstable();
+        self.newer_gaps.push(std::mem::take(&mut self.gaps));
+        self.tree = None;
         Ok(())
     }
 }
@@ -62,31 +98,43 @@ impl Snapshot {
         self.copy(destination.as_ref(), false, &mut progress).map(drop)
     }
 
+    /// With `skips_damage`, what is intact in later commits that were rolled back is saved too.
     pub(crate) fn copy(
         &self,
         destination: &Path,
         skips_damage: bool,
         progress: Progress<'_>,
     ) -> Result<Report> {
+        let mut commits = if skips_damage { self.rolled_back_successors()? } else { Vec::new() };
+        commits.push(self.clone());
         let staged = StagedFile::new(destination)?;
-        let report = self
-            .fill(&staged, skips_damage, progress)
+        let report = fill(&staged, &commits, skips_damage, progress)
             .map_err(|error| staged.attach_path(error))?;
         staged.finish()?;
         Ok(report)
     }
+}
 
-    fn fill(
-        &self,
-        staged: &StagedFile,
-        skips_damage: bool,
-        progress: Progress<'_>,
-    ) -> Result<Report> {
-        let (pager, txn) = (self.pager().strict(), staged.write()?);
-        let mut copier =
-            Copier { progress, txn, tree: None, skips_damage, report: Report::new(self) };
-        copier.report.nodes = pager.named(walk(&pager, self.root(), Commit(0), &mut copier))?;
-        copier.txn.commit()?;
-        Ok(copier.report)
+fn fill(
+    staged: &StagedFile,
+    commits: &[Snapshot],
+    skips_damage: bool,
+    progress: Progress<'_>,
+) -> Result<Report> {
+    let mut copier = Copier {
+        progress,
+        txn: staged.write()?,
+        tree: None,
+        skips_damage,
+        report: Report::new(&commits[0]),
+        gaps: Vec::new(),
+        newer_gaps: Vec::new(),
+    };
+    for commit in commits {
+        if !copier.newer_gaps.last().is_some_and(Vec::is_empty) {
+            copier.copy(commit)?;
+        }
     }
+    copier.txn.commit()?;
+    Ok(copier.report)
 }

@@ -32,8 +32,7 @@ pub struct Stats {
     pub tables: u64,
     /// The commits that snapshots hold, in any process. Each keeps its own space from being reused.
     pub pinned_commits: Vec<u64>,
-    /// Whether this handle found deferred commits incomplete, as after a power cut, and went back
-    /// to the durable one.
+    /// See [`Store::rolled_back`](crate::Store::rolled_back).
     pub rolled_back: bool,
 }
 

@@ -14,6 +14,7 @@ use crate::format::root::Root;
 use crate::os::Process;
 use crate::pager::{Pager, StoreFile};
 use crate::store::pin::Pin;
+use crate::store::rollback::lost_roots;
 use crate::{Error, ErrorKind, Result};
 
 /// The store as it was at one commit, whatever is written afterwards. Its read calls are those of
@@ -60,6 +61,23 @@ impl Snapshot {
             root.id.number.0
         );
         Err(Error::new(ErrorKind::Expired, message))
+    }
+
+    /// The later commits that were rolled back and are still in the file, newest first. Any part
+    /// of them may be damaged.
+    pub(in crate::store) fn rolled_back_successors(&self) -> Result<Vec<Self>> {
+        let file = &self.0.pager.file;
+        let mut successors = Vec::new();
+        for root in lost_roots(file, self.root()).into_iter().filter(|_| file.rolled_back()) {
+            let pinned =
+                Pin::claim(file, root.id.number).and_then(|pin| Self::confirm(file, root, pin));
+            successors.push(file.named(pinned)?);
+        }
+        // A writer that began before they were pinned may be reusing their space.
+        let remaining = lost_roots(file, self.root());
+        let is_untouched = file.slots().durable().is_some_and(|root| root.id == self.root().base);
+        successors.retain(|later| is_untouched && remaining.contains(later.root()));
+        Ok(successors)
     }
 
     fn confirm(file: &Arc<StoreFile>, root: Root, mut pin: Pin) -> Result<Self> {

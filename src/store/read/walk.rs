@@ -34,6 +34,41 @@ impl fmt::Display for Damage {
     }
 }
 
+/// The entries that one piece of damage hides. An entry's position is its tree's key in the
+/// catalog, which is empty for the main table, and then its own key.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::store) struct Gap {
+    from: [Vec<u8>; 2],
+    until: Option<[Vec<u8>; 2]>,
+}
+
+impl Gap {
+    fn new(place: Place<'_>, from: &[u8], until: Option<&[u8]>) -> Self {
+        let start_of = |tree: &[u8]| [tree.to_vec(), Vec::new()];
+        if matches!(place, Place::Catalog) {
+            return Self { from: start_of(from.max(&[0])), until: until.map(start_of) };
+        }
+        let at = |key: &[u8]| [place.tree().to_vec(), key.to_vec()];
+        Self {
+            from: at(from),
+            until: Some(until.map_or_else(|| start_of(&after(place.tree())), at)),
+        }
+    }
+
+    /// Whether one of `gaps`, which are in order, hides this entry.
+    pub(in crate::store) fn any_holds(gaps: &[Self], tree: &[u8], key: &[u8]) -> bool {
+        let is_above =
+            |[its_tree, its_key]: &[Vec<u8>; 2]| (&its_tree[..], &its_key[..]) > (tree, key);
+        let before = &gaps[..gaps.partition_point(|gap| !is_above(&gap.from))];
+        before.last().is_some_and(|gap| gap.until.as_ref().is_none_or(is_above))
+    }
+}
+
+/// The lowest key above `key`.
+fn after(key: &[u8]) -> Vec<u8> {
+    [key, &[0]].concat()
+}
+
 /// Is told the bytes read since its last call: for each value, and for each piece of a long one.
 /// An error from it stops the work.
 pub(in crate::store) type Progress<'a> = &'a mut dyn FnMut(u64) -> Result<()>;
@@ -43,9 +78,14 @@ pub(in crate::store) trait Visitor {
     /// Whether `value` reads the values, so that they are worth prefetching.
     const READS_VALUES: bool = true;
 
-    /// The values that follow belong to this entry of the catalog.
-    fn tree(&mut self, _key: &[u8], _metadata: &[u8]) -> Result<()> {
-        Ok(())
+    /// Whether to visit this entry of the tree with this key in the catalog.
+    fn wants(&self, _tree: &[u8], _key: &[u8]) -> bool {
+        true
+    }
+
+    /// An entry of the catalog. Says whether to visit its tree, whose values then follow.
+    fn tree(&mut self, _key: &[u8], _metadata: &[u8]) -> Result<bool> {
+        Ok(true)
     }
 
     /// A node or a blob.
@@ -59,7 +99,7 @@ pub(in crate::store) trait Visitor {
     }
 
     /// Returning an error ends the walk.
-    fn damage(&mut self, damage: Damage, error: Error) -> Result<()> {
+    fn damage(&mut self, damage: Damage, _gap: Gap, error: Error) -> Result<()> {
         Err(error.context(damage.place))
     }
 }
@@ -84,6 +124,12 @@ enum Place<'a> {
     Named(&'a [u8]),
 }
 
+impl<'a> Place<'a> {
+    fn tree(self) -> &'a [u8] {
+        if let Self::Named(key) = self { key } else { &[] }
+    }
+}
+
 struct Walk<'a, 's, S> {
     pager: &'a Pager,
     since: Commit,
@@ -103,16 +149,21 @@ impl<'a, S: Visitor> Walk<'a, '_, S> {
     fn report(
         &mut self,
         place: Place<'_>,
-        key: Option<&[u8]>,
+        (key, until): (Option<&[u8]>, Option<&[u8]>),
         problem: String,
         error: Error,
     ) -> Result<()> {
+        let gap = Gap::new(place, key.unwrap_or_default(), until);
         let place = match place {
             Place::Main => "the main table".to_owned(),
             Place::Catalog => "the catalog".to_owned(),
             Place::Named(key) => Described(key).to_string(),
         };
-        self.visitor.damage(Damage { place, key: key.map(<[u8]>::to_vec), problem }, error)
+        self.visitor.damage(Damage { place, key: key.map(<[u8]>::to_vec), problem }, gap, error)
+    }
+
+    fn report_entry(&mut self, key: &[u8], error: Error) -> Result<()> {
+        self.report(self.place, (Some(key), Some(&after(key))), cause(&error), error)
     }
 
     fn is_new(&self, value: &Value<'_>) -> bool {
@@ -128,9 +179,7 @@ impl<'a, S: Visitor> Walk<'a, '_, S> {
 
     fn entry(&mut self, value: &Value<'a>, fetched: Fetched) -> Result<()> {
         match self.visitor.value(value, fetched) {
-            Err(error) if is_damage(&error, self.pager) => {
-                self.report(self.place, Some(value.key()), cause(&error), error)
-            }
+            Err(error) if is_damage(&error, self.pager) => self.report_entry(value.key(), error),
             result => result.and_then(|()| self.extent_of(value)),
         }
     }
@@ -139,12 +188,12 @@ impl<'a, S: Visitor> Walk<'a, '_, S> {
         match value.bytes().and_then(catalog::decode) {
             Ok((root, metadata)) => {
                 self.extent_of(value)?;
-                self.visitor.tree(value.key(), metadata)?;
-                self.tree(Place::Named(value.key()), root)
+                let is_wanted = self.visitor.tree(value.key(), metadata)?;
+                if is_wanted { self.tree(Place::Named(value.key()), root) } else { Ok(()) }
             }
             Err(error) => self.report(
                 Place::Named(value.key()),
-                None,
+                (None, None),
                 format!("all of it is lost: {}", cause(&error)),
                 error,
             ),
@@ -166,7 +215,7 @@ impl<'a, S: Visitor> tree::Visitor<'a> for Walk<'a, '_, S> {
         for &cell in cells {
             match Value::new(self.pager, cell) {
                 Ok(value) => values.push(value),
-                Err(error) => self.report(self.place, Some(cell.key), cause(&error), error)?,
+                Err(error) => self.report_entry(cell.key, error)?,
             }
         }
         // A change to a named tree rewrites its entry, so an old entry leads to nothing new.
@@ -174,6 +223,7 @@ impl<'a, S: Visitor> tree::Visitor<'a> for Walk<'a, '_, S> {
         if matches!(self.place, Place::Catalog) {
             return values.iter().try_for_each(|value| self.catalog_entry(value));
         }
+        values.retain(|value| self.visitor.wants(self.place.tree(), value.key()));
         if S::READS_VALUES {
             let needs: Vec<_> = values.iter().map(Value::need_all).collect();
             self.pager
@@ -183,10 +233,16 @@ impl<'a, S: Visitor> tree::Visitor<'a> for Walk<'a, '_, S> {
         }
     }
 
-    fn damage(&mut self, pointer: NodePtr, from: &'a [u8], error: Error) -> Result<()> {
+    fn damage(
+        &mut self,
+        pointer: NodePtr,
+        from: &[u8],
+        until: Option<&[u8]>,
+        error: Error,
+    ) -> Result<()> {
         let problem =
             format!("{} entries from this key on cannot be read: {}", pointer.count, cause(&error));
-        self.report(self.place, Some(from), problem, error)
+        self.report(self.place, (Some(from), until), problem, error)
     }
 }
 

@@ -9,6 +9,7 @@ use super::writer::{Writer, busy};
 use crate::format::header::DATA_START;
 use crate::format::root::Slot;
 use crate::os::Wait;
+use crate::space::Checkpoint;
 use crate::store::handle::Handle;
 use crate::store::options::Durability;
 use crate::{Error, ErrorKind, Result};
@@ -70,16 +71,15 @@ pub(crate) fn close(handle: &Arc<Handle>, wait: Wait) -> Result<()> {
     }
 }
 
-/// Cuts the file back to the end of its data, unless someone is writing.
+/// Cuts the file back to the end of its data and its reserve, unless someone is writing.
 fn trim(handle: &Arc<Handle>) -> Result<()> {
     // One commit moves the log out of the way, and the next finds the old log free.
     for commits_left in (0..=2).rev() {
         let Some(mut work) = Workspace::begin(handle, Wait::Until(Instant::now()))? else { break };
         let base = work.writer.base;
-        if commits_left > 0
-            && base.end.saturating_sub(work.space.end_without_log()) > handle.tuning.growth_bytes
-        {
-            work.commit(base.main, base.catalog, Durability::Durable, true)?;
+        let shortest = work.space.end_without_log() + work.space.missing_reserve();
+        if commits_left > 0 && base.end.saturating_sub(shortest) > handle.tuning.growth_bytes {
+            work.commit(base.main, base.catalog, Durability::Durable, Checkpoint::Now)?;
             continue;
         }
         if work.pager.limit() > base.end {

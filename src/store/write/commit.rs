@@ -1,10 +1,11 @@
 //! Ending a write transaction.
 
 use super::txn::WriteTxn;
-use crate::Result;
 use crate::format::catalog;
+use crate::space::Checkpoint;
 use crate::store::options::Durability;
 use crate::store::read::TreeId;
+use crate::{Error, ErrorKind, Result};
 
 impl WriteTxn {
     /// Commits, durably unless the store was opened with another [`Durability`].
@@ -19,7 +20,7 @@ impl WriteTxn {
     /// Commits with the given durability. A durable commit makes all earlier ones durable too.
     pub fn commit_with(mut self, durability: Durability) -> Result<()> {
         self.ensure_usable()?;
-        if let Some(attachment) = self.attachment.take() {
+        while let Some(attachment) = self.attachments.pop() {
             attachment.before_commit(&mut self)?;
             self.ensure_usable()?;
         }
@@ -32,8 +33,13 @@ impl WriteTxn {
             };
         }
         file.named(self.write_trees())?;
+        if file.data.is_deleted() {
+            let message = "the file has been deleted or replaced since it was opened, so a commit \
+                           would be lost; open the store again";
+            return Err(Error::new(ErrorKind::NotFound, message).in_file(file.path()));
+        }
         let (main, catalog) = (self.trees[TreeId::MAIN].root, self.trees[TreeId::CATALOG].root);
-        file.named(self.work.commit(main, catalog, durability, false))
+        file.named(self.work.commit(main, catalog, durability, Checkpoint::IfDue))
     }
 
     /// Discards every change, as dropping does.

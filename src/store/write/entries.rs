@@ -51,7 +51,7 @@ impl WriteTxn {
         self.open_key(kind.key(name))
     }
 
-    fn open_key(&mut self, key: Vec<u8>) -> Result<Option<TreeId>> {
+    pub(in crate::store) fn open_key(&mut self, key: Vec<u8>) -> Result<Option<TreeId>> {
         self.ensure_usable()?;
         if let Some(&id) = self.trees.ids.get(&key) {
             return Ok(Some(id));
@@ -126,7 +126,7 @@ impl WriteTxn {
             .map(|key| key.map(<[u8]>::to_vec))
             .collect::<Result<Vec<_>>>()?;
         self.clear()?;
-        self.attachment = None;
+        self.attachments.clear();
         keys.iter()
             .try_for_each(|key| self.remove_key(key).map(drop))
             .map_err(|error| self.ended_by(error))

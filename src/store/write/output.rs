@@ -174,7 +174,9 @@ impl Workspace {
             // The disk may have room for what is needed though not for the step.
             Err(error) if error.kind() == ErrorKind::DiskFull => extend(needed),
             result => result,
-        }?;
-        self.pager.grow(grown)
+        };
+        self.writer.state.is_short_of_space |=
+            grown.as_ref().is_err_and(|error| error.kind() == ErrorKind::DiskFull);
+        self.pager.grow(grown?)
     }
 }

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::writer::Writer;
 use crate::format::header::{SYNC_FLAGS, SYNCING_DEFERRED_COMMITS};
 use crate::format::root::{Root, Slot};
+use crate::store::rollback::Receipt;
 use crate::{Error, ErrorKind, Result};
 
 fn outcome_unknown(error: Error) -> Error {
@@ -24,6 +25,7 @@ impl Writer {
         self.handle.local().deferred.store(true, Relaxed);
         self.write_root(self.slots.spare(self.base.id), root).map_err(outcome_unknown)?;
         self.base = root;
+        self.state.receipt = Some(Receipt::new(self.file(), root.id.number));
         Ok(())
     }
 

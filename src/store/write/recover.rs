@@ -5,17 +5,19 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::writer::Writer;
-use crate::format::Extent;
 use crate::format::blob::pieces;
 use crate::format::header::{SYNCING_DEFERRED_COMMITS, SYNCING_RESTORED_ROOT};
 use crate::format::root::{CommitId, Root, Slot};
+use crate::format::{Commit, Extent};
 use crate::store::read::walk::verify_deferred;
+use crate::store::rollback;
 use crate::{Error, ErrorKind, Result, os};
 
 impl Writer {
     pub(super) fn recover(&mut self) -> Result<()> {
         self.slots = self.file().slots();
         self.base = self.file().newest_in(&self.slots)?;
+        self.ensure_own_commits_survive(self.base.id.number)?;
         let flags = self.file().sync_flags();
         let mut is_lost =
             self.slots.newest(&[]).is_some_and(|unquestioned| unquestioned.id != self.base.id);
@@ -25,6 +27,12 @@ impl Writer {
             is_lost |= !self.rewrite_deferred()?;
         }
         let durable = self.slots.durable().copied().unwrap_or(self.base);
+        if is_lost {
+            self.ensure_own_commits_survive(durable.id.number)?;
+        } else if rollback::has_lost_a_root(self.file(), &self.slots, &self.base) {
+            rollback::record(self.file(), self.base.id.number)?;
+        }
+        self.state.receipt.take_if(|receipt| receipt.commit <= durable.id.number);
         self.repair_copies(durable, flags & SYNCING_RESTORED_ROOT != 0)?;
         if is_lost {
             self.roll_back(durable)?;
@@ -44,17 +52,21 @@ impl Writer {
 
     /// Commits `durable` again under a number above every slot, so that later commits never count.
     fn roll_back(&mut self, durable: Root) -> Result<()> {
-        if self.handle.local().deferred.load(Relaxed) {
-            // Going on would let a later sync claim that they are safe.
-            self.handle.poisoned.store(true, Relaxed);
-            return Err(Error::corrupt(format!(
-                "the deferred commits after number {} are lost or damaged; \
-                 check the disk, and open the store again to go on from that commit",
-                durable.id.number.0
-            )));
-        }
         self.ensure_nobody_reads_after(durable.id.number)?;
+        rollback::record(self.file(), durable.id.number)?;
         self.publish_durable(Root { id: self.next_id()?, ..durable })
+    }
+
+    /// Fails for good if deferred commits of this handle are gone, given that `standing` is the
+    /// newest. Going on would let a later sync claim that they are safe.
+    fn ensure_own_commits_survive(&self, standing: Commit) -> Result<()> {
+        let lost_to = self.state.receipt.and_then(|receipt| receipt.lost_to(self.file(), standing));
+        let Some(Commit(kept)) = lost_to else { return Ok(()) };
+        self.handle.poisoned.store(true, Relaxed);
+        Err(Error::corrupt(format!(
+            "the deferred commits after number {kept} are lost or damaged, and some were this \
+             handle's; check the disk, and open the store again to go on without them"
+        )))
     }
 
     /// Makes dirty all that deferred commits have written. Returns false if some of it is gone.
@@ -70,7 +82,7 @@ impl Writer {
 
     pub(super) fn next_id(&self) -> Result<CommitId> {
         let number = self.slots.next_number();
-        if number >= crate::format::Commit::LIMIT {
+        if number >= Commit::LIMIT {
             return Err(Error::new(
                 ErrorKind::TooLarge,
                 "the store has used up its commit numbers; `chunkwell copy` resets them",

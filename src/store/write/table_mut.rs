@@ -126,8 +126,8 @@ impl TableMut<'_> {
                 format!("the value is {len} bytes long and the limit is {}", MAX_FILE_LEN / 2);
             return Err(Error::new(ErrorKind::TooLarge, message).in_file(self.txn.path()));
         }
-        let appended =
-            self.txn.work.write_blob(len, append).map_err(|error| self.txn.ended_by(error))?;
+        let written = self.txn.guarded(|txn| txn.work.write_blob(len, append));
+        let appended = written.map_err(|error| self.txn.ended_by(error))?;
         let pointer = self.txn.work.pager.named(appended)?;
         self.insert(Cell::blob(key, &pointer.encode()))
     }

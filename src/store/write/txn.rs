@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::fmt;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use super::workspace::Workspace;
 use crate::format::NodePtr;
 use crate::os::Wait;
 use crate::store::read::{Catalog, OpenTrees, Table, TreeId, forward_reads};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// What a transaction that only appends keeps dirty: so many nodes, and the right edge of each tree.
 const APPENDED_NODES: usize = 2048;
@@ -21,13 +22,13 @@ const EDGE_NODES: usize = 8;
 /// Its read and write calls are those of the main table, and it reads its own writes. Values go to
 /// the disk as they are put, so it may be far larger than memory.
 ///
-/// A refused argument leaves it as it was. A failed write to the disk, or damage met while changing
-/// a tree, ends it: every later call fails with [`ErrorKind::Poisoned`](crate::ErrorKind::Poisoned).
+/// A refused argument leaves it as it was. A failed write to the disk, damage met while changing
+/// a tree, or a panic in mid-change ends it: every later call fails with [`ErrorKind::Poisoned`].
 #[must_use = "a write transaction does nothing unless it is committed"]
 pub struct WriteTxn {
     pub(super) work: Box<Workspace>,
     pub(super) trees: OpenTrees,
-    pub(super) attachment: Option<Box<dyn Attachment>>,
+    pub(super) attachments: Vec<Box<dyn Attachment>>,
     has_only_appended: bool,
     /// Declared last, so that the store closes only after the lock is released.
     _owner: Arc<Owner>,
@@ -45,7 +46,7 @@ impl WriteTxn {
         Ok(work.map(|work| Self {
             trees: OpenTrees::new(&work.writer.base),
             work: Box::new(work),
-            attachment: None,
+            attachments: Vec::new(),
             has_only_appended: true,
             _owner: owner.clone(),
         }))
@@ -78,17 +79,26 @@ impl WriteTxn {
         id: TreeId,
         change: impl FnOnce(&mut Workspace, &mut NodePtr) -> Result<bool>,
     ) -> Result<()> {
-        let tree = &mut self.trees[id];
-        tree.changed = true;
-        let result = change(&mut self.work, &mut tree.root).and_then(|appended| {
+        let result = self.guarded(|txn| {
+            let tree = &mut txn.trees[id];
+            tree.changed = true;
             // Appends never return to a node, so keeping many of them saves nothing.
-            self.has_only_appended &= appended;
-            let budget = self.work.writer.handle.tuning.dirty_nodes;
-            let enough = APPENDED_NODES + EDGE_NODES * self.trees.ids.len();
-            let budget = if self.has_only_appended { budget.min(enough) } else { budget };
-            if self.work.uncommitted().dirty_nodes() > budget { self.spill() } else { Ok(()) }
+            txn.has_only_appended &= change(&mut txn.work, &mut tree.root)?;
+            let budget = txn.work.writer.handle.tuning.dirty_nodes;
+            let enough = APPENDED_NODES + EDGE_NODES * txn.trees.ids.len();
+            let budget = if txn.has_only_appended { budget.min(enough) } else { budget };
+            if txn.work.uncommitted().dirty_nodes() > budget { txn.spill() } else { Ok(()) }
         });
         result.map_err(|error| self.ended_by(error))
+    }
+
+    /// Runs a change of several steps. A panic may leave it half made, and so ends the transaction.
+    #[inline]
+    pub(super) fn guarded<T>(&mut self, change: impl FnOnce(&mut Self) -> T) -> T {
+        panic::catch_unwind(AssertUnwindSafe(|| change(self))).unwrap_or_else(|payload| {
+            self.poison(&Error::new(ErrorKind::Poisoned, "a call panicked while changing it"));
+            panic::resume_unwind(payload)
+        })
     }
 
     /// Writes out every dirty node, to bound the transaction's memory.
@@ -114,21 +124,22 @@ impl WriteTxn {
         self.work.pager.named(self.work.uncommitted().ensure_usable())
     }
 
-    /// Takes the attachment out, or makes one. Put it back with [`Self::attach`].
-    #[expect(clippy::unnecessary_box_returns, reason = "the box goes back in, without allocating")]
-    pub(crate) fn take_attachment<T: Attachment + Default>(&mut self) -> Box<T> {
-        self.attachment
-            .take()
-            .and_then(|any| (any as Box<dyn Any>).downcast().ok())
-            .unwrap_or_default()
+    /// Runs a change with the attachment of type `A`, which is made if there is none.
+    pub(crate) fn with_attachment<A: Attachment + Default, T>(
+        &mut self,
+        change: impl FnOnce(&mut Self, &mut A) -> Result<T>,
+    ) -> Result<T> {
+        self.ensure_usable()?;
+        let found = self.attachments.iter().position(|any| (&**any as &dyn Any).is::<A>());
+        let taken = found.map(|index| self.attachments.swap_remove(index) as Box<dyn Any>);
+        let mut attachment: Box<A> = taken.and_then(|any| any.downcast().ok()).unwrap_or_default();
+        let outcome = self.guarded(|txn| change(txn, &mut attachment));
+        self.attachments.push(attachment);
+        outcome
     }
 
-    pub(crate) fn attach(&mut self, attachment: Box<dyn Attachment>) {
-        self.attachment = Some(attachment);
-    }
-
-    pub(crate) fn attachment<T: Attachment>(&self) -> Option<&T> {
-        (self.attachment.as_deref()? as &dyn Any).downcast_ref()
+    pub(crate) fn attachment<A: Attachment>(&self) -> Option<&A> {
+        self.attachments.iter().find_map(|any| (&**any as &dyn Any).downcast_ref())
     }
 
     /// The handle's one `T` in this process.
@@ -145,5 +156,56 @@ impl fmt::Debug for WriteTxn {
             .field("path", &self.path())
             .field("commit", &self.work.id.number.0)
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(all(test, not(chunkwell_loom)))]
+mod tests {
+    use super::*;
+
+    #[derive(Default)]
+    struct Note<const KEY: u8>(u8);
+
+    impl<const KEY: u8> Attachment for Note<KEY> {
+        fn before_commit(self: Box<Self>, txn: &mut WriteTxn) -> Result<()> {
+            txn.put([KEY], [self.0])
+        }
+    }
+
+    fn count<const KEY: u8>(_: &mut WriteTxn, note: &mut Note<KEY>) -> Result<()> {
+        note.0 += 1;
+        assert!(note.0 < 3, "the third count panics");
+        Ok(())
+    }
+
+    #[test]
+    fn attachments_of_several_types_all_reach_the_commit() -> Result<()> {
+        let dir = tempfile::tempdir().expect("a folder");
+        let store = crate::Store::create(dir.path().join("data.cw"))?;
+        let mut txn = store.write()?;
+        txn.with_attachment(count::<1>)?;
+        txn.with_attachment(count::<2>)?;
+        txn.with_attachment(count::<1>)?;
+        txn.commit()?;
+        assert_eq!(store.read()?.get_many(&[[1], [2]])?, [Some(&[2][..]), Some(&[1][..])]);
+        Ok(())
+    }
+
+    #[test]
+    fn after_a_panic_in_a_change_a_transaction_can_only_abort() -> Result<()> {
+        let dir = tempfile::tempdir().expect("a folder");
+        let store = crate::Store::create(dir.path().join("data.cw"))?;
+        let changes: [fn(&mut WriteTxn) -> Result<()>; 2] = [
+            |txn| txn.change(TreeId::MAIN, |_, _| panic!("in a tree")),
+            |txn| (0..3).try_for_each(|_| txn.with_attachment(count::<1>)),
+        ];
+        for change in changes {
+            let mut txn = store.write()?;
+            txn.put("key", "value")?;
+            assert!(panic::catch_unwind(AssertUnwindSafe(|| change(&mut txn))).is_err());
+            assert_eq!(txn.commit().map_err(|error| error.kind()), Err(ErrorKind::Poisoned));
+            assert!(store.read()?.is_empty());
+        }
+        Ok(())
     }
 }

@@ -7,10 +7,10 @@ use super::write_back::WriteBack;
 use super::writer::Writer;
 use crate::format::header::cut_short;
 use crate::format::root::{CommitId, Root};
-use crate::format::{BlobPtr, Commit, Extent, Node, NodeBuf, NodePtr, checksum};
+use crate::format::{BlobPtr, Commit, Extent, Node, NodeBuf, NodePtr, checksum, page_floor};
 use crate::os::Wait;
 use crate::pager::{Pager, Uncommitted};
-use crate::space::Space;
+use crate::space::{Checkpoint, Space};
 use crate::store::handle::Handle;
 use crate::store::options::Durability;
 use crate::store::read::walk::used_extents;
@@ -38,6 +38,10 @@ impl Workspace {
     /// Nothing, if the time ran out.
     pub(super) fn begin(handle: &Arc<Handle>, wait: Wait) -> Result<Option<Self>> {
         let Some(mut writer) = Writer::acquire(handle, wait)? else { return Ok(None) };
+        if writer.state.is_short_of_space {
+            // What deferred commits have dropped is held for as long as a crash could undo them.
+            writer.make_durable()?;
+        }
         let (base, id, file_len) = (writer.base, writer.next_id()?, handle.file.len()?);
         if file_len < base.end {
             return Err(cut_short(file_len, base.end));
@@ -104,16 +108,35 @@ impl Workspace {
         Ok(())
     }
 
-    /// Commits trees that are wholly written. `checkpoint` starts the space log afresh.
+    /// Makes room for the log, and after it for the reserve, whose length it returns. Only a commit
+    /// that grows the store fails if the disk has none.
+    fn keep_reserve(&mut self, checkpoint: &mut Checkpoint) -> Result<u64> {
+        let (end, missing) = (self.space.end(), self.space.missing_reserve());
+        match self.ensure_len(end + self.space.room_for_segment(*checkpoint) + missing) {
+            Err(error) if error.kind() == ErrorKind::DiskFull && !self.space.has_grown() => {
+                *checkpoint = Checkpoint::IfShort;
+            }
+            Ok(()) if self.writer.state.is_short_of_space => {
+                self.writer.state.is_short_of_space = !self.space.has_grown();
+            }
+            outcome => outcome?,
+        }
+        let offset = end + self.space.room_for_segment(*checkpoint);
+        let len = missing.min(page_floor(self.pager.limit()).saturating_sub(offset));
+        self.space.add_reserve(Extent { offset, len }, self.id.number).map(|()| len)
+    }
+
+    /// Commits trees that are wholly written.
     pub(super) fn commit(
         mut self,
         main: NodePtr,
         catalog: NodePtr,
         durability: Durability,
-        checkpoint: bool,
+        mut checkpoint: Checkpoint,
     ) -> Result<()> {
-        self.space_is_sound = false;
         self.finish_page()?;
+        let reserve = self.keep_reserve(&mut checkpoint)?;
+        self.space_is_sound = false;
         let segment = self.space.seal(self.id.number, checkpoint)?;
         let space_log = self.write_log_segment(&segment)?;
         self.space.logged(space_log);
@@ -128,8 +151,8 @@ impl Workspace {
             catalog,
             space_log,
             unsynced_bytes: base.unsynced_bytes.saturating_add(self.written_bytes),
-            free_bytes: self.space.free_bytes(),
-            held_bytes: self.space.held_bytes(),
+            free_bytes: self.space.free_bytes() + reserve,
+            held_bytes: self.space.held_bytes() - reserve,
             ..base
         };
         if durability == Durability::Deferred

@@ -46,7 +46,7 @@ impl Writer {
         let mut writer =
             Self { handle: handle.clone(), state, slots, base, process: Process::current() };
         if handle.poisoned.load(Relaxed) {
-            let message = "a sync failed earlier, so this handle writes no more; check the disk and open the store again";
+            let message = "a sync failed or commits were lost, so this handle writes no more; check the disk and open the store again";
             return Err(Error::new(ErrorKind::Poisoned, message));
         }
         let file = &handle.file;

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use chunkwell::testing::Tuning;
-use chunkwell::{Result, Store};
+use chunkwell::{Result, Stats, Store};
 use tempfile::TempDir;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::disk::{Event, Promise, Trace};
 use super::platter::Change;
@@ -134,6 +135,15 @@ impl Cutter {
         Some(word(segment)? != 0)
     }
 
+    /// Whether the image has an intact deferred root that is newer than the commit that stands.
+    fn has_a_root_after(&self, stats: &Stats) -> bool {
+        let word = |root: &[u8], at: usize| u64::from_le_bytes(*root[at..].first_chunk().unwrap());
+        let roots = [1, 2, 3, 4].map(|page| &self.image[page * PAGE..][..256]);
+        let intact = || roots.iter().filter(|root| word(root, 0) == xxh3_64(&root[8..]));
+        let durable = intact().find(|root| word(root, 24) == stats.durable_commit).unwrap();
+        intact().any(|root| root[40..56] == durable[24..40] && word(root, 24) > stats.commit)
+    }
+
     fn roots_agree(&self) -> bool {
         self.image[PAGE..][..256] == self.image[2 * PAGE..][..256]
     }
@@ -153,6 +163,11 @@ impl Cutter {
             .expect("after a power cut the store holds none of the commits that it may");
         drop(snapshot);
         let (before, stats) = (store.check()?, store.stats()?);
+        let reports = [store.rolled_back(), stats.rolled_back, before.rolled_back];
+        assert!(
+            reports == [true; 3] || (reports == [false; 3] && !self.has_a_root_after(&stats)),
+            "after a power cut a rollback goes unreported"
+        );
 
         let (mut txn, value) = (store.write()?, self.dice.bytes(5000));
         txn.put("after the cut", &value)?;
