@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from chunkwell._collate import register_bfloat16
 from chunkwell._errors import CorruptionError, UnsupportedError, WrongTypeError
 
 TEXT = np.dtypes.StringDType()
@@ -22,6 +23,7 @@ def to_numpy(name: str) -> np.dtype[Any]:
             import ml_dtypes  # noqa: F401 (it registers the name with NumPy)
         except ImportError:
             raise UnsupportedError("NumPy has no bfloat16 of its own; install ml_dtypes") from None
+        register_bfloat16()
     return np.dtype(name)
 
 

@@ -146,6 +146,17 @@ def test_an_open_mesh_reads_and_writes_as_in_numpy(store, small_slabs):
         assert_array_equal(x, data)
 
 
+@pytest.mark.parametrize("codec", [None, "lz4"])
+@pytest.mark.parametrize("width", [3, 20_000])
+def test_every_byte_of_a_fresh_or_given_array_is_filled(store, codec, width):
+    expected = np.full((500, width), 9, "u4")
+    x = store.create_array("x", expected.shape, "u4", codec=codec, fill_value=9)
+    x[50:] = expected[50:] = np.arange(450 * width, dtype="u4").reshape(450, width) // 64
+    rows, out = np.arange(500)[::-1], np.ones_like(expected)
+    assert np.array_equal(x.take(rows, out=out), expected[rows])
+    assert np.array_equal(x[...], expected) and np.array_equal(x[:, ::-2], expected[:, ::-2])
+
+
 def test_a_view_of_an_unwritten_block_shares_no_memory(store):
     x = store.create_array("x", (4, 8), "i4")
     for key in (0, np.s_[1:3], np.s_[0, ...]):

@@ -31,6 +31,18 @@ def test_a_tensor_keeps_its_type_and_values_both_ways(store, torch, name):
         result.zero_()
 
 
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_dataloader_stacks_bfloat16_rows_and_scalars(store, torch, workers):
+    values = torch.tensor([[1.5, -0.0], [3e38, 2], [7, 1e-30]], dtype=torch.bfloat16)
+    columns = values, values[:, 0], values.float()
+    data = cw.Dataset([store.create_array(str(i), data=it) for i, it in enumerate(columns)])
+    (batch,) = torch.utils.data.DataLoader(data, 3, num_workers=workers)
+    for got, expected in zip(batch, columns, strict=True):
+        assert got.dtype == expected.dtype and torch.equal(got, expected)
+    with pytest.raises(TypeError, match="bfloat16"):
+        torch.utils.data.default_collate([data[0][0], data[0][2]])
+
+
 def test_a_tensor_may_be_part_of_a_graph(store, torch):
     weights = torch.tensor([1.5, 2.0], requires_grad=True) * 2
     x = store.create_array("x", data=weights, fill_value=weights[0], attrs={"sum": weights.sum()})

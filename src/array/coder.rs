@@ -7,11 +7,13 @@ use super::codec::Codec;
 use super::layout::{Layout, MAX_BLOCK_BYTES};
 use super::memory::{copied, joined, scratch, zeroed};
 use super::shuffle::{shuffle, unshuffle};
-use crate::{Error, Result, Value};
+use crate::{Error, Result};
 
 /// The first byte of a variable-length element in an array that has a codec.
 const PLAIN: u8 = 0;
 const COMPRESSED: u8 = 1;
+/// That byte and a compressed element's length.
+pub(super) const ELEMENT_HEADER_BYTES: u64 = 5;
 /// Shorter elements do not repay a codec's own header.
 const SHORTEST_COMPRESSED: usize = 64;
 
@@ -105,14 +107,10 @@ impl Coder {
     }
 }
 
-/// The decoded length of a variable-length element. Only its header is read.
-pub(super) fn element_len(layout: &Layout, stored: Value<'_>) -> Result<u64> {
-    const HEADER_BYTES: u64 = 5;
-    if layout.codec == Codec::None {
-        return Ok(stored.len());
-    }
-    let (len, _) = element_parts(layout, stored.part(0..HEADER_BYTES)?)?;
-    Ok(len.map_or(stored.len() - 1, |len| len as u64))
+/// The decoded length of a variable-length element of `stored_len` bytes that starts with `header`.
+pub(super) fn element_len(layout: &Layout, header: &[u8], stored_len: u64) -> Result<u64> {
+    let (len, rest) = element_parts(layout, header)?;
+    Ok(len.map_or(stored_len - (header.len() - rest.len()) as u64, |len| len as u64))
 }
 
 /// Splits a stored variable-length element into its decoded length, if it is compressed, and the rest.

@@ -99,7 +99,7 @@ impl Writer<'_> {
         for slab in slabs(&layout.shape, layout.item as u64, SLAB_BYTES) {
             let bytes = layout.region_bytes(&slab);
             let items = scratch(&mut buffer, bytes as usize)?;
-            source.call(|source| source.read((&slab).into(), Output::Bytes(items)))?;
+            source.call(|source| source.read((&slab).into(), Output::Bytes(items.into())))?;
             self.write_shifted(slab, offset, Input::Items(items))?;
             progress(bytes)?;
         }

@@ -8,6 +8,19 @@ use super::dtype::DType;
 /// A Rust type that an array can hold. `i64` also serves for datetimes and timedeltas.
 ///
 /// Fixed-width strings and records are read and written with the `_raw` calls.
+///
+/// ```
+/// use chunkwell::array::{ArraySpec, Element, bf16};
+///
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let mut txn = store.write()?;
+/// let mut x = txn.create_array("x", ArraySpec::new::<bf16>(&[2]))?;
+/// x.write(.., &[bf16::ONE, bf16::MAX])?;
+/// assert_eq!((x.dtype(), x.read::<bf16>(&[0..1])?), (bf16::DTYPE, vec![bf16::ONE]));
+/// assert!(x.read::<f32>(..).is_err()); // Nothing is converted.
+/// # Ok::<(), chunkwell::Error>(())
+/// ```
 pub trait Element: Copy + Send + Sync + 'static + sealed::Sealed {
     /// The dtype of an array of this type.
     const DTYPE: DType;
@@ -16,10 +29,12 @@ pub trait Element: Copy + Send + Sync + 'static + sealed::Sealed {
 pub(super) mod sealed {
     use bytemuck::{CheckedBitPattern, NoUninit, Zeroable};
 
-    /// A caller's buffer. Not every byte is a valid `bool`, so those cannot be borrowed as bytes.
+    use crate::os::OutBuf;
+
+    /// A caller's buffer. Not every byte is a valid `bool`, so those cannot be written as bytes.
     #[derive(Debug)]
     pub enum Output<'a> {
-        Bytes(&'a mut [u8]),
+        Bytes(OutBuf<'a>),
         Bools(&'a mut [bool]),
     }
 
@@ -38,7 +53,7 @@ macro_rules! numbers {
 
         impl Sealed for $type {
             fn output(items: &mut [Self]) -> Output<'_> {
-                Output::Bytes(bytemuck::cast_slice_mut(items))
+                Output::Bytes(bytemuck::cast_slice_mut::<_, u8>(items).into())
             }
         }
     )*};

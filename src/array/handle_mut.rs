@@ -202,6 +202,23 @@ impl<'a> ArrayMut<'a> {
     ///
     /// The dtype and the other axes must be equal. Blocks are copied without decoding if the codec,
     /// fill value and block shape are equal too, and this array ends where a block ends.
+    ///
+    /// ```
+    /// use chunkwell::array::ArraySpec;
+    ///
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+    /// let mut txn = store.write()?;
+    /// txn.create_array("part", ArraySpec::new::<u8>(&[0]))?.append(&[1u8, 2])?;
+    /// txn.commit()?;
+    ///
+    /// let (part, mut txn) = (store.read()?.array("part")?, store.write()?);
+    /// let mut all = txn.create_array("all", part.spec().shape(&[0]))?;
+    /// all.append_array(&part)?;
+    /// all.append_array(&part)?;
+    /// assert_eq!(all.read::<u8>(..)?, [1, 2, 1, 2]);
+    /// # Ok::<(), chunkwell::Error>(())
+    /// ```
     pub fn append_array(&mut self, source: &Array) -> Result<()> {
         self.append_array_with(source, &mut |_| Ok(()))
     }

@@ -135,6 +135,19 @@ impl WriteTxn {
     }
 
     /// Creates an array, and any groups above it that are missing. It stores no data yet.
+    ///
+    /// ```
+    /// use chunkwell::array::{ArraySpec, DType};
+    ///
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+    /// let mut txn = store.write()?;
+    /// let mut labels = txn.create_array("train/labels", ArraySpec::with_dtype(DType::Text, &[0]))?;
+    /// labels.append_bytes(&["cat", "dog"])?;
+    /// txn.commit()?;
+    /// assert_eq!(store.read()?.array("train/labels")?.read_text(&[1..2])?, ["dog"]);
+    /// # Ok::<(), chunkwell::Error>(())
+    /// ```
     pub fn create_array(&mut self, path: &str, spec: ArraySpec) -> Result<ArrayMut<'_>> {
         let slot = self.change_hierarchy(|txn, arrays| {
             let path = normalise(path)?;

@@ -78,7 +78,10 @@ impl<'a> Input<'a> {
     #[inline]
     pub(super) fn copy_to(self, offset: usize, out: &mut [u8]) {
         match self {
-            Self::Items(bytes) => copy_run(out, &bytes[offset..][..out.len()]),
+            Self::Items(bytes) => {
+                let run = &bytes[offset..][..out.len()];
+                copy_run(out.into(), run);
+            }
             Self::Shared(bytes) => bytes.copy_to(offset, out),
             Self::Repeated(item) => repeat_into(out, item),
             Self::Elements(_) => unreachable!("a variable-length element is a whole block"),

@@ -5,6 +5,7 @@ use bytemuck::Zeroable;
 
 use super::errors::out_of_memory;
 use crate::Result;
+use crate::os::OutBuf;
 
 pub(super) fn zeroed<T: Zeroable>(count: usize) -> Result<Vec<T>> {
     bytemuck::try_zeroed_vec(count)
@@ -61,12 +62,12 @@ pub(super) fn repeat_into(bytes: &mut [u8], item: &[u8]) {
 
 /// Copies a run. Strided selections copy single elements, for which a call to `memcpy` is slow.
 #[inline]
-pub(super) fn copy_run(to: &mut [u8], from: &[u8]) {
+pub(super) fn copy_run(mut to: OutBuf<'_>, from: &[u8]) {
     match from.len() {
-        1 => to[0] = from[0],
-        2 => to[..2].copy_from_slice(from),
-        4 => to[..4].copy_from_slice(from),
-        8 => to[..8].copy_from_slice(from),
-        len => to[..len].copy_from_slice(from),
+        1 => to.copy_from(&from[..1]),
+        2 => to.copy_from(&from[..2]),
+        4 => to.copy_from(&from[..4]),
+        8 => to.copy_from(&from[..8]),
+        _ => to.copy_from(from),
     }
 }

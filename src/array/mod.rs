@@ -21,6 +21,7 @@
 //! ```
 
 mod attributes;
+mod batch;
 mod cache;
 mod codec;
 mod coder;

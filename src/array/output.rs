@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(super) use super::element::sealed::Output;
 use super::memory::copy_run;
+use crate::os::OutBuf;
 
 const SMALLEST_STRIPE_BYTES: usize = 16 << 10;
 const MOST_STRIPES: usize = 4096;
@@ -23,8 +24,8 @@ impl Output<'_> {
 pub(super) trait Sink {
     fn copy(&mut self, at: usize, from: &[u8]);
 
-    /// Borrows a range, if it can, so that it can be filled without a copy.
-    fn target(&mut self, range: Range<usize>) -> Option<&mut [u8]>;
+    /// A range of the buffer, if it is in one piece, so that it can be filled without a copy.
+    fn target(&mut self, range: Range<usize>) -> Option<OutBuf<'_>>;
 
     /// Lets other threads at whatever was last copied to or borrowed.
     fn release(&mut self) {}
@@ -34,17 +35,18 @@ impl Sink for Output<'_> {
     #[inline]
     fn copy(&mut self, at: usize, from: &[u8]) {
         match self {
-            Self::Bytes(bytes) => copy_run(&mut bytes[at..], from),
+            Self::Bytes(bytes) => copy_run(bytes.part(at..at + from.len()), from),
             Self::Bools(bools) => {
                 bools[at..].iter_mut().zip(from).for_each(|(to, &byte)| *to = byte != 0);
             }
         }
     }
 
-    fn target(&mut self, range: Range<usize>) -> Option<&mut [u8]> {
+    #[inline]
+    fn target(&mut self, range: Range<usize>) -> Option<OutBuf<'_>> {
         match self {
-            Self::Bytes(bytes) => bytes.get_mut(range),
-            Self::Bools(_) => None,
+            Self::Bytes(bytes) if range.end <= bytes.len() => Some(bytes.part(range)),
+            _ => None,
         }
     }
 }
@@ -59,7 +61,7 @@ impl<'a> Stripes<'a> {
     pub(super) fn new(output: Output<'a>) -> Self {
         let size = (output.len() / MOST_STRIPES).max(SMALLEST_STRIPE_BYTES).next_power_of_two();
         let stripes = match output {
-            Output::Bytes(all) => all.chunks_mut(size).map(Output::Bytes).map(Mutex::new).collect(),
+            Output::Bytes(all) => all.chunks(size).map(Output::Bytes).map(Mutex::new).collect(),
             Output::Bools(all) => all.chunks_mut(size).map(Output::Bools).map(Mutex::new).collect(),
         };
         Self { stripes, shift: size.ilog2() }
@@ -99,7 +101,7 @@ impl Sink for StripeSink<'_, '_> {
         }
     }
 
-    fn target(&mut self, range: Range<usize>) -> Option<&mut [u8]> {
+    fn target(&mut self, range: Range<usize>) -> Option<OutBuf<'_>> {
         let (stripe, offset) = self.stripe(range.start);
         stripe.target(offset..offset + range.len())
     }

@@ -8,6 +8,19 @@ use crate::store::Kind;
 use crate::{Error, ErrorKind, Result};
 
 /// What a path names.
+///
+/// ```
+/// use chunkwell::array::{ArraySpec, NodeKind};
+///
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let mut txn = store.write()?;
+/// txn.create_array("train/x", ArraySpec::new::<u8>(&[3]))?;
+/// assert_eq!(txn.node_kind("train")?, Some(NodeKind::Group));
+/// txn.rename("train", "test")?;
+/// assert_eq!(txn.children("test")?, [("x".to_owned(), NodeKind::Array)]);
+/// # Ok::<(), chunkwell::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum NodeKind {

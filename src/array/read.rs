@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::batch::{BATCH_BLOCKS, BATCH_BYTES, whole};
 use super::cache::{CACHE_BYTES, Cache};
 use super::codec::Codec;
 use super::coder::Coder;
@@ -17,14 +18,9 @@ use super::origin::Origin;
 use super::output::{Output, Sink, Stripes};
 use super::plan::{Batch, Cover, Piece, Plan};
 use super::selection::{Select, Selection};
-use crate::pager::{Access, Need};
+use crate::os::OutBuf;
+use crate::pager::{Access, Fetched, Need};
 use crate::{Error, ErrorKind, Result, Table, Value, workers};
-
-/// A batch is looked up and prefetched together. It has at most this many blocks and bytes.
-pub(super) const BATCH_BLOCKS: usize = 256;
-const BATCH_BYTES: usize = 4 << 20;
-/// Pieces up to this size are copied from the map; longer ones go by positional reads.
-const BORROWED_BYTES: usize = 16 << 10;
 
 /// The blocks that a write transaction has changed and not yet stored, decoded and by key.
 pub(super) type PendingBlocks = BTreeMap<Vec<u8>, Vec<u8>>;
@@ -186,22 +182,18 @@ impl<'a> Reader<'a> {
         };
         let needs: Vec<_> = pieces.iter().zip(&blocks).map(need).collect();
         self.source.table.pager.read_many(&needs, Access::Copy, |at, fetched| {
-            let (piece, extent) = (&pieces[at], pieces[at].extent());
-            let read = match blocks[at] {
-                Found::Raw(value) if extent.len() <= BORROWED_BYTES => {
-                    value.borrow(wide(&extent), fetched).map(|bytes| scatter(piece, bytes, sink))
-                }
-                found => self.read_piece(piece, found, cache, scratch, sink),
-            };
+            let read = self.read_piece(&pieces[at], blocks[at], fetched, cache, scratch, sink);
             sink.release();
-            read.map_err(|error| in_block(error, piece.key))
+            read.map_err(|error| in_block(error, pieces[at].key))
         })
     }
 
+    #[inline]
     fn read_piece(
         self,
         piece: &Piece<'_>,
         found: Found<'a>,
+        fetched: Fetched,
         cache: Option<&Cache>,
         scratch: &mut Scratch,
         sink: &mut impl Sink,
@@ -211,15 +203,17 @@ impl<'a> Reader<'a> {
             if let Found::Raw(value) = found
                 && let Some(target) = sink.target(run.clone())
             {
-                return value.read_into(extent.start as u64, target);
+                return value.copy(extent.start as u64, target, fetched);
             }
             if let (Found::Encoded(value), Cover::All, None) = (found, piece.cover, cache)
-                && let Some(target) = sink.target(run)
+                && let Some(mut target) = sink.target(run)
+                && let Some(target) = target.as_slice()
             {
-                return scratch.coder.decode(self.layout, value.bytes()?, target);
+                return scratch.coder.decode(self.layout, whole(value, fetched)?, target);
             }
         }
-        self.with_bytes(found, extent, cache, scratch, |bytes| scatter(piece, bytes, sink))
+        let visit = |bytes: &[u8]| scatter(piece, bytes, sink);
+        self.with_bytes(found, extent, fetched, cache, scratch, visit)
     }
 
     /// Shows `visit` a range of a block's decoded bytes.
@@ -227,13 +221,14 @@ impl<'a> Reader<'a> {
         self,
         found: Found<'a>,
         range: Range<usize>,
+        fetched: Fetched,
         cache: Option<&Cache>,
         scratch: &mut Scratch,
         visit: impl FnOnce(&[u8]),
     ) -> Result<()> {
         let value = match found {
             Found::Encoded(value) => value,
-            plain => return self.borrow(plain, range).map(visit),
+            plain => return self.borrow(plain, range, fetched).map(visit),
         };
         let block_bytes = self.layout.block_bytes;
         let slot = cache.zip(value.identity());
@@ -246,7 +241,7 @@ impl<'a> Reader<'a> {
         if scratch.block.len() != block_bytes {
             scratch.block = zeroed(block_bytes)?;
         }
-        scratch.coder.decode(self.layout, value.bytes()?, &mut scratch.block)?;
+        scratch.coder.decode(self.layout, whole(value, fetched)?, &mut scratch.block)?;
         visit(&scratch.block[range]);
         if let Some((cache, id)) = slot {
             scratch.block = cache.insert(id, std::mem::take(&mut scratch.block));
@@ -255,10 +250,10 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    fn borrow(self, found: Found<'a>, range: Range<usize>) -> Result<&'a [u8]> {
+    fn borrow(self, found: Found<'a>, range: Range<usize>, fetched: Fetched) -> Result<&'a [u8]> {
         match found {
             Found::Decoded(block) => Ok(&block[range]),
-            Found::Raw(value) => value.part(wide(&range)),
+            Found::Raw(value) => value.borrow(wide(&range), fetched),
             Found::Encoded(value) => {
                 let (len, expected) = (value.len(), self.layout.block_bytes);
                 Err(Error::corrupt(format!("it has {len} bytes instead of {expected}")))
@@ -267,17 +262,17 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    pub(super) fn read_row(self, row: u64, out: &mut [u8]) -> Result<()> {
+    pub(super) fn read_row(self, row: u64, mut out: OutBuf<'_>) -> Result<()> {
         let Some(place) = self.layout.place_row(row).filter(|place| place.bytes.len() == out.len())
         else {
             return self.read(Selection::axes(&[Select::Index(row)]), Output::Bytes(out));
         };
         match self.find(place.key())? {
-            Found::Raw(value) => value.read_into(place.bytes.start as u64, out),
+            Found::Raw(value) => value.copy(place.bytes.start as u64, out, Fetched::No),
             found => {
                 let (cache, range) = (self.cache(1), place.bytes.clone());
-                let copy = |bytes: &[u8]| out.copy_from_slice(bytes);
-                self.with_bytes(found, range, cache.as_deref(), &mut Scratch::default(), copy)
+                let (scratch, copy) = (&mut Scratch::default(), |row: &[u8]| out.copy_from(row));
+                self.with_bytes(found, range, Fetched::No, cache.as_deref(), scratch, copy)
             }
         }
         .map_err(|error| in_block(error, place.key()))
@@ -288,7 +283,7 @@ impl<'a> Reader<'a> {
         let place = self.layout.place_row(row).filter(|_| self.layout.codec == Codec::None)?;
         match self.find(place.key()).ok()? {
             Found::Raw(value) => value.warm_part(wide(&place.bytes)),
-            found => self.borrow(found, place.bytes).ok(),
+            found => self.borrow(found, place.bytes, Fetched::No).ok(),
         }
     }
 
@@ -296,7 +291,7 @@ impl<'a> Reader<'a> {
     pub(super) fn view_row(self, row: u64) -> Result<&'a [u8]> {
         match self.layout.place_row(row) {
             Some(place) if self.layout.codec == Codec::None => self
-                .borrow(self.find(place.key())?, place.bytes.clone())
+                .borrow(self.find(place.key())?, place.bytes.clone(), Fetched::No)
                 .map_err(|error| in_block(error, place.key())),
             _ => self.view(Selection::axes(&[Select::Index(row)])),
         }
@@ -314,7 +309,7 @@ impl<'a> Reader<'a> {
         let batch = plan.batch(0, 1);
         match batch.pieces().find(|piece| piece.single_run() == Some(0..plan.bytes)) {
             Some(piece) => self
-                .borrow(self.find(piece.key)?, piece.extent())
+                .borrow(self.find(piece.key)?, piece.extent(), Fetched::No)
                 .map_err(|error| in_block(error, piece.key)),
             None => Err(no_view(format_args!(
                 "the selection is not one run of bytes within one block of shape {:?}",

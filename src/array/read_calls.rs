@@ -14,6 +14,7 @@ use super::scan::{Scan, Storage};
 use super::selection::{Select, Selection};
 use super::spec::ArraySpec;
 use crate::Result;
+use crate::os::OutBuf;
 
 macro_rules! read_calls {
     ($handle:ty, $name:literal) => {
@@ -193,7 +194,13 @@ macro_rules! read_calls {
                 selection: impl Into<Selection<'s>>,
                 out: &mut [u8],
             ) -> Result<()> {
-                self.reader().call(|reader| reader.read(selection.into(), Output::Bytes(out)))
+                self.read_out(selection.into(), out.into())
+            }
+
+            /// As [`read_raw_into`](Self::read_raw_into), into uninitialised or shared memory.
+            #[doc(hidden)]
+            pub fn read_out(&self, selection: Selection<'_>, out: OutBuf<'_>) -> Result<()> {
+                self.reader().call(|reader| reader.read(selection, Output::Bytes(out)))
             }
 
             /// As [`take_into`](Self::take_into), as bytes.
@@ -209,6 +216,12 @@ macro_rules! read_calls {
             /// Reads the bytes of one row. Where blocks hold whole rows, it is a lookup and a copy.
             #[doc(hidden)]
             pub fn read_row_raw_into(&self, row: u64, out: &mut [u8]) -> Result<()> {
+                self.read_row_out(row, out.into())
+            }
+
+            /// The same, into uninitialised or shared memory.
+            #[doc(hidden)]
+            pub fn read_row_out(&self, row: u64, out: OutBuf<'_>) -> Result<()> {
                 self.reader().call(|reader| reader.read_row(row, out))
             }
 

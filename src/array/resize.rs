@@ -5,6 +5,7 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
+use super::batch::BATCH_BLOCKS;
 use super::descriptor;
 use super::errors::invalid;
 use super::grid::{self, COORDINATE_BYTES};
@@ -12,7 +13,6 @@ use super::input::Input;
 use super::layout::{Layout, check_shape};
 use super::memory::repeat_into;
 use super::plan::{Cover, inner_stride};
-use super::read::BATCH_BLOCKS;
 use super::selection::{Select, Selection};
 use super::write::Writer;
 use crate::{Error, ErrorKind, Result};

@@ -5,17 +5,32 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::ops::Range;
 
+use super::batch::{BATCH_BLOCKS, element_lens, whole};
 use super::codec::Codec;
-use super::coder::{Coder, element_len};
+use super::coder::Coder;
 use super::element::Element;
 use super::layout::{Layout, in_block};
 use super::memory::{copied, zeroed};
 use super::output::Sink;
 use super::plan::Plan;
-use super::read::{BATCH_BLOCKS, Reader};
+use super::read::Reader;
+use crate::pager::Fetched;
 use crate::{Result, Value};
 
 /// How much an array stores. Blocks that hold only the fill value are not stored or counted.
+///
+/// ```
+/// use chunkwell::array::ArraySpec;
+///
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let mut txn = store.write()?;
+/// let mut x = txn.create_array("x", ArraySpec::new::<u8>(&[1 << 30]).blocks(&[1024]))?;
+/// x.fill(&[0..2000], 1u8)?;
+/// let storage = x.storage()?;
+/// assert_eq!((storage.blocks, storage.decoded_bytes), (2, 2048));
+/// # Ok::<(), chunkwell::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Storage {
@@ -150,12 +165,13 @@ impl<'a> Reader<'a> {
         .filter(move |entry| !matches!(entry, Ok(Entry::Pending(_, block)) if self.layout.is_fill(block)))
     }
 
+    /// Decodes an entry that the table's scan has fetched.
     fn block(self, entry: Entry<'a>, coder: &mut Coder) -> Result<Block<'a>> {
         let layout = self.layout;
         let region = layout.region(entry.key())?;
         let mut bytes = match entry {
             Entry::Pending(_, block) => Cow::Borrowed(block),
-            Entry::Stored(value) => match (value.bytes()?, layout.is_variable()) {
+            Entry::Stored(value) => match (whole(value, Fetched::Yes)?, layout.is_variable()) {
                 (stored, true) if layout.codec == Codec::None => stored.into(),
                 (stored, false) if stored.len() == layout.block_bytes => stored.into(),
                 (stored, _) => coder.decode_owned(layout, stored)?.into(),
@@ -193,17 +209,26 @@ impl<'a> Reader<'a> {
     pub(super) fn storage(self) -> Result<Storage> {
         let layout = self.layout;
         let mut storage = Storage::default();
-        for entry in self.entries_unread() {
-            let entry = entry?;
-            let in_shape = layout.region_bytes(&layout.region(entry.key())?);
-            let (stored, decoded) = match entry {
-                Entry::Pending(_, block) => (block.len() as u64, in_shape),
-                Entry::Stored(value) if !layout.is_variable() => (value.len(), in_shape),
-                Entry::Stored(value) => (value.len(), element_len(layout, value)?),
-            };
-            storage.blocks += 1;
-            storage.stored_bytes = storage.stored_bytes.saturating_add(stored);
-            storage.decoded_bytes = storage.decoded_bytes.saturating_add(decoded);
+        let mut entries = self.entries_unread().peekable();
+        while entries.peek().is_some() {
+            let (mut elements, mut decoded) = (Vec::new(), Vec::new());
+            for entry in entries.by_ref().take(BATCH_BLOCKS) {
+                let entry = entry?;
+                let in_shape = layout.region_bytes(&layout.region(entry.key())?);
+                let stored = match entry {
+                    Entry::Pending(_, block) => block.len() as u64,
+                    Entry::Stored(value) => value.len(),
+                };
+                match entry {
+                    Entry::Stored(value) if layout.is_variable() => elements.push(value),
+                    _ => decoded.push(in_shape),
+                }
+                storage.blocks += 1;
+                storage.stored_bytes = storage.stored_bytes.saturating_add(stored);
+            }
+            decoded.extend(element_lens(layout, &elements)?);
+            storage.decoded_bytes =
+                decoded.into_iter().fold(storage.decoded_bytes, u64::saturating_add);
         }
         Ok(storage)
     }

@@ -8,6 +8,21 @@ use super::memory::collected;
 use crate::{Error, ErrorKind, Result};
 
 /// What to select along one axis.
+///
+/// ```
+/// use chunkwell::array::{ArraySpec, Select, Selection};
+///
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let mut txn = store.write()?;
+/// let mut x = txn.create_array("x", ArraySpec::new::<u8>(&[2, 3]))?;
+/// x.write(.., &[1u8, 2, 3, 4, 5, 6])?;
+/// let backwards = [Select::Index(1), Select::Step { start: 2, step: -1, count: 3 }];
+/// assert_eq!(x.read::<u8>(Selection::axes(&backwards))?, [6, 5, 4]);
+/// let corners = [Select::Points(&[0, 1]), Select::Points(&[0, 2])];
+/// assert_eq!(x.read::<u8>(Selection::axes(&corners))?, [1, 6]);
+/// # Ok::<(), chunkwell::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Select<'a> {

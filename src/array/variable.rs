@@ -1,18 +1,19 @@
 //! Reads variable-length elements. Each is a block of its own, so a short label sits in a leaf of
 //! the tree, an encoded image is an extent, and neither costs more than its own bytes.
 
-use super::coder::{Coder, element_len};
+use super::batch::{BATCH_BLOCKS, decode_many, element_lens};
 use super::dtype::DType;
 use super::grid;
-use super::layout::in_block;
 use super::memory::{collected, copied, with_capacity};
 use super::plan::Piece;
-use super::read::{BATCH_BLOCKS, Reader};
+use super::read::Reader;
 use super::selection::Selection;
-use crate::{Error, Result, Value, workers};
+use crate::{Error, Result, Value};
 
 /// What must still be free for a long read to go on.
 const HEADROOM_BYTES: usize = 1 << 20;
+/// A read can be stopped after each element of this size, and not only between batches.
+const LONG_ELEMENT_BYTES: usize = 1 << 20;
 /// About what an element takes in memory beside its bytes.
 const ELEMENT_OVERHEAD_BYTES: usize = 32;
 
@@ -28,14 +29,22 @@ impl Reader<'_> {
             return Ok(end);
         }
         let (from, to, mut total) = (start.to_be_bytes(), end.to_be_bytes(), 0u64);
-        for value in self.source.table.range(&from[..]..&to[..]).found() {
-            let value = value?;
-            total = total.saturating_add(element_len(layout, value)?);
-            if total > bytes {
-                return Ok(layout.region(value.key())?[0].start.max(start + 1));
+        let (mut stored, mut size) = (self.source.table.range(&from[..]..&to[..]).found(), 1);
+        loop {
+            let values = stored.by_ref().take(size).collect::<Result<Vec<_>>>()?;
+            for (value, len) in values.iter().zip(element_lens(layout, &values)?) {
+                total = total.saturating_add(len);
+                if total > bytes {
+                    return Ok(layout.region(value.key())?[0].start.max(start + 1));
+                }
             }
+            if values.len() < size {
+                return Ok(end);
+            }
+            // Batches start small, so that few headers are read beyond the end.
+            size = BATCH_BLOCKS.min(size * 2);
+            self.source.interrupt.check()?;
         }
-        Ok(end)
     }
 
     pub(super) fn read_text(self, selection: Selection<'_>) -> Result<Vec<String>> {
@@ -70,34 +79,36 @@ impl Reader<'_> {
     fn read_element_batch(self, pieces: &[Piece<'_>], elements: &mut [Vec<u8>]) -> Result<()> {
         let layout = self.layout;
         let keys: Vec<&[u8]> = pieces.iter().map(|piece| piece.key).collect();
-        let values = self.source.table.find_many(&keys)?;
-        values.iter().flatten().for_each(Value::prefetch);
-        let bytes =
-            values.iter().flatten().fold(0, |sum: u64, value| sum.saturating_add(value.len()));
-
-        let decode = |coder: &mut Coder, index: usize| {
-            let element = match values[index] {
-                Some(value) => value.bytes().and_then(|stored| coder.decode_owned(layout, stored)),
-                None => copied(&layout.fill),
-            };
-            Ok((index, element.map_err(|error| in_block(error, keys[index]))?))
-        };
-        let place = |(index, element): (usize, Vec<u8>)| {
-            // An element that is selected more than once is copied to all its places but the last.
-            let (mut last, mut outcome) = (None, Ok(()));
-            pieces[index].for_each_run(|_, position, _| {
-                if let Some(earlier) = last.replace(position)
-                    && outcome.is_ok()
-                {
-                    outcome = copied(&element).map(|copy| elements[earlier] = copy);
-                }
-            });
-            if let Some(last) = last {
-                elements[last] = element;
+        let found = self.source.table.find_many(&keys)?;
+        let mut stored = Vec::with_capacity(pieces.len());
+        for (piece, value) in pieces.iter().zip(&found) {
+            match value {
+                Some(_) => stored.push(piece),
+                None => place(piece, copied(&layout.fill)?, elements)?,
             }
-            outcome
-        };
-        let threads = layout.codec.threads_for(bytes as usize);
-        workers::run_in_order(threads, pieces.len(), decode, place)
+        }
+        let values: Vec<Value<'_>> = found.into_iter().flatten().collect();
+        decode_many(layout, &values, |at, element| {
+            if element.len() >= LONG_ELEMENT_BYTES {
+                self.source.interrupt.check()?;
+            }
+            place(stored[at], element, elements)
+        })
     }
+}
+
+/// An element that is selected more than once is copied to all its places but the last.
+fn place(piece: &Piece<'_>, element: Vec<u8>, elements: &mut [Vec<u8>]) -> Result<()> {
+    let (mut last, mut outcome) = (None, Ok(()));
+    piece.for_each_run(|_, position, _| {
+        if let Some(earlier) = last.replace(position)
+            && outcome.is_ok()
+        {
+            outcome = copied(&element).map(|copy| elements[earlier] = copy);
+        }
+    });
+    if let Some(last) = last {
+        elements[last] = element;
+    }
+    outcome
 }

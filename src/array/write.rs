@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use super::batch::{BATCH_BLOCKS, decode_many};
 use super::codec::Codec;
 use super::coder::Coder;
 use super::input::Input;
@@ -11,7 +12,6 @@ use super::layout::{Layout, in_block};
 use super::memory::zeroed;
 use super::pending::{self, JOB_BYTES, OpenArrays};
 use super::plan::{Cover, Plan};
-use super::read::BATCH_BLOCKS;
 use super::selection::{Select, Selection};
 use crate::store::TreeId;
 use crate::{Result, Value, WriteTxn, workers};
@@ -174,14 +174,9 @@ impl Writer<'_> {
         let layout = &*Arc::clone(self.layout());
         let found = self.txn.tree(self.tree()).find_many(&keys)?;
         let values: Vec<Value<'_>> = found.into_iter().flatten().collect();
-        values.iter().for_each(Value::prefetch);
-        let threads = layout.codec.threads_for(values.len() * layout.block_bytes);
-        let decode = |coder: &mut Coder, index: usize| {
-            Ok((values[index].key(), decode(coder, layout, values[index])?))
-        };
-        workers::run_in_order(threads, values.len(), decode, |(key, block)| {
+        decode_many(layout, &values, |at, block| {
             if self.arrays.has_room(self.slot) {
-                self.arrays.keep(self.slot, key, block);
+                self.arrays.keep(self.slot, values[at].key(), block);
             }
             Ok(())
         })
@@ -200,7 +195,7 @@ impl Writer<'_> {
         }
         let old = if cover == Cover::Part { self.txn.tree(self.tree()).find(key)? } else { None };
         let block = match old {
-            Some(value) => decode(&mut Coder::default(), self.layout(), value)?,
+            Some(value) => decode(self.layout(), value)?,
             None => self.layout().new_block()?,
         };
         if !self.arrays.has_room(self.slot) {
@@ -212,7 +207,7 @@ impl Writer<'_> {
 }
 
 /// Reads through the transaction, which verifies the bytes, and never from the cache.
-fn decode(coder: &mut Coder, layout: &Layout, value: Value<'_>) -> Result<Vec<u8>> {
-    let block = value.bytes().and_then(|stored| coder.decode_owned(layout, stored));
+fn decode(layout: &Layout, value: Value<'_>) -> Result<Vec<u8>> {
+    let block = value.bytes().and_then(|stored| Coder::default().decode_owned(layout, stored));
     block.map_err(|error| in_block(error, value.key()))
 }

@@ -60,8 +60,10 @@ impl<'a> OutBuf<'a> {
         Self::new(bytes, Memory::Shared)
     }
 
+    /// Its size in bytes.
     #[inline]
-    pub(crate) fn len(&self) -> usize {
+    #[expect(clippy::len_without_is_empty, reason = "it is room to fill, not a collection")]
+    pub fn len(&self) -> usize {
         self.len
     }
 
@@ -98,10 +100,10 @@ impl<'a> OutBuf<'a> {
 
     /// Fills it with `bytes`, which are as long.
     #[inline]
-    pub(crate) fn copy_from(&mut self, bytes: &[u8]) {
+    pub fn copy_from(&mut self, bytes: &[u8]) {
         assert_eq!(bytes.len(), self.len);
         // SAFETY: the buffer is writable and as long. No reference to it exists, so `bytes` lie elsewhere.
-        unsafe { self.start.as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), self.len) };
+        unsafe { self.start.as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
     }
 
     /// A slice to write to, unless the memory is shared. Uninitialised memory is zeroed first.

@@ -1,6 +1,6 @@
 //! A damaged block fails exactly the calls that need it, which also shows which blocks a call reads.
 
-use chunkwell::array::ArraySpec;
+use chunkwell::array::{ArraySpec, DType};
 use chunkwell::{ErrorKind::Corruption, Store};
 
 use crate::{CODECS, Fixture, kind, noise};
@@ -70,5 +70,49 @@ fn a_damaged_block_can_be_overwritten_whole_or_cut_away() {
         fixture.change(|x| x.resize(&[6, ROW as u64]));
         assert_eq!(fixture.x().read::<u8>(..).unwrap(), rows[..6 * ROW]);
         fixture.store.check().unwrap();
+    }
+}
+
+/// Flips a bit of `mark` in the file, under the open handle.
+fn damage(store: &Store, mark: &[u8]) {
+    use std::io::{Seek, SeekFrom, Write};
+    let bytes = std::fs::read(store.path()).unwrap();
+    let at = bytes.windows(mark.len()).position(|window| window == mark).unwrap();
+    let mut file = std::fs::File::options().write(true).open(store.path()).unwrap();
+    file.seek(SeekFrom::Start(at as u64)).unwrap();
+    file.write_all(&[mark[0] ^ 1]).unwrap();
+}
+
+#[test]
+fn a_block_that_was_damaged_after_it_was_read_gets_no_new_checksum() {
+    for spec in specs() {
+        let (fixture, rows) = fixture(spec, &[]);
+        assert_eq!(fixture.x().read::<u8>(..).unwrap(), rows);
+        damage(&fixture.store, &rows[100..116]);
+        let mut txn = fixture.store.write().unwrap();
+        let mut x = txn.array("x").unwrap();
+        assert_eq!(kind(x.fill(&[1..2, 0..1], 1u8)), Some(Corruption));
+        assert_eq!(kind(x.write_row_raw(1, &[1; ROW])), Some(Corruption));
+        assert_eq!(kind(x.resize(&[1, ROW as u64])), Some(Corruption));
+    }
+}
+
+#[test]
+fn a_batch_of_elements_keeps_its_order_and_names_a_damaged_one() {
+    for &codec in &CODECS[..2] {
+        // Enough for several threads, with unwritten elements in between.
+        let elements: Vec<_> = (0..90).map(|i| noise(i % 3 * 60_000, i as u64)).collect();
+        let spec = ArraySpec::with_dtype(DType::Bytes, &[0]).codec(codec);
+        let fixture = Fixture::with(spec, |x| x.append_bytes(&elements));
+        fixture.store.sync().unwrap();
+        assert!(fixture.x().read_bytes(..).unwrap() == elements);
+        assert_eq!(fixture.x().storage().unwrap().decoded_bytes, 30 * 180_000);
+        assert_eq!(fixture.x().end_within(0, 1_000_000).unwrap(), 17);
+
+        damage(&fixture.store, &elements[70][100..116]);
+        let x = Store::open(fixture.store.path()).unwrap().read().unwrap().array("x").unwrap();
+        assert!(x.read_bytes(&[0..70]).unwrap() == elements[..70]);
+        let message = x.read_bytes(..).unwrap_err().to_string();
+        assert_eq!(message.matches("block [70]").count(), 1, "{message}");
     }
 }

@@ -66,7 +66,7 @@ fn a_view_outlives_an_overwrite_and_the_store() {
 }
 
 #[test]
-fn an_image_is_one_block_that_can_be_lent() {
+fn an_image_is_one_block_that_can_be_borrowed() {
     let image = vec![9u8; 224 * 224 * 3];
     let x = Fixture::with(ArraySpec::new::<u8>(&[0, 224, 224, 3]), |x| x.append(&image)).x();
     assert!(x.view_row_raw(0).unwrap() == image);

@@ -65,7 +65,7 @@ fn datetimes_are_read_and_written_as_i64() {
 }
 
 #[test]
-fn a_byte_that_is_no_bool_reads_as_true_and_is_not_lent() {
+fn a_byte_that_is_no_bool_reads_as_true_and_is_not_borrowed() {
     let x = Fixture::with(ArraySpec::new::<bool>(&[2]), |x| x.write_raw(.., &[2, 0])).x();
     assert_eq!(x.read::<bool>(..).unwrap(), [true, false]);
     assert_eq!(kind(x.view::<bool>(..)), Some(ErrorKind::Unsupported));

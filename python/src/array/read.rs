@@ -1,13 +1,13 @@
 //! Reads into fresh NumPy arrays, and views.
 
-use chunkwell::array::{Array, ArrayRef, DType, Selection};
+use chunkwell::array::{Array, ArrayRef, DType, Select, Selection};
 use chunkwell::{Error, ErrorKind};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 
 use super::index::{Axes, positions};
-use crate::buffer::{fill_array, lend_array, new_array, new_bytes};
+use crate::buffer::{borrow_array, fill_array, new_array, new_bytes};
 use crate::errors::{InvalidError, OrRaise, UnsupportedError, to_exception};
 use crate::interrupt::{Interrupt, detach_if};
 use crate::opened::{Descr, Opened};
@@ -27,14 +27,14 @@ pub(super) fn row<'py>(
     dtype: &Descr<'py>,
     row: u64,
 ) -> PyResult<Ndarray<'py>> {
-    new_array(dtype, &array.shape()[1..], |out| {
+    new_array(dtype, &array.shape()[1..], |mut out| {
         if out.len() < QUICK_BYTES
             && let Some(bytes) = array.warm_row(row)
         {
-            out.copy_from_slice(bytes);
+            out.copy_from(bytes);
             return Ok(());
         }
-        detached(dtype.py(), array.as_array_ref(), |array| array.read_row_raw_into(row, out))
+        detached(dtype.py(), array.as_array_ref(), |array| array.read_row_out(row, out))
     })
 }
 
@@ -52,8 +52,8 @@ pub(super) fn selection<'py>(
     }
     new_array(dtype, &shape, |out| {
         detached(py, array, |array| match axes.rows() {
-            Some(rows) => array.take_raw_into(rows, out),
-            None => array.read_raw_into(selection, out),
+            Some(rows) => array.read_out(Selection::axes(&[Select::List(rows)]), out),
+            None => array.read_out(selection, out),
         })
     })
 }
@@ -84,7 +84,10 @@ pub(super) fn take_into(
         )));
     }
     let rows = positions(indices, array.len())?;
-    fill_array(out, |out| detached(dtype.py(), array, |array| array.take_raw_into(&rows, out)))
+    let selects = [Select::List(&rows)];
+    fill_array(out, |out| {
+        detached(dtype.py(), array, |array| array.read_out(Selection::axes(&selects), out))
+    })
 }
 
 #[inline]
@@ -111,7 +114,7 @@ fn view_of<'py>(
     find: impl FnOnce(&Array) -> chunkwell::Result<&[u8]>,
 ) -> PyResult<Ndarray<'py>> {
     let mut is_unwritten = false;
-    let view = lend_array(opened, opened.get().dtype.bind(opened.py()), shape, |opened| {
+    let view = borrow_array(opened, opened.get().dtype.bind(opened.py()), shape, |opened| {
         let bytes = find(&opened.array).map_err(no_view)?;
         is_unwritten = opened.array.is_unwritten(bytes);
         Ok(bytes)
@@ -151,8 +154,8 @@ pub(crate) fn from_bytes<'py>(
     bytes: &[u8],
     shape: &[u64],
 ) -> PyResult<Ndarray<'py>> {
-    new_array(dtype, shape, |out| {
-        detach_if(dtype.py(), bytes.len() >= QUICK_BYTES, || out.copy_from_slice(bytes));
+    new_array(dtype, shape, |mut out| {
+        detach_if(dtype.py(), bytes.len() >= QUICK_BYTES, || out.copy_from(bytes));
         Ok(())
     })
 }

@@ -13,6 +13,6 @@ mod shared;
 
 pub(crate) use dlpack::retype_tensor;
 pub(crate) use input::{Input, Key};
-pub(crate) use ndarray::{fill_array, lend_array, new_array};
+pub(crate) use ndarray::{borrow_array, fill_array, new_array};
 pub(crate) use output::{lend, new_bytes, new_bytes_many};
 pub(crate) use shared::{SharedArray, copy_integers};

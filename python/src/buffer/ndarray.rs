@@ -1,8 +1,9 @@
 //! The memory of NumPy arrays of plain data, through NumPy's C API.
 
 use std::ffi::c_int;
-use std::{ptr, slice};
+use std::ptr::{self, NonNull};
 
+use chunkwell::OutBuf;
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::PyClass;
@@ -16,7 +17,7 @@ use crate::errors::{InvalidError, OutOfMemoryError, WrongTypeError};
 pub(crate) fn new_array<'py>(
     dtype: &Bound<'py, PyArrayDescr>,
     shape: &[u64],
-    fill: impl FnOnce(&mut [u8]) -> PyResult<()>,
+    fill: impl FnOnce(OutBuf<'_>) -> PyResult<()>,
 ) -> PyResult<Bound<'py, PyUntypedArray>> {
     // SAFETY: With no data given, NumPy allocates the memory.
     let array = unsafe { from_parts(dtype, shape, ptr::null()) }.map_err(|cause| {
@@ -26,28 +27,37 @@ pub(crate) fn new_array<'py>(
         error.set_cause(dtype.py(), Some(cause));
         error
     })?;
-    fill_array(&array, fill)?;
+    let bytes = writable_memory(&array)?;
+    // SAFETY: The array owns the bytes and outlives the call, and nobody else has it yet.
+    fill(unsafe { OutBuf::uninitialised(bytes) })?;
     Ok(array)
 }
 
-/// Hands `fill` the memory of a writable, C-contiguous array.
+/// Hands `fill` the memory of a writable, C-contiguous array, which other threads may be using.
 #[inline]
 pub(crate) fn fill_array(
     array: &Bound<'_, PyUntypedArray>,
-    fill: impl FnOnce(&mut [u8]) -> PyResult<()>,
+    fill: impl FnOnce(OutBuf<'_>) -> PyResult<()>,
 ) -> PyResult<()> {
+    let bytes = writable_memory(array)?;
+    // SAFETY: The array holds the bytes and outlives the call, and the binding makes no reference
+    // to an array's memory. As with NumPy's `out=`, threads that share it get mixed values.
+    fill(unsafe { OutBuf::shared(bytes) })
+}
+
+#[inline]
+fn writable_memory(array: &Bound<'_, PyUntypedArray>) -> PyResult<NonNull<[u8]>> {
     let (start, len, flags) = memory(array)?;
     if flags & NPY_ARRAY_WRITEABLE == 0 {
         return Err(InvalidError::new_err("the output array is read-only"));
     }
-    // SAFETY: The array owns or holds `len` writable bytes of plain data and outlives the call.
-    // As with NumPy's own `out=`, a caller who shares it between threads gets mixed values.
-    fill(if len == 0 { &mut [] } else { unsafe { slice::from_raw_parts_mut(start, len) } })
+    // Only an empty array may have no address.
+    Ok(NonNull::slice_from_raw_parts(NonNull::new(start).unwrap_or(NonNull::dangling()), len))
 }
 
 /// A read-only array over the bytes that `find` borrows from `owner`, which it keeps alive.
 #[inline]
-pub(crate) fn lend_array<'py, O: PyClass<Frozen = True> + Sync>(
+pub(crate) fn borrow_array<'py, O: PyClass<Frozen = True> + Sync>(
     owner: &Bound<'py, O>,
     dtype: &Bound<'py, PyArrayDescr>,
     shape: &[u64],
