@@ -88,6 +88,9 @@ def infer(data: Any) -> tuple[Any, str]:
             name = "text"
         elif any(issubclass(kind, list | tuple) for kind in kinds) and data is not given.exact:
             raise InvalidError("the rows of an array must be equally long")
+        elif any(issubclass(kind, str) for kind in kinds):
+            other = min(kind.__name__ for kind in kinds if not issubclass(kind, str))
+            raise WrongTypeError(f"the data mixes str with {other}; make every element a str")
     # A subclass, such as `np.memmap`, says how to read the data.
     return data if given.has_missing or isinstance(data, np.ndarray) else given.exact, name
 
@@ -125,12 +128,32 @@ def _examine(value: Any) -> _Given:
     if exact.dtype.kind in "SU" and not is_typed:
         exact = _as_array(value, object)
     dtype = exact.dtype
-    if dtype.kind in "fc" and isinstance(value, list | tuple) and not kinds <= {float, complex}:
-        # Integers among floats, or of both signs and 64 bits, have been made floats already.
-        sizes = np.abs(exact.real) if exact.real.itemsize == 8 else np.zeros(0)
-        if ((sizes >= 2**53) & (sizes <= 2**64)).any():
-            exact = _as_array(value, object)
+    if not is_typed and _may_have_changed(value, exact, kinds):
+        columns = [np.asarray(column).astype(object) for column in _columns(value)]
+        exact = np.stack(columns, 1) if columns else _as_array(value, object)
     return _Given(value, exact, dtype, has_missing)
+
+
+def _may_have_changed(value: Any, array: NDArray[Any], kinds: set[type]) -> bool:
+    """Whether giving the parts of `value` one type, as `array` has, may have changed some."""
+    if array.dtype.kind in "mM" and kinds <= {np.datetime64, np.timedelta64}:
+        # The finest unit among them has the shortest range.
+        return len({item.dtype for item in _as_array(value, object).flat}) > 1
+    if array.dtype.kind not in "fc" or array.real.itemsize != 8 or kinds <= {float, complex}:
+        return False
+    # Integers among floats, or of both signs and 64 bits, become floats.
+    sizes = np.abs(array.real)
+    return bool(((sizes >= 2**53) & (sizes <= 2**64)).any())
+
+
+def _columns(value: Any) -> list[Any]:
+    """The columns of a table of pandas, Polars or Arrow. Anything else has none."""
+    kind = type(value)
+    if hasattr(kind, "iloc") and value.ndim == 2:
+        return [column for _, column in value.items()]
+    if hasattr(kind, "get_columns"):
+        return list(value.get_columns())
+    return list(value.columns) if hasattr(kind, "itercolumns") else []
 
 
 def _leaf_types(value: Any, depth: int) -> set[type]:
@@ -157,13 +180,13 @@ def _has_missing(value: Any) -> bool:
     """Whether `value` has masked elements, or the nulls of Arrow, Polars or pandas."""
     if isinstance(value, np.ndarray):
         return type(value) is not np.ndarray and bool(np.ma.is_masked(value))
+    if columns := _columns(value):
+        return any(map(_has_missing, columns))
     if hasattr(type(value), "null_count"):
         return bool(np.any(value.null_count() if callable(value.null_count) else value.null_count))
-    if not hasattr(type(value), "isna"):
-        return False
     # In a column of one of NumPy's own types, a NaN or None stays what it is.
-    columns = [column for _, column in value.items()] if value.ndim == 2 else [value]
-    return any(not isinstance(it.dtype, np.dtype) and it.isna().any() for it in columns)
+    is_nullable = not isinstance(getattr(value, "dtype", np.dtype(object)), np.dtype)
+    return is_nullable and hasattr(type(value), "isna") and bool(value.isna().any())
 
 
 def _convert(given: _Given, dtype: np.dtype[Any]) -> tuple[NDArray[Any], bool]:

@@ -59,9 +59,10 @@ def _of_strings(given: NDArray[Any], cast: NDArray[Any]) -> str | None:
     for old, new in zip(given.flat, cast.flat, strict=True):
         if not isinstance(old, str | bytes):
             return _KIND
-        # NumPy converts only ASCII between text and bytes, and drops zeros at the end.
-        if len(new) != len(old):
-            return _CUT if len(new) < len(old) else _KIND
+        # NumPy converts between text and bytes as ASCII or UTF-8, and drops zeros at the end.
+        size = len(new.encode() if isinstance(old, bytes) and isinstance(new, str) else new)
+        if size != len(old):
+            return _CUT if size < len(old) else _KIND
     return None
 
 
@@ -84,6 +85,8 @@ def _of_times(given: NDArray[Any], cast: NDArray[Any]) -> str | None:
         nanoseconds = "nanosecond" if kind == "M" else "nanoseconds"
         if any(getattr(item, nanoseconds, 0) for item in given.flat):
             return _TIME
+        if _has_wrapped(given, cast):
+            return _TIME
         try:
             # Without a unit, NumPy takes the finest that the values have.
             given = given.astype(f"{kind}8")
@@ -96,6 +99,15 @@ def _of_times(given: NDArray[Any], cast: NDArray[Any]) -> str | None:
     if np.datetime_data(given.dtype)[0] == "generic":
         return None
     return None if np.array_equal(cast.astype(given.dtype), given, equal_nan=True) else _TIME
+
+
+def _has_wrapped(given: NDArray[Any], cast: NDArray[Any]) -> bool:
+    """Compares in days, whose range holds the times that overflow a finer unit."""
+    days = f"{cast.dtype.kind}8[D]"
+    try:
+        return not np.array_equal(given.astype(days), cast.astype(days))
+    except (TypeError, ValueError, OverflowError):
+        return False
 
 
 def _of_numbers(given: NDArray[Any], cast: NDArray[Any]) -> str | None:

@@ -1,5 +1,6 @@
 """The memory and work of array calls follow the piece being handled."""
 
+import signal
 import sys
 import tracemalloc
 from contextlib import contextmanager, nullcontext
@@ -185,3 +186,30 @@ def test_running_out_of_memory_raises(store, run_python):
         print(x[0], x[3])
     """
     assert run_python(script) == "0 3\n"
+
+
+# None of them would end within hours, or store a block.
+ENDLESS = {
+    "fill": lambda store, x: x.__setitem__(..., 0),
+    "broadcast": lambda store, x: x.__setitem__(..., np.zeros(x.shape[1])),
+    "append": lambda store, x: x.append(np.broadcast_to(0.0, x.shape)),
+    "copy": lambda store, x: store.create_array("copy", data=x),
+    "search": lambda store, x: 1 in x,
+    "text": lambda store, x: store.create_array("text", 1 << 44, str).__setitem__(..., ""),
+}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs an interval timer")
+@pytest.mark.parametrize("call", ENDLESS)
+def test_ctrl_c_stops_an_endless_call_and_changes_nothing(store, call):
+    x = store.create_array("x", (1 << 24, 1 << 20), "u1", codec="lz4")
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.3)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            ENDLESS[call](store, x)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    assert len(x) == 1 << 24 and "copy" not in store.arrays
+    store.write(timeout=0).abort()

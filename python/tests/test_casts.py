@@ -2,6 +2,7 @@
 
 import datetime as dt
 import warnings
+from collections import deque
 from decimal import Decimal
 from fractions import Fraction
 
@@ -100,6 +101,7 @@ EXACT = [
     ("S3", ["abc"]),
     ("V3", [b"ab\0"]),
     (TEXT, ["a\0"]),
+    (TEXT, ["é".encode()]),
     (TEXT, np.array(["abc"])),
     ("M8[D]", np.array(["2020-01-01T00"], "M8[h]")),
     ("M8[ns]", ["2020-01-01"]),
@@ -179,6 +181,9 @@ def test_a_scalar_or_fill_value_that_is_changed_warns(store, dtype, value):
         [np.array([2**53 + 1]), np.array([0.5])],
         np.ma.masked_equal([1, 2], 2),
         [np.ma.masked_equal([1, 2], 2)],
+        deque([2**53 + 1, 0.5]),
+        pd.DataFrame({"id": [2**53 + 1], "weight": [0.5]}),
+        [np.datetime64("3000-01-01"), np.datetime64(1, "ns")],
     ],
     ids=repr,
 )
@@ -186,6 +191,24 @@ def test_data_that_no_inferred_type_holds_warns(store, data):
     with pytest.warns(cw.LossyCastWarning):
         x = store.create_array("x", data=data)
     assert_holds(x, np.asarray(data))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        pd.DataFrame({"id": [2**60], "weight": [0.5]}),
+        [np.datetime64("2000-01-01"), np.datetime64(1, "ns"), np.datetime64("NaT", "s")],
+        [np.timedelta64(-1, "D"), np.timedelta64(-1, "ns")],
+    ],
+    ids=["table", "times", "durations"],
+)
+def test_parts_of_several_types_that_one_type_holds_are_quiet(store, data):
+    assert_holds(store.create_array("x", data=data), np.asarray(data))
+
+
+def test_text_with_a_gap_is_refused_when_no_type_is_given(store):
+    with pytest.raises(cw.WrongTypeError, match="str with NoneType"):
+        store.create_array("x", data=["cat", None])
 
 
 def test_a_masked_index_warns(store):
