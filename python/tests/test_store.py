@@ -266,3 +266,14 @@ def test_damage_raises_on_every_kind_of_read(tmp_path):
 def test_a_newcomers_slip_is_told_its_remedy(store, slip, remedy):
     with pytest.raises(cw.Error, match=remedy):
         slip(store)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [np.str_("cat"), np.array("cat"), np.array(["cat"]), np.ma.array([1, 2], mask=[0, 1])],
+    ids=["string", "0-d text", "text", "masked"],
+)
+def test_a_buffer_that_is_not_what_the_value_shows_warns(store, value):
+    with pytest.warns(cw.LossyCastWarning) as caught:
+        store["k"] = value
+    assert caught[0].filename == __file__ and store["k"] == memoryview(value).tobytes()

@@ -205,3 +205,26 @@ def test_only_this_module_needs_zarr(run_python):
             print(error)
     """)
     assert "pip install" in printed
+
+
+@pytest.mark.parametrize("length", [4, 1 << 20], ids=["on the loop", "on a thread"])
+@pytest.mark.parametrize("by_path", [False, True])
+def test_a_write_inside_the_callers_transaction_raises(store, length, by_path):
+    target = ChunkwellStore(store.path if by_path else store)
+    z = zarr.create_array(target, shape=length, chunks=(length,), dtype="u1", compressors=None)
+    z[:] = 2
+    with store.write():
+        for value in (1, 0):  # Zeros delete the chunk.
+            with pytest.raises(cw.TransactionError, match="end that transaction"):
+                z[:] = value
+        assert z[0] == 2
+    z[:] = 3
+    assert z[0] == 3
+
+
+def test_a_transaction_on_another_file_does_not_hinder_a_write(store, tmp_path):
+    z = zarr.create_array(ChunkwellStore(tmp_path / "other.cw"), shape=1 << 20, dtype="u1")
+    data = np.random.default_rng(0).integers(256, size=1 << 20, dtype="u1")
+    with store.write():
+        z[:] = data
+    assert (z[:] == data).all()
