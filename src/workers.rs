@@ -1,9 +1,16 @@
-//! Spreads numbered jobs over the cores. Threads live only as long as the call, small work starts
-//! none, and a thread that cannot be started leaves its jobs to the caller's.
+//! The crate's worker pool: jobs run on several threads, and their results come back in order.
+//!
+//! [`pool`] makes its parts, for a caller that owns the threads. The `run` functions start threads
+//! that live only as long as the call; if none can be started, the caller's thread does the work.
 
+use std::collections::VecDeque;
 use std::num::NonZero;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
+use std::time::{Duration, Instant};
+
+use crossbeam::channel::{Receiver, Sender, unbounded};
 
 use crate::Result;
 
@@ -21,8 +28,147 @@ fn cores() -> usize {
     CORES.load(Relaxed)
 }
 
-/// Runs every job in any order, each thread with a state of its own, until one fails.
-/// `between` runs on the caller's thread before each of its jobs.
+/// The parts of a pool. It is for the submitter to bound the results that have not been taken.
+pub(crate) fn pool<J, R>() -> (Jobs<J>, Worker<J, R>, Results<R>) {
+    let ((submit, queue), (finish, finished)) = (unbounded(), unbounded());
+    let results = Results { finished, waiting: VecDeque::new(), taken: 0 };
+    (Jobs { submit, submitted: 0 }, Worker { queue, finish }, results)
+}
+
+/// Where jobs enter a pool. Once it is dropped, the workers end with the last job.
+pub(crate) struct Jobs<J> {
+    submit: Sender<(usize, J)>,
+    submitted: usize,
+}
+
+impl<J> Jobs<J> {
+    pub(crate) fn submit(&mut self, job: J) {
+        // The workers have gone only if nobody wants the results.
+        let _ = self.submit.send((self.submitted, job));
+        self.submitted += 1;
+    }
+}
+
+/// The part of a pool that each of its threads has a clone of.
+pub(crate) struct Worker<J, R> {
+    queue: Receiver<(usize, J)>,
+    finish: Sender<(usize, thread::Result<R>)>,
+}
+
+impl<J, R> Clone for Worker<J, R> {
+    fn clone(&self) -> Self {
+        Self { queue: self.queue.clone(), finish: self.finish.clone() }
+    }
+}
+
+impl<J, R> Worker<J, R> {
+    /// Runs jobs until there are no more, or the [`Results`] have been dropped.
+    pub(crate) fn serve(self, mut work: impl FnMut(J) -> R) {
+        for (number, job) in self.queue {
+            let outcome = panic::catch_unwind(AssertUnwindSafe(|| work(job)));
+            if self.finish.send((number, outcome)).is_err() {
+                return;
+            }
+        }
+    }
+}
+
+/// A pool's results, in the order of its jobs. A job's panic is resumed in its result's place.
+pub(crate) struct Results<R> {
+    finished: Receiver<(usize, thread::Result<R>)>,
+    /// The outcomes of the jobs from number `taken` on, with gaps for those still running.
+    waiting: VecDeque<Option<thread::Result<R>>>,
+    taken: usize,
+}
+
+impl<R> Results<R> {
+    /// Waits at most `timeout`, and says whether `next` would now return at once.
+    pub(crate) fn wait(&mut self, timeout: Duration) -> bool {
+        let began = Instant::now();
+        while !self.has_next() {
+            match self.finished.recv_timeout(timeout.saturating_sub(began.elapsed())) {
+                Ok(finished) => self.insert(finished),
+                Err(error) => return error.is_disconnected(),
+            }
+        }
+        true
+    }
+
+    fn has_next(&self) -> bool {
+        self.waiting.front().is_some_and(Option::is_some)
+    }
+
+    fn insert(&mut self, (number, outcome): (usize, thread::Result<R>)) {
+        let place = number - self.taken;
+        self.waiting.resize_with(self.waiting.len().max(place + 1), || None);
+        self.waiting[place] = Some(outcome);
+    }
+}
+
+impl<R> Iterator for Results<R> {
+    type Item = R;
+
+    fn next(&mut self) -> Option<R> {
+        while !self.has_next() {
+            let finished = self.finished.recv().ok()?;
+            self.insert(finished);
+        }
+        self.taken += 1;
+        Some(self.waiting.pop_front()??.unwrap_or_else(|payload| panic::resume_unwind(payload)))
+    }
+}
+
+/// Hands each job's product to `consume`, in order and on the caller's thread, until anything
+/// fails. Each thread has a state of its own, and at most `ahead` jobs under way or waiting.
+pub(crate) fn run_stream<S: Default, J: Send, T: Send>(
+    threads: usize,
+    ahead: usize,
+    stream: impl Iterator<Item = Result<J>>,
+    produce: impl Fn(&mut S, J) -> Result<T> + Sync,
+    mut consume: impl FnMut(T) -> Result<()>,
+) -> Result<()> {
+    thread::scope(|scope| {
+        let (mut jobs, worker, mut results) = pool();
+        let (mut state, mut started) = (S::default(), 0);
+        for (number, job) in stream.enumerate() {
+            if number < threads {
+                let (worker, produce) = (worker.clone(), &produce);
+                let serve = move || {
+                    let mut state = S::default();
+                    worker.serve(|job| produce(&mut state, job));
+                };
+                started += usize::from(thread::Builder::new().spawn_scoped(scope, serve).is_ok());
+            }
+            if started == 0 {
+                consume(produce(&mut state, job?)?)?;
+                continue;
+            }
+            jobs.submit(job?);
+            if jobs.submitted - results.taken >= ahead * started {
+                results.next().map_or(Ok(()), |product| consume(product?))?;
+            }
+        }
+        drop((jobs, worker));
+        results.try_for_each(|product| consume(product?))
+    })
+}
+
+/// [`run_stream`] for numbered jobs. One thread means the caller's alone.
+pub(crate) fn run_in_order<S: Default, T: Send>(
+    threads: usize,
+    jobs: usize,
+    produce: impl Fn(&mut S, usize) -> Result<T> + Sync,
+    mut consume: impl FnMut(T) -> Result<()>,
+) -> Result<()> {
+    if threads.min(jobs) <= 1 {
+        let mut state = S::default();
+        return (0..jobs).try_for_each(|job| consume(produce(&mut state, job)?));
+    }
+    run_stream(threads, 5, (0..jobs).map(Ok), produce, consume)
+}
+
+/// Runs numbered jobs that have no product, in any order, until one fails. They need no queue, and
+/// the caller's thread takes its share, running `between` before each.
 pub(crate) fn run_all<S: Default>(
     threads: usize,
     jobs: usize,
@@ -41,42 +187,50 @@ pub(crate) fn run_all<S: Default>(
         let spawn = |_| thread::Builder::new().spawn_scoped(scope, || work(&|| Ok(()))).ok();
         let helpers: Vec<_> = (1..threads.min(jobs)).map_while(spawn).collect();
         helpers.into_iter().fold(work(&between), |result, helper| {
-            result.and(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            result.and(helper.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
         })
     })
 }
 
-/// Hands each job's product to `consume`, in order and on the caller's thread, until either fails.
-/// Only a few products wait at a time.
-pub(crate) fn run_in_order<S: Default, T: Send>(
-    threads: usize,
-    jobs: usize,
-    produce: impl Fn(&mut S, usize) -> Result<T> + Sync,
-    mut consume: impl FnMut(T) -> Result<()>,
-) -> Result<()> {
-    const WAITING_PER_THREAD: usize = 4;
-    let mut state = S::default();
-    let threads = threads.min(jobs);
-    if threads <= 1 {
-        return (0..jobs).try_for_each(|job| consume(produce(&mut state, job)?));
-    }
-    thread::scope(|scope| {
-        let produce = &produce;
-        let start_lane = |lane| {
-            let (sender, receiver) = crossbeam::channel::bounded(WAITING_PER_THREAD);
-            let work = move || {
-                let mut state = S::default();
-                (lane..jobs)
-                    .step_by(threads)
-                    .all(|job| sender.send(produce(&mut state, job)).is_ok())
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+    use crate::{Error, ErrorKind};
+
+    #[test]
+    fn products_come_in_order_and_few_jobs_are_drawn_ahead() {
+        for threads in [0, 1, 3] {
+            let (drawn, mut taken) = (Cell::new(0), 0);
+            let stream = (0..500).inspect(|_| drawn.set(drawn.get() + 1)).map(Ok);
+            let consume = |job: usize| {
+                assert!(job == taken && drawn.get() - taken <= 2 * threads.max(1));
+                taken += 1;
+                Ok(())
             };
-            // If the thread does not start, its sender is dropped and the lane reads as closed.
-            drop(thread::Builder::new().spawn_scoped(scope, work));
-            receiver
+            run_stream(threads, 2, stream, |(): &mut (), job| Ok(job), consume).unwrap();
+            assert_eq!(taken, 500);
+        }
+    }
+
+    #[test]
+    fn a_failure_ends_an_endless_stream() {
+        let produce = |(): &mut (), job| match job {
+            7 => Err(Error::new(ErrorKind::Io, "the eighth")),
+            _ => Ok(()),
         };
-        let lanes: Vec<_> = (0..threads).map(start_lane).collect();
-        (0..jobs).try_for_each(|job| {
-            consume(lanes[job % threads].recv().unwrap_or_else(|_| produce(&mut state, job))?)
-        })
-    })
+        let error = run_stream(3, 2, (0u64..).map(Ok), produce, Ok).unwrap_err();
+        assert_eq!(error.message(), "the eighth");
+    }
+
+    #[test]
+    #[should_panic(expected = "the job's own bug")]
+    fn a_panic_reaches_the_caller() {
+        let produce = |(): &mut (), job| {
+            assert!(job != 7, "the job's own bug");
+            Ok(())
+        };
+        drop(run_in_order(2, 100, produce, Ok));
+    }
 }

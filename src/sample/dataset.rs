@@ -3,13 +3,41 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::array::{Array, Element};
 use crate::{Error, ErrorKind, OwnedTable, Result, Value};
 
 /// Samples numbered from zero, which are read a batch at a time.
 ///
-/// A pair of datasets is a dataset of pairs, as long as the shorter of the two.
+/// A tuple of two datasets is a dataset of pairs, as long as the shorter of the two. Make it with
+/// [`pair`], which refuses unequal lengths.
+///
+/// ```
+/// use chunkwell::sample::{Dataset, Loader};
+///
+/// struct Squares;
+///
+/// impl Dataset for Squares {
+///     type Batch = Vec<u64>;
+///
+///     fn len(&self) -> u64 {
+///         100
+///     }
+///
+///     fn batch_bytes(&self, indices: &[u64]) -> chunkwell::Result<u64> {
+///         Ok(8 * indices.len() as u64)
+///     }
+///
+///     fn read(&self, indices: &[u64]) -> chunkwell::Result<Vec<u64>> {
+///         Ok(indices.iter().map(|i| i * i).collect())
+///     }
+/// }
+///
+/// let mut loader = Loader::options().batch_size(2).start(Squares, [9, 4])?;
+/// assert_eq!(loader.next().transpose()?, Some(vec![81, 16]));
+/// # Ok::<(), chunkwell::Error>(())
+/// ```
 pub trait Dataset: Send + Sync + 'static {
     /// The samples of one read.
     type Batch: Send + 'static;
@@ -29,7 +57,43 @@ pub trait Dataset: Send + Sync + 'static {
     fn read(&self, indices: &[u64]) -> Result<Self::Batch>;
 }
 
+/// Lets several loaders share one dataset.
+impl<D: Dataset + ?Sized> Dataset for Arc<D> {
+    type Batch = D::Batch;
+
+    fn len(&self) -> u64 {
+        D::len(self)
+    }
+
+    fn batch_bytes(&self, indices: &[u64]) -> Result<u64> {
+        D::batch_bytes(self, indices)
+    }
+
+    fn read(&self, indices: &[u64]) -> Result<D::Batch> {
+        D::read(self, indices)
+    }
+}
+
 /// The records of a table in key order. A batch is a list of keys with their values.
+///
+/// Keys sort as bytes, so `10` comes before `2`: pad numbers with zeros to keep their order.
+///
+/// ```
+/// use chunkwell::sample::{Dataset, Records};
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let mut txn = store.write()?;
+/// txn.put("count", "2")?;
+/// txn.put("img/cat", "meow")?;
+/// txn.put("img/dog", "woof")?;
+/// txn.commit()?;
+///
+/// let images = Records::with_prefix(store.read()?, "img/")?;
+/// assert_eq!(images.len(), 2);
+/// assert_eq!(images.read(&[1])?, [(b"img/dog".to_vec(), b"woof".to_vec())]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Records {
     table: OwnedTable,
@@ -86,20 +150,18 @@ impl Dataset for Records {
 
     fn read(&self, indices: &[u64]) -> Result<Self::Batch> {
         let values = self.find(indices)?;
-        for value in &values {
-            value.prefetch();
-        }
-        values.iter().map(|value| Ok((value.key().to_vec(), copy(value)?))).collect()
+        let mut copies = values.iter().map(buffer_for).collect::<Result<Vec<_>>>()?;
+        let mut outs: Vec<_> = copies.iter_mut().map(|copy| copy.as_mut_slice().into()).collect();
+        Value::read_many(&values, &mut outs, || Ok(()))?;
+        Ok(values.iter().map(|value| value.key().to_vec()).zip(copies).collect())
     }
 }
 
-fn copy(value: &Value<'_>) -> Result<Vec<u8>> {
-    let mut bytes = bytemuck::try_zeroed_vec(value.len() as usize).map_err(|()| {
+fn buffer_for(value: &Value<'_>) -> Result<Vec<u8>> {
+    bytemuck::try_zeroed_vec(value.len() as usize).map_err(|()| {
         let message = format!("cannot allocate {} bytes for a value", value.len());
         Error::new(ErrorKind::OutOfMemory, message)
-    })?;
-    value.read_into(0, &mut bytes)?;
-    Ok(bytes)
+    })
 }
 
 impl fmt::Debug for Records {
@@ -109,6 +171,21 @@ impl fmt::Debug for Records {
 }
 
 /// The rows of an array of `T`. A batch is the rows' elements, one row after another.
+///
+/// ```
+/// use chunkwell::array::ArraySpec;
+/// use chunkwell::sample::{Dataset, Rows};
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let mut txn = store.write()?;
+/// txn.create_array("x", ArraySpec::new::<u8>(&[0, 2]))?.append(&[1u8, 2, 3, 4])?;
+/// txn.commit()?;
+///
+/// let rows = Rows::<u8>::new(store.read()?.array("x")?)?;
+/// assert_eq!(rows.read(&[1, 0])?, [3, 4, 1, 2]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Rows<T> {
     array: Array,
@@ -143,6 +220,40 @@ impl<T> fmt::Debug for Rows<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Rows").field("array", &self.array.name()).finish_non_exhaustive()
     }
+}
+
+/// Two datasets as one of pairs. Fails unless they are equally long.
+///
+/// Samples are paired by position. [`Columns`](super::Columns) also compares the keys of tables.
+///
+/// ```
+/// use chunkwell::array::ArraySpec;
+/// use chunkwell::sample::{Records, Rows, pair};
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let mut txn = store.write()?;
+/// txn.put("cat", "meow")?;
+/// txn.create_array("labels", ArraySpec::new::<u8>(&[0]))?.append(&[0u8, 1])?;
+/// txn.commit()?;
+///
+/// let snap = store.read()?;
+/// let labels = Rows::<u8>::new(snap.array("labels")?)?;
+/// assert!(pair(Records::new(snap), labels).is_err(), "one image has two labels");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn pair<A: Dataset, B: Dataset>(first: A, second: B) -> Result<(A, B)> {
+    common_len(&[first.len(), second.len()]).map(|_| (first, second))
+}
+
+/// The length that all parts of a dataset must have.
+pub(super) fn common_len(lengths: &[u64]) -> Result<u64> {
+    let message = match lengths {
+        [first, rest @ ..] if rest.iter().all(|len| len == first) => return Ok(*first),
+        [] => "a dataset needs at least one table or array".to_owned(),
+        _ => format!("the parts of a dataset must be equally long, not {lengths:?}"),
+    };
+    Err(Error::new(ErrorKind::InvalidInput, message))
 }
 
 impl<A: Dataset, B: Dataset> Dataset for (A, B) {

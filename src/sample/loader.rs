@@ -1,17 +1,17 @@
 //! Reads coming batches on background threads.
 //!
 //! One planning thread sizes each batch and admits it, in order, once it fits the memory bound.
-//! Workers read admitted batches. The consumer holds a ticket for each, so batches arrive in
-//! order however the reads finish, and closing its channels ends every thread.
+//! The pool's workers read admitted batches. Closing the consumer's channels ends every thread.
 
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fmt, mem, panic, process};
 
-use crossbeam::channel::{Receiver, Select, Sender, bounded, unbounded};
+use crossbeam::channel::{Receiver, Sender, TryRecvError, unbounded};
 
-use super::Dataset;
+use super::dataset::Dataset;
+use crate::workers::{self, Jobs, Results};
 use crate::{Error, ErrorKind, Result};
 
 /// Reading further ahead than this gains nothing, however small the batches are.
@@ -72,28 +72,21 @@ impl LoaderOptions {
                 format!("a loader takes 1 to {MAX_THREADS} threads, not {}", self.threads);
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        let (ticket_sender, tickets) = bounded(MAX_BATCHES_AHEAD);
-        let (freed, freed_receiver) = unbounded();
-        let queue = Queue { tickets, next: None, freed };
-        // Declared before the job channel, so that a failure below closes that before joining.
-        let mut loader = Loader { queue: Some(queue), threads: Vec::new(), process: process::id() };
-        let (job_sender, jobs) = bounded::<Job<D::Batch>>(0);
+        let (free, freed) = unbounded();
+        // Declared before the jobs, so that a failure below closes their queue before joining.
+        let mut loader = Loader { queue: None, threads: Vec::new(), process: process::id() };
+        let (jobs, worker, batches) = workers::pool();
+        loader.queue = Some(Queue { batches, free });
         let data = Arc::new(data);
         for _ in 0..self.threads {
-            let (data, jobs) = (Arc::clone(&data), jobs.clone());
-            loader.threads.push(spawn(move || {
-                for job in jobs {
-                    // Nobody listens once the loader has been dropped.
-                    let _ = job.batch.send(data.read(&job.indices));
-                }
-            })?);
+            let (data, worker) = (Arc::clone(&data), worker.clone());
+            let read = move |job: Admitted<Vec<u64>>| Admitted {
+                bytes: job.bytes,
+                batch: job.batch.and_then(|indices| data.read(&indices)),
+            };
+            loader.threads.push(spawn(move || worker.serve(read))?);
         }
-        let planner = Planner {
-            options: self,
-            tickets: ticket_sender,
-            jobs: job_sender,
-            freed: freed_receiver,
-        };
+        let planner = Planner { options: self, jobs, freed };
         let indices = indices.into_iter();
         loader.threads.push(spawn(move || {
             planner.run(&*data, indices);
@@ -107,32 +100,24 @@ fn spawn(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     thread.spawn(work).map_err(|error| Error::io("start a loader thread", error))
 }
 
-struct Job<B> {
-    indices: Vec<u64>,
-    batch: Sender<Result<B>>,
-}
-
-struct Ticket<B> {
+/// A batch, first as indices and then as samples, with the bytes that are set aside for it.
+struct Admitted<B> {
     bytes: u64,
-    batch: Receiver<Result<B>>,
+    batch: Result<B>,
 }
 
-struct Planner<B> {
+struct Planner {
     options: LoaderOptions,
-    tickets: Sender<Ticket<B>>,
-    jobs: Sender<Job<B>>,
+    jobs: Jobs<Admitted<Vec<u64>>>,
+    /// The bytes of each batch that the consumer has taken.
     freed: Receiver<u64>,
 }
 
-impl<B> Planner<B> {
-    /// Returns `None` as soon as the other end of a channel has gone.
-    fn run(
-        self,
-        data: &impl Dataset<Batch = B>,
-        mut order: impl Iterator<Item = u64>,
-    ) -> Option<()> {
+impl Planner {
+    /// Returns `None` as soon as the consumer has gone.
+    fn run(mut self, data: &impl Dataset, mut order: impl Iterator<Item = u64>) -> Option<()> {
         let LoaderOptions { batch_size, drop_last, memory, .. } = self.options;
-        let mut held = 0u64;
+        let (mut held, mut ahead) = (0u64, 0);
         loop {
             let mut indices = Vec::new();
             // Pushed one by one, because `collect` would reserve room for any `batch_size`.
@@ -142,22 +127,22 @@ impl<B> Planner<B> {
             if indices.is_empty() || (drop_last && indices.len() < batch_size) {
                 return Some(());
             }
-            let (sender, batch) = bounded(1);
-            let bytes = match data.batch_bytes(&indices) {
-                Ok(bytes) => bytes,
-                Err(error) => {
-                    sender.send(Err(error)).ok()?;
-                    self.tickets.send(Ticket { bytes: 0, batch }).ok()?;
-                    continue;
-                }
+            let job = match data.batch_bytes(&indices) {
+                Ok(bytes) => Admitted { bytes, batch: Ok(indices) },
+                Err(error) => Admitted { bytes: 0, batch: Err(error) },
             };
-            held -= self.freed.try_iter().sum::<u64>();
-            while held > 0 && held.checked_add(bytes).is_none_or(|total| total > memory) {
-                held -= self.freed.recv().ok()?;
+            loop {
+                let fits = held.checked_add(job.bytes).is_some_and(|total| total <= memory);
+                let has_room = ahead < MAX_BATCHES_AHEAD && (fits || held == 0);
+                held -= match self.freed.try_recv() {
+                    Ok(bytes) => bytes,
+                    Err(TryRecvError::Empty) if has_room => break,
+                    Err(_) => self.freed.recv().ok()?,
+                };
+                ahead -= 1;
             }
-            held += bytes;
-            self.tickets.send(Ticket { bytes, batch }).ok()?;
-            self.jobs.send(Job { indices, batch: sender }).ok()?;
+            (held, ahead) = (held + job.bytes, ahead + 1);
+            self.jobs.submit(job);
         }
     }
 }
@@ -167,6 +152,22 @@ impl<B> Planner<B> {
 /// Batches come in the order of their indices. One that cannot be read gives an error in its
 /// place, and the rest follow. Dropping the loader stops its threads. They do not cross `fork`,
 /// so start a loader in the process that uses it.
+///
+/// ```
+/// use chunkwell::array::ArraySpec;
+/// use chunkwell::sample::{Loader, Rows};
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let mut txn = store.write()?;
+/// txn.create_array("y", ArraySpec::new::<u8>(&[0]))?.append(&[10u8, 11, 12])?;
+/// txn.commit()?;
+///
+/// let data = Rows::<u8>::new(store.read()?.array("y")?)?;
+/// let loader = Loader::options().batch_size(2).start(data, [2, 0, 1])?;
+/// assert_eq!(loader.collect::<Result<Vec<_>, _>>()?, [vec![12, 10], vec![11]]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Loader<B> {
     queue: Option<Queue<B>>,
     threads: Vec<JoinHandle<()>>,
@@ -174,9 +175,8 @@ pub struct Loader<B> {
 }
 
 struct Queue<B> {
-    tickets: Receiver<Ticket<B>>,
-    next: Option<Ticket<B>>,
-    freed: Sender<u64>,
+    batches: Results<Admitted<B>>,
+    free: Sender<u64>,
 }
 
 impl Loader<()> {
@@ -190,21 +190,8 @@ impl<B> Loader<B> {
     /// Waits at most `timeout`, and says whether `next` would now return at once.
     #[doc(hidden)]
     pub fn wait(&mut self, timeout: Duration) -> bool {
-        let Some(queue) = self.queue.as_mut().filter(|_| self.process == process::id()) else {
-            return true;
-        };
-        let began = Instant::now();
-        if queue.next.is_none() {
-            match queue.tickets.recv_timeout(timeout) {
-                Ok(ticket) => queue.next = Some(ticket),
-                Err(error) => return error.is_disconnected(),
-            }
-        }
-        queue.next.as_ref().is_none_or(|ticket| {
-            let mut select = Select::new();
-            select.recv(&ticket.batch);
-            select.ready_timeout(timeout.saturating_sub(began.elapsed())).is_ok()
-        })
+        let queue = self.queue.as_mut().filter(|_| self.process == process::id());
+        queue.is_none_or(|queue| queue.batches.wait(timeout))
     }
 
     /// Ends the threads, and returns the panic of one that panicked.
@@ -225,19 +212,19 @@ impl<B> Iterator for Loader<B> {
     type Item = Result<B>;
 
     fn next(&mut self) -> Option<Result<B>> {
-        let queue = self.queue.as_mut()?;
-        if self.process != process::id() {
+        if self.queue.is_some() && self.process != process::id() {
             let message = "a loader's threads do not cross fork; start a new loader in the child";
             return self.stop().ok().map(|()| Err(Error::new(ErrorKind::Forked, message)));
         }
-        if let Some(ticket) = queue.next.take().or_else(|| queue.tickets.recv().ok())
-            && let Ok(batch) = ticket.batch.recv()
-        {
+        // Taken out, so that a panic in the dataset, which resumes here, ends the loader.
+        let mut queue = self.queue.take()?;
+        if let Some(Admitted { bytes, batch }) = queue.batches.next() {
             // The planner has gone if it has admitted the last batch.
-            let _ = queue.freed.send(ticket.bytes);
+            let _ = queue.free.send(bytes);
+            self.queue = Some(queue);
             return Some(batch);
         }
-        // A panic in the dataset or the indices must not pass for the end of the epoch.
+        // A panic in the planner must not pass for the end of the epoch.
         self.stop().unwrap_or_else(|payload| panic::resume_unwind(payload));
         None
     }

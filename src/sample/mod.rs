@@ -27,11 +27,13 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod columns;
 mod dataset;
 mod loader;
 mod permutation;
 mod sampler;
 
-pub use dataset::{Dataset, Records, Rows};
+pub use columns::{Column, ColumnBatch, Columns, ColumnsBatch};
+pub use dataset::{Dataset, Records, Rows, pair};
 pub use loader::{Loader, LoaderOptions};
 pub use sampler::{Indices, Sampler, Shuffle};

@@ -10,6 +10,15 @@ use super::permutation::{Permutation, derive};
 use crate::{Error, ErrorKind, Result};
 
 /// How an epoch is ordered.
+///
+/// ```
+/// use chunkwell::sample::{Sampler, Shuffle};
+///
+/// assert!(Sampler::new(4).shuffle(Shuffle::None).iter().eq(0..4));
+///
+/// let runs = Sampler::new(1000).shuffle(Shuffle::Blocks { size: 50, window: 4 });
+/// assert_eq!(runs.iter().sum::<u64>(), (0..1000).sum());
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Shuffle {
@@ -53,6 +62,7 @@ pub struct Sampler {
     rank: u64,
     world_size: u64,
     drop_last: bool,
+    pad: bool,
     start: u64,
 }
 
@@ -67,6 +77,7 @@ impl Sampler {
             rank: 0,
             world_size: 1,
             drop_last: false,
+            pad: true,
             start: 0,
         }
     }
@@ -87,7 +98,8 @@ impl Sampler {
         Self { shuffle, ..self }
     }
 
-    /// Keeps the share of process `rank` out of `world_size`. All shares are equally long.
+    /// Keeps the share of process `rank` out of `world_size`. All shares are equally long, unless
+    /// [`pad`](Self::pad) is off.
     pub fn shard(self, rank: u64, world_size: u64) -> Result<Self> {
         if rank >= world_size {
             let message = format!("rank {rank} must be below the world size, {world_size}");
@@ -100,6 +112,21 @@ impl Sampler {
     /// its first few.
     pub fn drop_last(self, drop_last: bool) -> Self {
         Self { drop_last, ..self }
+    }
+
+    /// Sets whether the epoch's first few samples are repeated to even the shares out, as they are
+    /// unless told. Without that, shares may differ by one and each sample comes exactly once, which
+    /// suits evaluation. [`drop_last`](Self::drop_last) takes precedence.
+    ///
+    /// ```
+    /// use chunkwell::sample::Sampler;
+    ///
+    /// let exact = Sampler::new(5).pad(false);
+    /// assert_eq!((exact.shard(0, 2)?.len(), exact.shard(1, 2)?.len()), (3, 2));
+    /// # Ok::<(), chunkwell::Error>(())
+    /// ```
+    pub fn pad(self, pad: bool) -> Self {
+        Self { pad, ..self }
     }
 
     /// Skips the global order up to `position`, which came from
@@ -116,7 +143,9 @@ impl Sampler {
     /// The number of samples in this share.
     pub fn len(&self) -> u64 {
         let left = self.samples - self.start;
-        if self.drop_last { left / self.world_size } else { left.div_ceil(self.world_size) }
+        let rest = left % self.world_size;
+        let has_extra = !self.drop_last && rest > if self.pad { 0 } else { self.rank };
+        left / self.world_size + u64::from(has_extra)
     }
 
     /// Whether this share has no samples.

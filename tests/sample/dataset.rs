@@ -1,7 +1,9 @@
 //! Tables and arrays as numbered samples.
 
 use chunkwell::array::ArraySpec;
-use chunkwell::sample::{Dataset, Loader, Records, Rows, Sampler};
+use chunkwell::sample::{
+    Column, ColumnBatch, Columns, Dataset, Loader, Records, Rows, Sampler, pair,
+};
 use chunkwell::{ErrorKind, Store};
 use tempfile::TempDir;
 
@@ -56,10 +58,11 @@ fn a_pair_of_arrays_is_loaded_row_by_row() {
     let snap = store.read().unwrap();
     let wrong = Rows::<f32>::new(snap.array("x").unwrap()).unwrap_err();
     assert_eq!(wrong.kind(), ErrorKind::TypeMismatch);
-    let data = (
+    let data = pair(
         Rows::<u32>::new(snap.array("x").unwrap()).unwrap(),
         Rows::<u64>::new(snap.array("y").unwrap()).unwrap(),
-    );
+    )
+    .unwrap();
     assert_eq!(data.batch_bytes(&[0, 1]).unwrap(), 40);
     let sampler = Sampler::new(data.len());
     let mut labels = Vec::new();
@@ -69,4 +72,38 @@ fn a_pair_of_arrays_is_loaded_row_by_row() {
         labels.extend(batch_labels);
     }
     assert!(sampler.iter().eq(labels));
+}
+
+#[test]
+fn unequal_lengths_are_refused_except_by_a_bare_tuple() {
+    let (_dir, store) = store_with(&[b"a1", b"a2", b"b1"]);
+    let part = |prefix| Records::with_prefix(store.read().unwrap(), prefix).unwrap();
+    assert_eq!((part("a"), part("b")).len(), 1);
+    assert_eq!(pair(part("a"), part("b")).unwrap_err().kind(), ErrorKind::InvalidInput);
+    let error = Columns::by_position([part("a"), part("b")].map(Column::Records)).unwrap_err();
+    assert!(error.to_string().contains("[2, 1]"), "{error}");
+    assert_eq!(Columns::new([]).unwrap_err().kind(), ErrorKind::InvalidInput);
+}
+
+#[test]
+fn columns_never_pair_different_keys_unless_told_to() {
+    let tables = |odd_one: u32| {
+        let [(dir, first), (other_dir, second)] = [u32::MAX, odd_one].map(|odd_one| {
+            let key = |i| format!("{i:03}{}", if i == odd_one { "x" } else { "" });
+            let keys: Vec<_> = (0..200).map(key).collect();
+            store_with(&keys.iter().map(String::as_bytes).collect::<Vec<_>>())
+        });
+        let columns = [first, second].map(|s| Column::Records(Records::new(s.read().unwrap())));
+        (columns, [dir, other_dir])
+    };
+    let (columns, _dirs) = tables(199);
+    assert!(Columns::new(columns).unwrap_err().to_string().contains("\"199x\""));
+
+    // No probe falls on this one, so it is found by the read.
+    let (columns, _dirs) = tables(3);
+    let data = Columns::new(columns.clone()).unwrap();
+    assert_eq!(data.read(&[4, 2]).unwrap().indices, [4, 2]);
+    assert!(data.read(&[4, 3]).unwrap_err().to_string().contains("sample 3 "));
+    let batch = Columns::by_position(columns).unwrap().read(&[3]).unwrap();
+    assert_eq!(batch.columns[1], ColumnBatch::Records(vec![("003x".into(), b"003x".repeat(2000))]));
 }

@@ -131,3 +131,16 @@ fn a_rank_outside_the_world_is_refused() {
         assert_eq!(error.kind(), ErrorKind::InvalidInput);
     }
 }
+
+#[test]
+fn shares_without_padding_hold_each_sample_exactly_once() {
+    for (samples, world_size, start) in [(10, 4, 0), (10, 4, 3), (2, 5, 0), (12, 3, 0), (0, 2, 0)] {
+        let whole = Sampler::new(samples).seed(3).pad(false).resume(start);
+        for rank in 0..world_size {
+            let share = whole.shard(rank, world_size).unwrap();
+            let expected = whole.iter().skip(rank as usize).step_by(world_size as usize);
+            assert_eq!(share.len(), expected.len() as u64);
+            assert!(share.iter().eq(expected));
+        }
+    }
+}
