@@ -1,16 +1,24 @@
 """Numbered samples in one fixed snapshot, and a loader that reads their batches ahead."""
 
+import operator
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from itertools import islice
 from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import NDArray
 
 from chunkwell._access import natural
 from chunkwell._array import Array
-from chunkwell._errors import InvalidError, WrongTypeError
-from chunkwell._native import Samples, Source
+from chunkwell._errors import IndexingError, InvalidError, SamplingWarning, WrongTypeError, warn
+from chunkwell._native import Batches, Order, Samples, Source
 from chunkwell._sampler import Sampler
 from chunkwell._table import Key, Table, key_bytes
 
 _SAMPLES_PER_STEP = 64
+_BYTES_PER_STEP = 16 << 20
+_BATCHES_PER_FEED = 32
 
 
 class Dataset:
@@ -19,6 +27,7 @@ class Dataset:
     Item `i` of a table is its `i`-th value in key order, or `transform(key, value)`; `prefix`
     keeps only the keys that start with it. Item `i` of an array is its row, or `transform(row)`.
     Item `i` of a tuple is a tuple of those values and rows, or `transform(*that)`.
+    A slice, a list of indices or a mask gives a list of items.
 
     It holds one snapshot and no list of keys. It survives `fork`, pickle and the closing of its
     store, and PyTorch's DataLoader reads each of its batches with one batched read.
@@ -41,8 +50,6 @@ class Dataset:
             raise WrongTypeError(f"transform must be a function, not {type(transform).__name__}")
         if prefix is not None and not any(isinstance(part, Table) for part in parts):
             raise InvalidError("a prefix selects keys, and arrays have none")
-        if any(isinstance(part, Array) and part.ndim == 0 for part in parts):
-            raise InvalidError("a 0-dimensional array has no rows")
         pins: dict[Source, Source] = {part._source: part._source.pin() for part in parts}
         self._parts = [
             (Table if isinstance(part, Table) else Array)(pins[part._source], part.name)
@@ -50,15 +57,16 @@ class Dataset:
         ]
         self._prefix = b"" if prefix is None else key_bytes(prefix)
         self._keyed = self._single and isinstance(source, Table)
-        self.transform = transform
+        if transform is not None or not callable(getattr(type(self), "transform", None)):
+            self.transform = transform
         self._open()
+        if self._length == 0:
+            warn(SamplingWarning, f"this dataset is empty: {_why_empty(self._parts[0], prefix)}")
+        self._check_keys()
 
     def _open(self) -> None:
         self._samples = Samples(self._parts, self._prefix)
-        lengths = self._samples.lengths()
-        if len(set(lengths)) > 1:
-            raise InvalidError(f"the parts of a dataset must be equally long, not {lengths}")
-        self._length = lengths[0]
+        self._length = len(self._samples)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_samples"}
@@ -75,36 +83,117 @@ class Dataset:
     def __len__(self) -> int:
         return self._length
 
-    def __getitem__(self, index: SupportsIndex) -> Any:
-        return self._items(self._samples.read((index,), self._wants_keys))[0]
+    def __getitem__(self, index: SupportsIndex | slice | Sequence[int] | NDArray[Any]) -> Any:
+        if type(index) is int or (indices := self._many(index)) is None:
+            return self._read((index,))[0]
+        # A subclass's `__getitem__` is the caller, and must not be applied twice.
+        if self._overrides("__getitem__") or not self._overrides("__getitems__"):
+            return self._read(indices, apart=True)
+        return self.__getitems__(indices)
 
     def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[Any]:
-        """The items at `indices`, from one batched read."""
-        if self._is_customised:
+        """The items at `indices`, from one batched read. Their rows share one array."""
+        if not self._overrides("__getitem__") or self._overrides("__getitems__"):
+            return self._read(indices if isinstance(indices, list | np.ndarray) else list(indices))
+        try:
             return [self[index] for index in indices]
-        return self._items(self._samples.read(indices, self._wants_keys))
+        except StopIteration as error:
+            raise RuntimeError("the dataset's __getitem__ raised StopIteration") from error
 
     def __iter__(self) -> Iterator[Any]:
-        for start in range(0, len(self), _SAMPLES_PER_STEP):
-            yield from self.__getitems__(range(start, min(start + _SAMPLES_PER_STEP, len(self))))
+        return self._stream(range(len(self)))
 
-    @property
-    def _is_customised(self) -> bool:
-        """Whether a subclass has its own `__getitem__`, which a batched read would bypass."""
+    def __reversed__(self) -> Iterator[Any]:
+        return self._stream(range(len(self))[::-1])
+
+    def _stream(self, indices: range) -> Iterator[Any]:
+        is_plain = not (self._overrides("__getitem__") or self._overrides("__getitems__"))
+        while indices:
+            size = self._samples.nbytes(indices[0]) if indices[0] < self._length else 0
+            count = max(min(_SAMPLES_PER_STEP, _BYTES_PER_STEP // max(size, 1)), 1)
+            step, indices = indices[:count], indices[count:]
+            yield from self._read(step, apart=True) if is_plain else self.__getitems__(step)
+
+    def _overrides(self, method: str) -> bool:
         kind = type(self)
-        return kind.__getitem__ is not Dataset.__getitem__ and (
-            kind.__getitems__ is Dataset.__getitems__
-        )
+        return kind is not Dataset and getattr(kind, method) is not getattr(Dataset, method)
+
+    def _many(self, key: Any) -> Any:
+        """The indices that `key` stands for, unless it is a single one."""
+        if isinstance(key, slice):
+            return range(len(self))[key]
+        if isinstance(key, range):
+            return key
+        if not isinstance(key, list) and (getattr(key, "ndim", 0) == 0 or _is_index(key)):
+            return None
+        indices = np.asarray(key)
+        if indices.dtype != bool:
+            return key
+        if indices.shape != (len(self),):
+            raise IndexingError(f"a mask of shape {indices.shape} cannot index {len(self)} samples")
+        return np.flatnonzero(indices)
 
     @property
     def _wants_keys(self) -> bool:
         return self._keyed and self.transform is not None
 
-    def _items(self, columns: list[Any]) -> list[Any]:
-        if self.transform is None:
+    def _read(self, indices: Any, apart: bool = False) -> list[Any]:
+        """The items at `indices`. With `apart`, holding one does not hold the others' memory."""
+        columns = self._samples.read(indices, self._wants_keys)
+        if not self._single:
+            self._check_keys()
+        if apart:
+            columns = [
+                [row.copy() for row in column] if getattr(column, "ndim", 1) > 1 else column
+                for column in columns
+            ]
+        return self._items(columns, indices.__getitem__)
+
+    def _check_keys(self) -> None:
+        if mismatch := self._samples.take_mismatch():
+            warn(SamplingWarning, f"tables are paired by position, and {mismatch}")
+
+    def _items(self, columns: list[Any], index_at: Callable[[int], Any]) -> list[Any]:
+        transform = self.transform
+        if transform is None:
             return list(columns[0] if self._single else zip(*columns, strict=True))
-        rows = columns[0] if self._keyed else zip(*columns, strict=True)
-        return [self.transform(*row) for row in rows]
+        items: list[Any] = []
+        try:
+            for row in columns[0] if self._keyed else zip(*columns, strict=True):
+                items.append(transform(*row))
+        except StopIteration as error:
+            # Passed on as it is, it would look like the end of the epoch.
+            sample = self._describe(index_at(len(items)))
+            raise RuntimeError(f"the transform of {sample} raised StopIteration") from error
+        except Exception as error:
+            error.add_note(f"in the transform of {self._describe(index_at(len(items)))}")
+            raise
+        return items
+
+    def _describe(self, index: SupportsIndex) -> str:
+        index = operator.index(index) % self._length
+        for part in self._parts:
+            if isinstance(part, Table):
+                return f"sample {index}, key {part.nth(part.rank(self._prefix) + index)[0]!r}"
+        return f"sample {index}"
+
+
+def _is_index(key: Any) -> bool:
+    try:
+        operator.index(key)
+    except TypeError:
+        return False
+    return True
+
+
+def _why_empty(part: Table | Array, prefix: Key | None) -> str:
+    if isinstance(part, Array):
+        return f"the array {part.name!r} has no rows"
+    if len(part) > 0:
+        return f"no key starts with {prefix!r}"
+    if part.name:
+        return f"the table {part.name!r} has no keys"
+    return "the store has no keys of its own; pass one of its arrays or named tables to read that"
 
 
 class Loader:
@@ -114,8 +203,8 @@ class Loader:
     those. With a transform, which runs in the caller's thread, it is a list of the results.
 
     `sampler` is a `Sampler`, whose `state_dict` then counts exactly the batches yielded, or any
-    finite iterable of indices; without one the order is ascending. Batches that wait to be taken
-    hold at most `memory` bytes, except that one batch is always read.
+    iterable of indices, even an endless one; without one the order is ascending. Batches that wait
+    to be taken hold at most `memory` bytes, except that one batch is always read.
     """
 
     def __init__(
@@ -130,8 +219,8 @@ class Loader:
     ) -> None:
         if not isinstance(dataset, Dataset):
             raise WrongTypeError(f"a loader needs a Dataset, not {type(dataset).__name__}")
-        if type(dataset).__getitem__ is not Dataset.__getitem__:
-            raise WrongTypeError("a loader would bypass this __getitem__; give a transform instead")
+        for method in filter(dataset._overrides, ("__getitem__", "__getitems__")):
+            raise WrongTypeError(f"a loader would bypass this {method}; give a transform instead")
         self.dataset = dataset
         self.sampler = Sampler(dataset, 0, 0, 1, shuffle=False) if sampler is None else sampler
         self.batch_size = natural("batch_size", batch_size, 1)
@@ -149,16 +238,35 @@ class Loader:
         if not isinstance(sampler, Sampler) or type(sampler).__iter__ is not Sampler.__iter__:
             yield from self._batches(sampler)
             return
-        with sampler._passing() as current:
+        current = sampler._begin()
+        with sampler._passing(current):
             for batch in self._batches(current.order):
+                current.check()
                 current.taken = min(current.taken + self.batch_size, len(current.order))
                 yield batch
 
     def _batches(self, order: Any) -> Iterator[Any]:
         data = self.dataset
         options = self.batch_size, self.drop_last, *self._limits
-        for columns in data._samples.load(order, data._wants_keys, options):
+        is_native = isinstance(order, Order)
+        batches = data._samples.load(order if is_native else None, data._wants_keys, options)
+        for columns in batches if is_native else self._fed(batches, order):
+            data._check_keys()
             if data.transform is not None:
-                yield data._items(columns)
+                yield data._items(columns, batches.index)
             else:
                 yield columns[0] if data._single else tuple(columns)
+
+    def _fed(self, batches: Batches, order: Iterable[SupportsIndex]) -> Iterator[list[Any]]:
+        """The batches of `order`, which is drawn on this thread, one or two feeds ahead."""
+        if type(order) in (list, np.ndarray):
+            batches.feed(order, True)
+        else:
+            indices, size = iter(order), min(self.batch_size * _BATCHES_PER_FEED, sys.maxsize)
+            due = 0
+            while len(step := list(islice(indices, size))) == size:
+                batches.feed(step, False)
+                yield from islice(batches, due)
+                due = _BATCHES_PER_FEED
+            batches.feed(step, True)
+        yield from batches

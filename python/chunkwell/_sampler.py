@@ -1,16 +1,18 @@
 """The order in which a process reads a dataset, and where it has got to."""
 
-import sys
 from collections.abc import Iterator, Mapping, Sized
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, SupportsIndex
 
+from chunkwell import _trainers
 from chunkwell._access import natural
-from chunkwell._errors import InvalidError
+from chunkwell._errors import InvalidError, SamplingWarning, warn
 from chunkwell._native import Order
 
 _INDICES_PER_STEP = 1024
+# Going through an order twice is common, to look at it or to measure something.
+_QUIET_REPLAYS = 2
 
 
 @dataclass
@@ -18,7 +20,24 @@ class Pass:
     """One iteration over a sampler."""
 
     order: Order
+    sharers: int = 1
+    """Among how many ranks a trainer divides what this one hands out."""
+    is_ahead: bool = False
+    """Whether samples are handed out some time before they are trained on."""
     taken: int = 0
+    has_ended: bool = False
+    is_outdated: bool = False
+    coming: list[int] = field(default_factory=list)
+
+    def check(self) -> None:
+        """Warns if the sampler has moved since the iteration began."""
+        if self.is_outdated:
+            self.is_outdated = False
+            warn(
+                SamplingWarning,
+                "this iteration keeps the order that it began with; "
+                "call the sampler's set_epoch or load_state_dict before iterating over the loader",
+            )
 
 
 class Sampler:
@@ -26,13 +45,27 @@ class Sampler:
 
     It keeps no table, so any length starts at once. The order depends only on the length, seed,
     epoch and shuffle settings, in every release and at every world size. Call `set_epoch` before
-    each epoch.
+    each epoch, unless a trainer does.
 
-    `rank` and `world_size` come from `torch.distributed` if that is initialised, and are 0 and 1
-    otherwise. Shares are made equal by repeating the epoch's first samples, or with `drop_last` by
-    leaving out its last. With `block_size`, runs of that many neighbours are drawn at random and
-    `window` runs at a time are mixed, which suits spinning disks and network file systems.
+    `rank` and `world_size` come from `torch.distributed` as soon as that is initialised, and are 0
+    and 1 otherwise. Under Lightning, Fabric and accelerate the samples are split once, not twice.
+    Shares are made equal by repeating the epoch's first samples, or with `drop_last` by leaving out
+    its last. With `pad=False` they may differ by one, and each sample comes exactly once.
+
+    With `block_size`, runs of that many neighbours are drawn at random and `window` runs at a time
+    are mixed, which suits spinning disks and network file systems.
     """
+
+    pad = True
+    # The ranks, unless they are still to be found, and whether the program named them.
+    _ranks: tuple[int, int] | None = None
+    _ranks_given = True
+    # The epoch that the program has asked for since an iteration last began.
+    _requested: int | None = None
+    # The epoch is a trainer's count plus this. None once the program has moved the sampler.
+    _offset: int | None = 0
+    # The whole iterations so far. None once `set_epoch` has been called.
+    _replays: int | None = 0
 
     def __init__(
         self,
@@ -45,15 +78,20 @@ class Sampler:
         drop_last: bool = False,
         block_size: int | None = None,
         window: int = 8,
+        pad: bool = True,
     ) -> None:
-        if rank is None or world_size is None:
-            found = _distributed()
-            if found is None and (rank, world_size) not in ((None, None), (0, None), (None, 1)):
-                raise InvalidError("give both rank and world_size, or initialise torch.distributed")
-            rank = (found or (0, 1))[0] if rank is None else rank
-            world_size = (found or (0, 1))[1] if world_size is None else world_size
-        self.rank, self.world_size = natural("rank", rank), natural("world_size", world_size, 1)
-        self.drop_last = bool(drop_last)
+        found = _trainers.group()
+        self._ranks, self._ranks_given = found, (rank, world_size) != (None, None)
+        if found is None and (
+            (rank is None and world_size not in (None, 1))
+            or (world_size is None and rank not in (None, 0))
+        ):
+            raise InvalidError("give both rank and world_size, or initialise torch.distributed")
+        if rank is not None:
+            self.rank = rank
+        if world_size is not None:
+            self.world_size = world_size
+        self.drop_last, self.pad = bool(drop_last), bool(pad)
         self._pass: Pass | None = None
         self._state = _checked(
             {
@@ -66,7 +104,7 @@ class Sampler:
                 "window": window,
             }
         )
-        self._order()
+        self._order(self._state)
 
     def __repr__(self) -> str:
         settings = " ".join(f"{name}={self._state[name]}" for name in ("length", "seed", "epoch"))
@@ -75,15 +113,56 @@ class Sampler:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_pass": None}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "rank" in state:  # As the first release pickled them.
+            self._ranks = vars(self).pop("rank"), vars(self).pop("world_size")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle's own way would go by `__class__`.
+        return object.__new__, (type(self),), self.__getstate__()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return _trainers.apparent_class(type(self), self.world_size, self._ranks_given)
+
     def __len__(self) -> int:
-        return len(self._order())
+        state = {**self._state, "position": 0} if _trainers.keeps_length() else self._state
+        return len(self._order(state, _trainers.splitter()))
 
     def __iter__(self) -> Iterator[int]:
-        with self._passing() as current:
-            while indices := current.order.indices(current.taken, _INDICES_PER_STEP):
-                for index in indices:
+        if (restore := _trainers.restore()) and restore.had_ended:
+            # The loader throws this iteration away, so it must not use up the loaded position.
+            current = Pass(self._order({**self._state, "position": 0}))
+        else:
+            current = self._begin(_trainers.reads_ahead())
+        with self._passing(current):
+            while coming := current.order.indices(current.taken, _INDICES_PER_STEP):
+                current.check()
+                current.coming = coming
+                for index in coming:
                     current.taken += 1
                     yield index
+
+    @property
+    def rank(self) -> int:
+        """This process's place among the ranks."""
+        return (self._ranks or _trainers.group() or (0, 1))[0]
+
+    @rank.setter
+    def rank(self, rank: int) -> None:
+        self._ranks, self._ranks_given = (natural("rank", rank), self.world_size), True
+
+    @property
+    def world_size(self) -> int:
+        """The number of ranks."""
+        return (self._ranks or _trainers.group() or (0, 1))[1]
+
+    @world_size.setter
+    def world_size(self, world_size: int) -> None:
+        self._ranks, self._ranks_given = (self.rank, natural("world_size", world_size, 1)), True
+
+    num_replicas = world_size  # A `DistributedSampler`'s name for it.
 
     @property
     def epoch(self) -> int:
@@ -92,18 +171,39 @@ class Sampler:
 
     def set_epoch(self, epoch: int) -> None:
         """Move to `epoch`. A position just loaded for that same epoch is kept."""
-        epoch = natural("epoch", epoch, bits=64)
-        if epoch != self.epoch:
-            self._state, self._pass = {**self._state, "epoch": epoch, "position": 0}, None
+        epoch, self._replays = natural("epoch", epoch, bits=64), None
+        if _trainers.sets_epoch() and (counter := _trainers.epoch_counter()):
+            self._follow(counter)
+            if counter.lost_its_place:
+                warn(
+                    SamplingWarning,
+                    f"Lightning begins epoch {epoch} anew, so some samples come twice: this "
+                    "checkpoint is from a run that resumed at an epoch's last batch; to avoid "
+                    "that, also save a checkpoint at the end of each epoch",
+                )
+        else:
+            self._move_to(epoch)
+            self._requested, self._offset = epoch, None
 
     def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
         """A few numbers from which the epoch resumes. They are the same on every rank.
 
         `consumed` is how many samples this rank has used in the current iteration. It defaults to
-        the number handed out, which is too many under a DataLoader with workers: those read ahead.
+        the number handed out, which is too many under accelerate or a DataLoader with workers:
+        those read ahead.
         """
-        current = self._pass or Pass(self._order())
-        taken = current.taken if consumed is None else natural("consumed", consumed)
+        current = self._pass or Pass(self._order(self._state))
+        if consumed is not None:
+            taken = min(natural("consumed", consumed) * current.sharers, self._state["length"])
+        else:
+            # A share without padding may end one step before the others.
+            taken = current.taken + (current.has_ended and not (self.pad or self.drop_last))
+            if current.is_ahead and taken < len(current.order) and not _trainers.saves_state():
+                warn(
+                    SamplingWarning,
+                    "this state skips samples that the loader has read ahead; "
+                    "pass consumed=, the number that this rank has trained on in this iteration",
+                )
         return {**self._state, "position": current.order.position_after(taken)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -116,22 +216,116 @@ class Sampler:
                 f"the state is for {loaded['length']} samples, not {self._state['length']}; "
                 "a dataset that has changed cannot resume mid-epoch"
             )
-        self._state, self._pass = loaded, None
+        if restore := _trainers.restore():
+            loaded = self._restored(loaded, restore)
+        self._replace(loaded)
+        self._offset = None
+        if restore and (counter := _trainers.epoch_counter()):
+            self._follow(counter)
 
-    def _order(self) -> Order:
-        return Order(self._state, self.rank, self.world_size, self.drop_last)
+    def _restored(self, state: dict[str, Any], restore: _trainers.Restore) -> dict[str, Any]:
+        """A stateful loader loads its state after the program's `set_epoch`, which must count."""
+        left, epoch = len(self._order(state)), self._requested
+        is_over = restore.had_ended or left < restore.smallest_batch
+        if epoch is not None and (epoch > state["epoch"] or (is_over and epoch < state["epoch"])):
+            if not is_over:
+                warn(
+                    SamplingWarning,
+                    f"set_epoch({epoch}) skips the last {left} samples of the loaded epoch; "
+                    f"call set_epoch({state['epoch']}) to finish that first",
+                )
+            return {**state, "epoch": epoch, "position": 0}
+        if restore.had_ended and epoch is None and not _trainers.epoch_counter():
+            return {**state, "position": 0}
+        return {**state, "position": state["length"]} if is_over else state
 
-    @contextmanager
-    def _passing(self) -> Iterator[Pass]:
+    def _follow(self, counter: _trainers.EpochCounter) -> None:
+        """Steps with a trainer's count, from wherever the program has put the sampler."""
+        if self._offset is None:
+            epoch = self.epoch
+            is_over = self._state["position"] > 0 and len(self._order(self._state)) == 0
+            is_wanted = epoch == self._requested or (
+                counter.was_restored and epoch == counter.value
+            )
+            offset = epoch + (is_over and not is_wanted) - counter.value
+            self._offset = max(offset, 0) if counter.is_checkpointed else offset
+        self._move_to(max(counter.value + self._offset, 0))
+
+    def _move_to(self, epoch: int) -> None:
+        if epoch != self.epoch:
+            self._replace({**self._state, "epoch": epoch, "position": 0})
+
+    def _replace(self, state: dict[str, Any]) -> None:
+        if self._pass is not None:
+            self._pass.is_outdated = True
+            # Sends the iteration to its check, which so costs nothing for each sample.
+            self._pass.coming.clear()
+        self._state, self._pass = state, None
+
+    def _order(self, state: dict[str, Any], splitter: _trainers.Splitter | None = None) -> Order:
+        ranks = (0, 1) if self._defers_to(splitter) else (self.rank, self.world_size)
+        return Order(state, ranks, self.drop_last, self.pad)
+
+    def _defers_to(self, splitter: _trainers.Splitter | None) -> bool:
+        """Whether the splitting is left to a trainer, which then needs the whole order."""
+        return splitter is not None and (not self._ranks_given or splitter.ranks == self.world_size)
+
+    def _begin(self, is_ahead: bool = False) -> Pass:
         """Begins an iteration. A loaded position serves one, and later ones are whole."""
         if self._pass is not None:
+            self._count_replay(self._pass)
             self._state["position"] = 0
-        current = self._pass = Pass(self._order())
+        if counter := _trainers.epoch_counter():
+            self._follow(counter)
+        splitter = _trainers.splitter()
+        order = self._order(self._state, splitter)
+        if splitter:
+            self._check_splitter(splitter, len(order))
+        current = self._pass = Pass(order, splitter.ranks if splitter else 1, is_ahead)
+        self._requested = None
+        return current
+
+    @contextmanager
+    def _passing(self, current: Pass) -> Iterator[None]:
+        """Notes how an iteration ends."""
         try:
-            yield current
+            yield
+            current.has_ended = True
         finally:
             if self._pass is current:
                 self._state["position"] = 0
+
+    def _count_replay(self, last: Pass) -> None:
+        if self._replays is None or not (self._state["shuffle"] and self._state["length"] > 1):
+            return
+        is_whole = last.has_ended or last.taken == len(last.order)
+        self._replays += is_whole and last.order.position_after(0) == 0
+        if self._replays == _QUIET_REPLAYS:
+            self._replays = None
+            warn(
+                SamplingWarning,
+                "this sampler gives the same shuffled order again and again; "
+                "call its set_epoch(epoch) before each epoch, or once if that is what you want",
+            )
+
+    def _check_splitter(self, splitter: _trainers.Splitter, samples: int) -> None:
+        if splitter.reorders and self._state["position"] > 0:
+            raise InvalidError(
+                "Lightning reorders and splits this sampler, so it cannot resume mid-epoch; give "
+                "the loader sampler=Sampler(...) with the trainer's own rank and world_size"
+            )
+        if splitter.ranks > 1 and self.world_size > 1 and not self._defers_to(splitter):
+            warn(
+                SamplingWarning,
+                f"the trainer splits this rank's share again, among {splitter.ranks} ranks; "
+                "leave out the sampler's rank and world_size",
+            )
+        if not (self.pad or self.drop_last) and samples % splitter.pads_to:
+            warn(
+                SamplingWarning,
+                "the trainer repeats samples to even out the ranks, in spite of pad=False; pass "
+                "even_batches=False to accelerate, or use_distributed_sampler=False to Lightning",
+            )
 
 
 def _checked(state: Mapping[str, Any]) -> dict[str, Any]:
@@ -145,11 +339,3 @@ def _checked(state: Mapping[str, Any]) -> dict[str, Any]:
         "block_size": None if block_size is None else natural("block_size", block_size, 1),
         "window": natural("window", state["window"], 1),
     }
-
-
-def _distributed() -> tuple[int, int] | None:
-    """The rank and world size of PyTorch's default process group. PyTorch is never imported."""
-    distributed = sys.modules.get("torch.distributed")
-    if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
-        return None
-    return distributed.get_rank(), distributed.get_world_size()

@@ -1,9 +1,11 @@
 //! The crate's sampler, datasets and loader, for `chunkwell._sampler` and `chunkwell._dataset`.
 
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 
-use chunkwell::array::{Array, Select, Selection};
-use chunkwell::sample::{Dataset, Loader, Records, Sampler, Shuffle};
+use chunkwell::sample::{
+    Column, ColumnBatch, Columns, ColumnsBatch, Dataset, Loader, Records, Sampler, Shuffle,
+};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -35,7 +37,7 @@ struct Settings {
 #[pymethods]
 impl Order {
     #[new]
-    fn new(settings: Settings, rank: u64, world_size: u64, drop_last: bool) -> PyResult<Self> {
+    fn new(settings: Settings, ranks: (u64, u64), drop_last: bool, pad: bool) -> PyResult<Self> {
         let Settings { length, seed, epoch, position, shuffle, block_size, window } = settings;
         let shuffle = match (shuffle, block_size) {
             (false, _) => Shuffle::None,
@@ -43,7 +45,8 @@ impl Order {
             (true, Some(size)) => Shuffle::Blocks { size, window },
         };
         let sampler = Sampler::new(length).seed(seed).epoch(epoch).shuffle(shuffle);
-        sampler.drop_last(drop_last).resume(position).shard(rank, world_size).map(Self).or_raise()
+        let sampler = sampler.drop_last(drop_last).pad(pad).resume(position);
+        sampler.shard(ranks.0, ranks.1).map(Self).or_raise()
     }
 
     fn __len__(&self) -> usize {
@@ -62,198 +65,168 @@ impl Order {
 /// The columns of a dataset, each fixed at one snapshot.
 #[pyclass(frozen, module = "chunkwell._native")]
 pub(crate) struct Samples {
-    columns: Vec<Column>,
-}
-
-enum Column {
-    Records(Records),
-    Rows(Py<Opened>),
-}
-
-impl Column {
-    fn len(&self) -> u64 {
-        match self {
-            Self::Records(records) => records.len(),
-            Self::Rows(opened) => opened.get().array().len(),
-        }
-    }
-}
-
-impl Samples {
-    fn len(&self) -> u64 {
-        self.columns.iter().map(Column::len).min().unwrap_or(0)
-    }
+    data: Arc<Columns>,
+    /// For each column that is an array, what converts its rows.
+    arrays: Vec<Option<Py<Opened>>>,
+    mismatch_taken: AtomicBool,
 }
 
 #[pymethods]
 impl Samples {
     #[new]
     fn new(parts: Vec<Bound<'_, PyAny>>, prefix: &[u8]) -> PyResult<Self> {
-        let columns = parts.iter().map(|part| match part.cast::<Table>() {
-            Ok(table) => {
+        let columns = parts.iter().map(|part| {
+            if let Ok(table) = part.cast::<Table>() {
                 let records = Records::with_prefix(table.get().to_owned_table()?, prefix);
-                records.map(Column::Records).or_raise()
+                return Ok((Column::Records(records.or_raise()?), None));
             }
-            Err(_) => {
-                Ok(Column::Rows(part.cast::<array::Array>()?.get().open(part.py())?.unbind()))
-            }
+            let opened = part.cast::<array::Array>()?.get().open(part.py())?;
+            Ok((Column::Rows(opened.get().array().clone()), Some(opened.unbind())))
         });
-        Ok(Self { columns: columns.collect::<PyResult<_>>()? })
+        let (columns, arrays): (Vec<_>, _) = columns.collect::<PyResult<_>>()?;
+        let data = Arc::new(Columns::by_position(columns).or_raise()?);
+        Ok(Self { data, arrays, mismatch_taken: AtomicBool::new(false) })
     }
 
-    fn lengths(&self) -> Vec<u64> {
-        self.columns.iter().map(Column::len).collect()
+    fn __len__(&self) -> usize {
+        self.data.len() as usize
+    }
+
+    /// Says, once, where the tables were seen to have different keys.
+    fn take_mismatch(&self) -> Option<&str> {
+        self.data.mismatch().filter(|_| !self.mismatch_taken.swap(true, Relaxed))
+    }
+
+    /// The size of one sample.
+    fn nbytes(&self, py: Python<'_>, index: u64) -> PyResult<u64> {
+        py.detach(|| self.data.batch_bytes(&[index])).or_raise()
     }
 
     /// Each column's samples at `indices`: one array for an array; for a table, a list of values,
-    /// or with `keys` of pairs.
+    /// or with `keys` of pairs. They are read straight into Python's objects.
     fn read<'py>(
         &self,
         indices: &Bound<'py, PyAny>,
         keys: bool,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let (py, rows) = (indices.py(), positions(&integers(indices)?, self.len())?);
-        let columns = self.columns.iter().map(|column| match column {
-            Column::Rows(opened) => read::take(opened.bind(py), rows.clone()).map(Bound::into_any),
-            Column::Records(records) => {
+        let (py, rows) = (indices.py(), positions(&integers(indices)?, self.data.len())?);
+        let (mut batch, mut tables) = (Vec::with_capacity(self.arrays.len()), Vec::new());
+        for (column, opened) in self.data.columns().iter().zip(&self.arrays) {
+            if let Some(opened) = opened {
+                batch.push(read::take(opened.bind(py), rows.clone())?.into_any());
+            } else if let Column::Records(records) = column {
                 let found = find_in_runs(py, &rows, |run| records.find(run))?;
-                if keys {
-                    table::entries(py, &found)?.into_bound_py_any(py)
+                batch.push(if keys {
+                    table::entries(py, &found)?.into_bound_py_any(py)?
                 } else {
-                    values::copy_all(py, &found)?.into_bound_py_any(py)
+                    values::copy_all(py, &found)?.into_bound_py_any(py)?
+                });
+                if self.arrays.len() > 1 {
+                    tables.push(found);
                 }
             }
-        });
-        columns.collect()
+        }
+        self.data.check_keys(&rows, &tables).or_raise()?;
+        Ok(batch)
     }
 
-    /// Starts reading an `Order`, or any iterable of indices, on background threads.
+    /// Starts reading an `Order` on background threads, or without one, what the batches are fed.
     fn load(
-        &self,
-        order: &Bound<'_, PyAny>,
+        slf: Py<Self>,
+        order: Option<&Order>,
         keys: bool,
         options: (usize, bool, usize, u64),
     ) -> PyResult<Batches> {
         let (batch_size, drop_last, threads, memory) = options;
-        let indices: Box<dyn Iterator<Item = u64> + Send> = match order.cast::<Order>() {
-            Ok(order) => Box::new(order.get().0.iter()),
-            Err(_) => Box::new(positions(&integers(order)?, self.len())?.into_iter()),
-        };
-        let parts = self.columns.iter().map(|column| match column {
-            Column::Records(records) => Part::Records(records.clone()),
-            Column::Rows(opened) => Part::Rows(opened.get().array().clone()),
-        });
-        let data = Parts { parts: parts.collect(), len: self.len() };
         let options = Loader::options().batch_size(batch_size).drop_last(drop_last);
-        let loader = options.threads(threads).memory(memory).start(data, indices).or_raise()?;
-        Ok(Batches { loader: Mutex::new(loader), keys })
+        let (options, data) = (options.threads(threads).memory(memory), slf.get().data.clone());
+        let (feed, loader) = if let Some(order) = order {
+            (None, options.start(data, order.0))
+        } else {
+            let (feed, fed) = mpsc::channel::<Vec<u64>>();
+            (Some(feed), options.start(data, fed.into_iter().flatten()))
+        };
+        let running = Running { feed, loader: loader.or_raise()?, indices: Vec::new() };
+        Ok(Batches { running: Mutex::new(running), samples: slf, keys })
     }
-}
-
-/// The columns without anything of Python's, for the loader's threads.
-struct Parts {
-    parts: Vec<Part>,
-    len: u64,
-}
-
-enum Part {
-    Records(Records),
-    Rows(Array),
-}
-
-enum Loaded {
-    Records(Vec<(Vec<u8>, Vec<u8>)>),
-    Plain(Array, Vec<u64>, Vec<u8>),
-    Items(Array, Vec<u64>, Vec<Vec<u8>>),
-}
-
-impl Dataset for Parts {
-    type Batch = Vec<Loaded>;
-
-    fn len(&self) -> u64 {
-        self.len
-    }
-
-    fn batch_bytes(&self, indices: &[u64]) -> chunkwell::Result<u64> {
-        self.parts.iter().try_fold(0u64, |total, part| {
-            let bytes = match part {
-                Part::Records(records) => records.batch_bytes(indices)?,
-                Part::Rows(array) => match array.row_bytes() {
-                    Some(bytes) => bytes.saturating_mul(indices.len()) as u64,
-                    // Only reading tells how long texts are.
-                    None => read_items(array, indices)?.iter().map(|item| item.len() as u64).sum(),
-                },
-            };
-            Ok(total.saturating_add(bytes))
-        })
-    }
-
-    fn read(&self, indices: &[u64]) -> chunkwell::Result<Vec<Loaded>> {
-        let loaded = self.parts.iter().map(|part| match part {
-            Part::Records(records) => records.read(indices).map(Loaded::Records),
-            Part::Rows(array) => {
-                let shape = read::batch_shape(&array.as_array_ref(), indices.len());
-                Ok(if array.row_bytes().is_some() {
-                    let bytes = array.read_raw(Selection::axes(&[Select::List(indices)]))?;
-                    Loaded::Plain(array.clone(), shape, bytes)
-                } else {
-                    Loaded::Items(array.clone(), shape, read_items(array, indices)?)
-                })
-            }
-        });
-        loaded.collect()
-    }
-}
-
-fn read_items(array: &Array, rows: &[u64]) -> chunkwell::Result<Vec<Vec<u8>>> {
-    array.read_bytes(Selection::axes(&[Select::List(rows)]))
 }
 
 /// Yields what `Samples.read` would, for each batch that the loader has read.
 #[pyclass(frozen, module = "chunkwell._native")]
 pub(crate) struct Batches {
-    loader: Mutex<Loader<Vec<Loaded>>>,
+    running: Mutex<Running>,
+    samples: Py<Samples>,
     keys: bool,
+}
+
+struct Running {
+    /// Dropped before the loader, which joins a thread that may be waiting for indices.
+    feed: Option<mpsc::Sender<Vec<u64>>>,
+    loader: Loader<ColumnsBatch>,
+    indices: Vec<u64>,
 }
 
 #[pymethods]
 impl Batches {
+    /// Adds indices to those that are to be read. None may follow the `last`.
+    fn feed(&self, indices: &Bound<'_, PyAny>, last: bool) -> PyResult<()> {
+        let indices = positions(&integers(indices)?, self.samples.get().data.len())?;
+        let mut running = self.running()?;
+        // The loader has gone only if it has panicked, which the next batch reports.
+        running.feed = running.feed.take().filter(|feed| feed.send(indices).is_ok() && !last);
+        Ok(())
+    }
+
+    /// The index of one sample of the latest batch.
+    fn index(&self, place: usize) -> PyResult<Option<u64>> {
+        Ok(self.running()?.indices.get(place).copied())
+    }
+
     fn __iter__(slf: Py<Self>) -> Py<Self> {
         slf
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Vec<Bound<'py, PyAny>>>> {
-        let Ok(mut guard) = self.loader.try_lock() else {
-            return Err(TransactionError::new_err("another thread is iterating over this loader"));
-        };
-        let loader = &mut *guard;
+        let Running { loader, indices, .. } = &mut *self.running()?;
         while !py.detach(|| loader.wait(PATIENCE)) {
             py.check_signals()?;
         }
         let Some(batch) = loader.next().transpose().or_raise()? else { return Ok(None) };
-        batch
-            .into_iter()
-            .map(|loaded| self.to_python(py, loaded))
-            .collect::<PyResult<_>>()
-            .map(Some)
+        *indices = batch.indices;
+        let columns = batch.columns.into_iter().zip(self.samples.get().data.columns());
+        let columns = columns.map(|(batch, column)| self.convert(py, column, batch, indices.len()));
+        columns.collect::<PyResult<_>>().map(Some)
     }
 }
 
 impl Batches {
-    fn to_python<'py>(&self, py: Python<'py>, loaded: Loaded) -> PyResult<Bound<'py, PyAny>> {
-        match loaded {
-            Loaded::Records(records) if self.keys => records.into_bound_py_any(py),
-            Loaded::Records(records) => {
+    fn running(&self) -> PyResult<MutexGuard<'_, Running>> {
+        let busy = |_| TransactionError::new_err("another thread is iterating over this loader");
+        self.running.try_lock().map_err(busy)
+    }
+
+    fn convert<'py>(
+        &self,
+        py: Python<'py>,
+        column: &Column,
+        batch: ColumnBatch,
+        rows: usize,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        match (batch, column) {
+            (ColumnBatch::Records(records), _) if self.keys => records.into_bound_py_any(py),
+            (ColumnBatch::Records(records), _) => {
                 let values = records.into_iter().map(|(_, value)| PyBytes::new(py, &value));
                 values.collect::<Vec<_>>().into_bound_py_any(py)
             }
-            Loaded::Plain(array, shape, bytes) => {
-                read::from_bytes(&numpy_dtype(py, array.dtype())?, &bytes, &shape)
-                    .map(Bound::into_any)
+            (ColumnBatch::Fixed(bytes), Column::Rows(array)) => {
+                let shape = read::batch_shape(&array.as_array_ref(), rows);
+                Ok(read::from_bytes(&numpy_dtype(py, array.dtype())?, &bytes, &shape)?.into_any())
             }
-            Loaded::Items(array, shape, items) => {
-                read::from_items(py, array.dtype(), &items, &shape).map(Bound::into_any)
+            (ColumnBatch::Variable(items), Column::Rows(array)) => {
+                let shape = read::batch_shape(&array.as_array_ref(), rows);
+                Ok(read::from_items(py, array.dtype(), &items, &shape)?.into_any())
             }
+            _ => unreachable!("a column gives batches of its own kind"),
         }
     }
 }

@@ -33,6 +33,12 @@ def test_the_manual_runs_with_pytorch(run_python):
     assert run_python(manual(with_torch=True)) == ""
 
 
+def test_the_page_on_training_runs(run_python):
+    pytest.importorskip("torch", reason="PyTorch is not installed")
+    strict = "import warnings, chunkwell; warnings.simplefilter('error', chunkwell.Warning)"
+    assert run_python("\n".join([strict, *examples("docs/training.md")])) == ""
+
+
 def test_the_training_example_learns(run_python):
     pytest.importorskip("torch", reason="PyTorch is not installed")
     printed = run_python((PYTHON / "examples" / "train_digits.py").read_text())

@@ -3,6 +3,7 @@
 import itertools
 import json
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -161,3 +162,135 @@ def test_a_state_counts_the_loaders_batches_and_not_its_reading_ahead(filled):
     resumed = cw.Sampler(100)
     resumed.load_state_dict(sampler.state_dict())
     assert first + list(cw.Loader(data, 8, resumed)) == whole
+
+
+def test_a_dataset_takes_lists_slices_and_masks(filled):
+    data = cw.Dataset(filled, lambda key, value: int(value), prefix="img/")
+    assert data[[3, -1]] == data[np.array([3, 99], "u1")] == [3, 99]
+    assert data[2:5] == data[range(2, 5)] == [2, 3, 4] and data[:96:-2] == [99, 97]
+    assert data[np.arange(100) % 40 == 1] == data[[i % 40 == 1 for i in range(100)]] == [1, 41, 81]
+    assert data[[]] == data[200:] == [] and list(reversed(data)) == data[::-1]
+    for key in ([100], [True, False], np.ones((100, 1), bool)):
+        with pytest.raises(cw.IndexingError):
+            data[key]
+    for key in ("a", 1.0, [1.5], (1, 2), np.zeros((2, 2), int)):
+        with pytest.raises(cw.WrongTypeError):
+            data[key]
+
+
+@pytest.mark.parametrize("method", ["__getitem__", "__getitems__"])
+def test_a_subclass_is_applied_once_or_refused(filled, method):
+    def doubled(self, key):
+        return np.multiply(getattr(cw.Dataset, method)(self, key), 2)
+
+    data = type("Doubled", (cw.Dataset,), {method: doubled})(filled.arrays["x"])
+    for rows in (data[[1, 2]], data[1:3], data.__getitems__([1, 2]), list(data)[1:3]):
+        assert np.array_equal(rows, [[4, 6], [8, 10]])
+    with pytest.raises(cw.WrongTypeError, match=method):
+        cw.Loader(data)
+
+
+def test_a_subclass_may_have_a_transform_method(filled):
+    class Numbers(cw.Dataset):
+        def transform(self, key, value):
+            return int(value)
+
+    assert next(iter(cw.Loader(Numbers(filled, prefix="img/"), 3))) == [0, 1, 2]
+
+
+def test_an_empty_dataset_says_why(store):
+    x, table = store.create_array("x", shape=(0, 2)), store.create_table("labels")
+    for source, reason in ((store, "arrays or named tables"), (x, "no rows"), (table, "'labels'")):
+        with pytest.warns(cw.SamplingWarning, match=reason):
+            assert len(cw.Dataset(source)) == 0
+    store["img/1"] = b""
+    with pytest.warns(cw.SamplingWarning, match="starts with '/img'"):
+        cw.Dataset(store, prefix="/img")
+
+
+@pytest.mark.parametrize("read", [list, lambda data: list(cw.Loader(data, 7))])
+def test_tables_with_different_keys_get_one_warning(store, read):
+    images, labels = store.create_table("images"), store.create_table("labels")
+    for table in (images, labels):
+        table.update((f"{i:03}", b"") for i in range(200))
+    labels["003 "] = labels.pop("003")
+    with pytest.warns(cw.SamplingWarning, match='sample 3 .*"003 "') as warned:
+        read(cw.Dataset((images, labels)))
+    assert len(warned) == 1
+    labels["zebra"] = labels.pop("000")
+    with pytest.warns(cw.SamplingWarning, match="sample 0 "):
+        cw.Dataset((images, labels))
+
+
+READERS = [
+    list,
+    lambda data: list(reversed(data)),
+    lambda data: data[-63],
+    lambda data: data.__getitems__(iter([5, 37])),
+    lambda data: list(cw.Loader(data, 8, cw.Sampler(data))),
+    lambda data: list(cw.Loader(data, 2, range(99, 0, -1))),
+]
+
+
+@pytest.mark.parametrize("read", READERS)
+@pytest.mark.parametrize("kind", [IndexError, StopIteration])
+def test_an_error_in_a_transform_names_its_sample(filled, read, kind):
+    def transform(row, value):
+        if value == b"37":
+            raise kind("unreadable")
+
+    data = cw.Dataset((filled.arrays["x"], filled), transform, prefix="img/")
+    with pytest.raises(
+        RuntimeError if kind is StopIteration else kind, match="sample 37, key b'img/037'"
+    ):
+        read(data)
+
+
+def test_an_item_does_not_hold_the_memory_of_its_neighbours(filled):
+    data = cw.Dataset(filled.arrays["x"], lambda row: row)
+    assert all(row.flags.owndata for row in [*data, *data[3:9]])
+
+
+@pytest.mark.parametrize("count", [0, 1, 95, 96, 97, 192, 1000])
+def test_the_loader_draws_from_an_iterator_as_it_goes(filled, count):
+    data, counter = cw.Dataset(filled, prefix="img/"), itertools.count()
+    expected = [b"%d" % (i % 100) for i in range(count)]
+    finite = cw.Loader(data, 3, (i % 100 for i in range(count)))
+    assert [value for batch in finite for value in batch] == expected
+    endless = cw.Loader(data, 3, (i % 100 for i in counter))
+    assert list(itertools.islice(itertools.chain.from_iterable(endless), count)) == expected
+    assert next(counter) <= count + 3 * 65
+
+
+def test_shares_without_padding_hold_each_sample_once():
+    samplers = [cw.Sampler(10, 0, rank, 4, pad=False) for rank in range(4)]
+    assert [len(sampler) for sampler in samplers] == [3, 3, 2, 2]
+    assert sorted(itertools.chain(*samplers)) == list(range(10))
+    assert [sampler.state_dict()["position"] for sampler in samplers] == [10] * 4
+
+
+def test_an_order_that_is_replayed_again_and_again_gets_one_warning(filled):
+    data = cw.Dataset(filled)
+    replayed, fixed, peeked = cw.Sampler(data), cw.Sampler(data), cw.Sampler(data)
+    fixed.set_epoch(0)
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        for _ in range(6):
+            list(fixed), next(iter(peeked)), list(cw.Sampler(data, shuffle=False))
+        assert not warned
+        for _ in range(6):
+            list(cw.Loader(data, 10, replayed, drop_last=True))
+    [warning] = warned
+    assert "set_epoch" in str(warning.message) and warning.filename == __file__
+
+
+@pytest.mark.parametrize("through_loader", [False, True])
+def test_moving_a_sampler_under_a_running_iteration_warns(filled, through_loader):
+    data, sampler = cw.Dataset(filled, prefix="img/"), cw.Sampler(100)
+    state = sampler.state_dict(consumed=70)
+    running = iter(cw.Loader(data, 1, sampler) if through_loader else sampler)
+    next(running)
+    sampler.load_state_dict(state)
+    with pytest.warns(cw.SamplingWarning, match="before iterating"):
+        assert len(list(running)) == 99
+    assert len(list(sampler)) == 30
