@@ -53,10 +53,11 @@ pub trait Disk: Send + Sync {
     /// Returns once the file's bytes and length are on the disk.
     fn sync(&self, file: &File) -> io::Result<()> {
         // `fdatasync` on Linux, `F_FULLFSYNC` on macOS, `FlushFileBuffers` on Windows.
-        file.sync_data()
+        sys::sync(file)
     }
 
     /// Moves a finished file to `to`, unless that name is taken. `from` may remain as a second name.
+    /// Fails with `Unsupported` if the file system cannot do that in one step.
     fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
         sys::link(from, to)
     }

@@ -13,7 +13,7 @@ pub(crate) struct Map(MmapRaw);
 
 impl Map {
     pub(super) fn new(file: &File, len: u64) -> io::Result<Self> {
-        let raw = MmapOptions::new().len(len as usize).map_raw_read_only(file)?;
+        let raw = MmapOptions::new().len(len as usize).map_raw_read_only(file).map_err(explain)?;
         // Read-around would fetch 128 KiB or more for each fault. It is only a hint, so it may fail.
         #[cfg(unix)]
         let _ = raw.advise(memmap2::Advice::Random);
@@ -78,6 +78,16 @@ impl Map {
         }
         sys::populate(&self.0, range.start as usize, (end - range.start) as usize)
     }
+}
+
+fn explain(error: io::Error) -> io::Error {
+    if cfg!(unix) && error.raw_os_error() == Some(libc::ENODEV) {
+        return io::Error::other(
+            "this file system cannot map files, as FUSE cannot when it is mounted with \
+             `direct_io`; mount it without, or copy the file to another",
+        );
+    }
+    error
 }
 
 /// Starts loading every cache line of `bytes`. Pages that are not mapped in are left alone.

@@ -33,7 +33,7 @@ pub(crate) use interrupt::on_interrupt;
 pub(crate) use lock::{ExclusiveLock, SharedLocks, Wait, means_no_locks};
 pub(crate) use map::{Map, cpu_prefetch};
 pub use out_buf::OutBuf;
-pub(crate) use sys::{MAPS_PAST_THE_END, address_space_limit};
+pub(crate) use sys::{MAPS_PAST_THE_END, address_space_limit, is_out_of_descriptors};
 
 /// What the system can say about one byte of a file.
 #[derive(Clone, Copy)]
@@ -46,9 +46,16 @@ pub(crate) enum Residency {
 }
 
 /// The bytes that this user can still write on the file system that holds `dir`.
+///
+/// Fails with `Unsupported` if it does not count them, as many FUSE file systems do not.
 #[cfg(feature = "convert")]
 pub(crate) fn free_space(dir: &std::path::Path) -> std::io::Result<u64> {
-    fs2::available_space(dir)
+    let counts = fs2::statvfs(dir)?;
+    // The system sets to zero whatever a file system leaves undefined.
+    if counts.total_space() == 0 {
+        return Err(std::io::ErrorKind::Unsupported.into());
+    }
+    Ok(counts.available_space())
 }
 
 /// Drops a file's unmapped pages from the page cache, so that the next read is cold.

@@ -60,11 +60,32 @@ pub(crate) fn address_space_limit() -> Option<u64> {
     None
 }
 
+pub(super) fn sync(file: &File) -> io::Result<()> {
+    file.sync_data()
+}
+
+/// Windows sets no limit that a program could meet.
+pub(crate) fn is_out_of_descriptors(_error: &io::Error) -> bool {
+    false
+}
+
 pub(super) fn link(from: &Path, to: &Path) -> io::Result<()> {
-    let wide = |path: &Path| path.as_os_str().encode_wide().chain([0]).collect::<Vec<u16>>();
+    let (from, to) = (verbatim(from)?, verbatim(to)?);
     // Without the flag that allows it, a move never replaces a file.
     // SAFETY: both strings end in a zero and outlive the call.
-    check(unsafe { MoveFileExW(wide(from).as_ptr(), wide(to).as_ptr(), MOVEFILE_WRITE_THROUGH) })
+    check(unsafe { MoveFileExW(from.as_ptr(), to.as_ptr(), MOVEFILE_WRITE_THROUGH) })
+}
+
+/// A file's path as a wide string that starts with `\\?\`, which lifts the limit of 260 characters.
+fn verbatim(path: &Path) -> io::Result<Vec<u16>> {
+    let mut path = std::path::absolute(path)?;
+    // The canonical form has that prefix, but only what exists has a canonical form.
+    if let (Some(Ok(folder)), Some(name)) =
+        (path.parent().map(Path::canonicalize), path.file_name())
+    {
+        path = folder.join(name);
+    }
+    Ok(path.as_os_str().encode_wide().chain([0]).collect())
 }
 
 /// The move in `link` is written through, and Windows offers nothing more.

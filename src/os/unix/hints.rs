@@ -113,14 +113,19 @@ mod platform {
     pub(in crate::os) fn is_resident(file: &File, offset: u64) -> Residency {
         let mut byte = 0_u8;
         let target = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
+        // The system call itself, because glibc has had a function for it only since 2.26. It takes
+        // the offset in two words, and on a 64-bit system all of it lies in the first.
+        let (descriptor, flags) = (file.as_raw_fd(), libc::RWF_NOWAIT);
         // SAFETY: `target` describes one writable byte that outlives the call.
         let read = unsafe {
-            libc::preadv2(
-                file.as_raw_fd(),
+            libc::syscall(
+                libc::SYS_preadv2,
+                libc::c_long::from(descriptor),
                 &raw const target,
-                1,
-                offset.cast_signed(),
-                libc::RWF_NOWAIT,
+                1_u64,
+                offset,
+                0_u64,
+                libc::c_long::from(flags),
             )
         };
         match read {

@@ -39,9 +39,7 @@ pub(super) fn extend(file: &File, from: u64, to: u64) -> io::Result<()> {
     match check(unsafe {
         libc::fallocate(file.as_raw_fd(), 0, from.cast_signed(), (to - from).cast_signed())
     }) {
-        Err(error) if matches!(error.raw_os_error(), Some(libc::EOPNOTSUPP | libc::ENOSYS)) => {
-            file.set_len(to)
-        }
+        Err(error) if has_code(&error, &[libc::EOPNOTSUPP, libc::ENOSYS]) => file.set_len(to),
         result => result,
     }
 }
@@ -61,15 +59,24 @@ pub(crate) fn address_space_limit() -> Option<u64> {
     (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur)
 }
 
+fn has_code(error: &io::Error, codes: &[libc::c_int]) -> bool {
+    error.raw_os_error().is_some_and(|code| codes.contains(&code))
+}
+
+/// Fails with `Unsupported` where the file system has no call that refuses a name that is taken.
 pub(super) fn link(from: &Path, to: &Path) -> io::Result<()> {
-    match fs::hard_link(from, to) {
-        // FAT and some network file systems have no hard links.
-        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
-            match rename_unless_taken(from, to) {
-                Err(second) if second.kind() != io::ErrorKind::AlreadyExists => Err(error),
-                result => result,
-            }
-        }
+    const REFUSALS: &[libc::c_int] =
+        &[libc::EPERM, libc::ENOTSUP, libc::ENOSYS, libc::EINVAL, libc::EMLINK, libc::EACCES];
+    let Err(error) = fs::hard_link(from, to) else { return Ok(()) };
+    if !has_code(&error, REFUSALS) {
+        // An NFS server may make the link and lose its reply, and then refuse the repeated request.
+        let both = from.symlink_metadata().and_then(|from| Ok((from, to.symlink_metadata()?)));
+        let is_linked = both.is_ok_and(|(from, to)| from.nlink() > 1 && is_same_file(&from, &to));
+        return if is_linked { Ok(()) } else { Err(error) };
+    }
+    // FAT and many network and FUSE file systems have no hard links.
+    match rename_unless_taken(from, to) {
+        Err(error) if has_code(&error, REFUSALS) => Err(io::ErrorKind::Unsupported.into()),
         result => result,
     }
 }
@@ -96,19 +103,35 @@ fn rename_unless_taken(from: &Path, to: &Path) -> io::Result<()> {
     check(result)
 }
 
-pub(super) fn sync_dir(dir: &Path) -> io::Result<()> {
-    match File::open(dir).and_then(|dir| dir.sync_all()) {
-        // Some file systems cannot sync a directory, and nobody can sync one that they may not list.
-        Err(error)
-            if matches!(
-                error.raw_os_error(),
-                Some(libc::EINVAL | libc::ENOTSUP | libc::EACCES)
-            ) =>
-        {
-            Ok(())
+/// Makes `flush`, which is one of the standard library's two syncs, work on every volume.
+fn sync_by(file: &File, flush: fn(&File) -> io::Result<()>) -> io::Result<()> {
+    match flush(file) {
+        // On macOS both are `F_FULLFSYNC`, which SMB, WebDAV and others refuse, each with its own
+        // code. Any other failure stands, as the pages may be gone.
+        #[cfg(target_os = "macos")]
+        Err(error) if has_code(&error, &[libc::ENOTSUP, libc::EINVAL, libc::ENOTTY]) => {
+            // SAFETY: the call takes an open descriptor.
+            check(unsafe { libc::fsync(std::os::fd::AsRawFd::as_raw_fd(file)) })
         }
         result => result,
     }
+}
+
+pub(super) fn sync(file: &File) -> io::Result<()> {
+    sync_by(file, File::sync_data)
+}
+
+pub(super) fn sync_dir(dir: &Path) -> io::Result<()> {
+    match File::open(dir).and_then(|dir| sync_by(&dir, File::sync_all)) {
+        // Some file systems cannot sync a directory, and nobody can sync one that they may not list.
+        Err(error) if has_code(&error, &[libc::EINVAL, libc::ENOTSUP, libc::EACCES]) => Ok(()),
+        result => result,
+    }
+}
+
+/// Whether a call failed because the process or the system has too many files open.
+pub(crate) fn is_out_of_descriptors(error: &io::Error) -> bool {
+    has_code(error, &[libc::EMFILE, libc::ENFILE])
 }
 
 pub(super) fn reopen(file: &File, path: &Path, writable: bool) -> io::Result<File> {

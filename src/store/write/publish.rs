@@ -32,7 +32,14 @@ impl Writer {
     /// Makes `root`, whose data is written, the durable commit.
     pub(super) fn publish_durable(&mut self, root: Root) -> Result<()> {
         if !self.state.name_is_synced {
-            self.file().data.sync_name().map_err(|error| self.poisoned_by(error))?;
+            self.file().data.sync_name().map_err(|error| {
+                // A folder that could not be opened has not failed a sync.
+                if crate::os::is_out_of_descriptors(&error) {
+                    Error::io("open the store's folder to sync it", error)
+                } else {
+                    self.poisoned_by(error)
+                }
+            })?;
             self.state.name_is_synced = true;
         }
         self.sync_both_copies()?;
