@@ -53,6 +53,9 @@ pub enum ErrorKind {
     Forked,
     /// The caller's own callback asked to stop.
     Interrupted,
+    /// The call would wait for its own thread's transaction. See
+    /// [`Options::detect_self_waits`](crate::Options::detect_self_waits).
+    Deadlock,
 }
 
 /// A failure, which displays as a sentence.
@@ -187,6 +190,7 @@ impl From<Error> for io::Error {
             | ErrorKind::OutOfBounds
             | ErrorKind::TypeMismatch => Io::InvalidInput,
             ErrorKind::Busy => Io::ResourceBusy,
+            ErrorKind::Deadlock => Io::Deadlock,
             _ => Io::Other,
         };
         // Callers repeat an interrupted call without end, and none of these is worth repeating.

@@ -83,6 +83,7 @@ fn convert(error: &Error, about_path: bool) -> PyErr {
         ErrorKind::ReadOnly => ReadOnlyError::new_err(message + " (in Python, mode 'r+' or 'a')"),
         ErrorKind::Busy => BusyError::new_err(message),
         ErrorKind::Poisoned | ErrorKind::Forked => TransactionError::new_err(message),
+        ErrorKind::Deadlock => TransactionError::new_err(message + " (txn[key], txn.arrays[name])"),
         ErrorKind::Expired => ExpiredError::new_err(message),
         _ => os_error!(StorageError),
     }

@@ -11,15 +11,12 @@ use std::sync::Mutex;
 
 use chunkwell::Store;
 use pyo3::prelude::*;
-use same_file::Handle;
 
 use crate::interrupt::lock;
 use crate::origin::Origin;
 use crate::writer;
 
 const CAPACITY: usize = 16;
-/// A store's header, which is read through a map. Reading it from a shorter file is a signal.
-const HEADER_BYTES: u64 = 24 << 10;
 
 /// The one used last comes last.
 static CACHE: Mutex<Vec<Entry>> = Mutex::new(Vec::new());
@@ -27,20 +24,9 @@ static CACHE: Mutex<Vec<Entry>> = Mutex::new(Vec::new());
 struct Entry {
     origin: Origin,
     store: Store,
-    file: Handle,
 }
 
-impl Entry {
-    /// Whether the file has been deleted or replaced, or overwritten with another store.
-    fn is_stale(&self) -> bool {
-        let is_there = Handle::from_path(&self.origin.path).is_ok_and(|file| file == self.file);
-        let has_header =
-            || self.file.as_file().metadata().is_ok_and(|file| file.len() >= HEADER_BYTES);
-        !(is_there && has_header() && self.store.read().map(|_| self.store.release()).is_ok())
-    }
-}
-
-/// The kept handle for `origin`, or the one that `open` gives, which is kept if that saves work.
+/// The cached handle for `origin`, or the one that `open` gives, which is cached if that saves work.
 pub(crate) fn find_or(
     py: Python<'_>,
     origin: &Origin,
@@ -54,7 +40,6 @@ pub(crate) fn find_or(
     if let Some(store) = find(py, origin, read_only) {
         return Ok(store);
     }
-    let file = Handle::from_path(&origin.path);
     let store = open()?;
     let saves_work = !read_only || store.stats().is_ok_and(|stats| stats.unsynced_bytes > 0);
     store.release();
@@ -62,12 +47,12 @@ pub(crate) fn find_or(
     if let Some(store) = find(py, origin, read_only) {
         return Ok(store);
     }
-    if let (Ok(file), true) = (file, saves_work) {
-        let mut gone = take(Entry::is_stale);
+    if saves_work {
+        let mut gone = take(|entry| entry.store.is_stale());
         {
             let mut all = lock(&CACHE);
             gone.extend((all.len() == CAPACITY).then(|| all.remove(0).store));
-            all.push(Entry { origin: origin.clone(), store: store.clone(), file });
+            all.push(Entry { origin: origin.clone(), store: store.clone() });
         }
         discard(py, gone);
     }
@@ -77,7 +62,7 @@ pub(crate) fn find_or(
 fn find(py: Python<'_>, origin: &Origin, read_only: bool) -> Option<Store> {
     let is_wanted =
         |entry: &Entry| entry.origin == *origin && entry.store.is_read_only() == read_only;
-    let stale = take(|entry| is_wanted(entry) && entry.is_stale());
+    let stale = take(|entry| is_wanted(entry) && entry.store.is_stale());
     discard(py, stale);
     let mut all = lock(&CACHE);
     let index = all.iter().position(is_wanted)?;
@@ -85,12 +70,12 @@ fn find(py: Python<'_>, origin: &Origin, read_only: bool) -> Option<Store> {
     all.last().map(|entry| entry.store.clone())
 }
 
-/// Stops keeping the handles on `path`. Each closes when the caller and its users have dropped it.
+/// Removes the handles on `path`. Each closes when the caller and its users have dropped it.
 pub(crate) fn forget(path: &Path) -> Vec<Store> {
     take(|entry| entry.origin.path == path)
 }
 
-/// Drops the handles that are kept on `path`. Closing them could wait for a transaction that in
+/// Drops the handles that are cached on `path`. Closing them could wait for a transaction that in
 /// turn waits for this worker.
 #[pyfunction]
 pub(crate) fn drop_cached(py: Python<'_>, path: PathBuf) {

@@ -20,7 +20,7 @@ impl Origin {
     /// A `shared` handle is one for unpickled stores.
     pub(crate) fn open(&self, py: Python<'_>, mode: &str, shared: bool) -> PyResult<Store> {
         let options = Store::options().without_locks(!self.locks).trim_on_close(!shared);
-        let options = options.verify(parse_verify(&self.verify)?);
+        let options = options.detect_self_waits(true).verify(parse_verify(&self.verify)?);
         let options = match mode {
             "r" => options.read_only(true),
             "r+" => options.create(false),
@@ -40,8 +40,9 @@ impl Origin {
             return Err(to_exception(&error));
         }
         if mode == "w" {
-            let (mut txn, _held) = writer::begin(py, &store, None)?;
-            py.detach(|| txn.clear_all().and_then(|()| txn.commit())).or_raise()?;
+            writer::with_txn(py, &store, None, |mut txn| {
+                txn.clear_all().and_then(|()| txn.commit())
+            })?;
         }
         Ok(store)
     }

@@ -63,7 +63,6 @@ enum Access {
 
 struct Writer {
     txn: WriteTxn,
-    _held: writer::Held,
     durability: Durability,
 }
 
@@ -148,7 +147,7 @@ impl Source {
         if let Access::Writing(txn) = &self.access {
             return txn.call(py, Purpose::Write, |writer| change(&mut writer.txn));
         }
-        let (mut txn, _held) = self.begin_write(py, None, Durability::Deferred)?;
+        let mut txn = self.begin_write(py, None, Durability::Deferred)?;
         let result = change(&mut txn)?;
         py.detach(|| txn.commit_with(Durability::Deferred)).or_raise()?;
         Ok(result)
@@ -163,8 +162,7 @@ impl Source {
     ) -> PyResult<()> {
         let store = self.store()?;
         self.forget_arrays();
-        let written = writer::wait(py, &store, timeout, |patience| {
-            let mut txn = store.write_timeout(patience)?;
+        let written = writer::with_txn(py, &store, timeout, |mut txn| {
             change(&mut txn)?;
             txn.commit_with(Durability::Deferred)
         });
@@ -187,7 +185,7 @@ impl Source {
         py: Python<'_>,
         timeout: Option<Duration>,
         durability: Durability,
-    ) -> PyResult<(WriteTxn, writer::Held)> {
+    ) -> PyResult<WriteTxn> {
         let store = self.store()?;
         self.forget_arrays();
         let begun =
@@ -365,8 +363,8 @@ impl Source {
         }
         let timeout = timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let durability = if durable { Durability::Durable } else { Durability::Deferred };
-        let (txn, held) = self.begin_write(py, timeout, durability)?;
-        let txn = SharedTxn::new(Box::new(Writer { txn, _held: held, durability }));
+        let txn = self.begin_write(py, timeout, durability)?;
+        let txn = SharedTxn::new(Box::new(Writer { txn, durability }));
         Ok(Self::new(Access::Writing(txn), self.origin.clone()))
     }
 

@@ -32,11 +32,20 @@ pub(crate) const DATA_START: u64 = 6 * PAGE;
 pub(crate) const WRITER_LOCK: u64 = 1 << 60;
 /// Held on Windows while searching for other locks.
 pub(crate) const SEARCH_LOCK: u64 = WRITER_LOCK + 2;
+/// Taken for a moment at open, to see whether locks work.
+pub(crate) const TEST_LOCK: u64 = WRITER_LOCK + 4;
+/// Only another program's lock covers this byte.
+pub(crate) const UNUSED_LOCK: u64 = WRITER_LOCK + 6;
+const TICKETS: u64 = WRITER_LOCK + (1 << 59);
 const CLAIMS: u64 = 1 << 61;
 const CONFIRMATIONS: u64 = 1 << 62;
 const NONCE_BITS: u32 = 17;
 
-pub(crate) const ALL_CLAIMS: Range<u64> = CLAIMS..CLAIMS + Commit::LIMIT.0;
+/// The tickets, in one period of the clock, of writers that began to wait before `arrival_ms`.
+pub(crate) fn tickets_before(period: u64, arrival_ms: u64) -> Range<u64> {
+    let start = TICKETS + ((period % (1 << 16)) << 42);
+    start..start + arrival_ms % (1 << 42)
+}
 
 pub(crate) fn claim_lock(commit: Commit) -> u64 {
     CLAIMS + commit.0

@@ -1,6 +1,6 @@
 //! An open data file: whole reads and writes at a position, maps, and hints about what comes next.
 //!
-//! This description never carries a lock, because a map would keep that lock alive.
+//! This description holds no lasting lock, because a map would keep that lock alive.
 
 use std::fs::{File, OpenOptions};
 use std::io;
@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::disk::Call;
-use super::{Disk, Map, OutBuf, Residency, sys};
+use super::{Disk, FileSystem, Map, OutBuf, Residency, sys};
 
 pub(crate) struct DataFile {
     file: File,
     path: PathBuf,
+    file_system: FileSystem,
     disk: Arc<dyn Disk>,
     /// Some file systems count no links at all.
     had_a_name: bool,
@@ -28,7 +29,7 @@ impl DataFile {
         sys::turn_off_read_ahead(&file);
         let path = std::path::absolute(path)?;
         let had_a_name = writable && sys::link_count(&file).is_ok_and(|links| links > 0);
-        Ok(Self { file, path, disk, had_a_name })
+        Ok(Self { file_system: sys::file_system(&file), file, path, disk, had_a_name })
     }
 
     #[cfg(feature = "convert")]
@@ -38,6 +39,29 @@ impl DataFile {
 
     pub(crate) fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub(crate) fn file_system(&self) -> FileSystem {
+        self.file_system
+    }
+
+    /// Numbers that no other existing file has.
+    pub(crate) fn id(&self) -> io::Result<(u64, u64)> {
+        sys::id_of(&self.file)
+    }
+
+    /// Whether the path that this file was opened by still names it.
+    pub(crate) fn is_at_its_path(&self) -> io::Result<bool> {
+        is_at(&self.file, &self.path)
+    }
+
+    /// Whether the file's permissions let nobody write it.
+    pub(crate) fn is_write_protected(&self) -> bool {
+        self.file.metadata().is_ok_and(|file| file.permissions().readonly())
+    }
+
+    pub(super) fn description(&self) -> &File {
+        &self.file
     }
 
     pub(crate) fn len(&self) -> io::Result<u64> {
@@ -141,12 +165,21 @@ impl DataFile {
         sys::reopen(&self.file, &self.path, writable)
     }
 
-    pub(super) fn permit_lock(&self) -> io::Result<()> {
+    /// Lets a simulated disk fail the lock calls that follow.
+    pub(crate) fn permit_lock(&self) -> io::Result<()> {
         retry(|| self.disk.permit(Call::Lock))
     }
 }
 
-pub(super) fn write_all_at(
+/// Whether `path` still names this open file.
+pub(crate) fn is_at(file: &File, path: &Path) -> io::Result<bool> {
+    match sys::id_at(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        named => Ok(named? == sys::id_of(file)?),
+    }
+}
+
+pub(crate) fn write_all_at(
     disk: &dyn Disk,
     file: &File,
     mut bytes: &[u8],

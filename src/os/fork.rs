@@ -21,9 +21,9 @@ impl Process {
         Self(FORK_DEPTH.load(Ordering::Relaxed))
     }
 
-    #[cfg(not(chunkwell_loom))]
-    pub(super) fn was_forked(self) -> bool {
-        self.0 > 0
+    /// One more than the parent's, and zero in a process that was not forked.
+    pub(crate) fn depth(self) -> usize {
+        self.0 as usize
     }
 
     #[inline]

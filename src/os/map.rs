@@ -13,11 +13,15 @@ pub(crate) struct Map(MmapRaw);
 
 impl Map {
     pub(super) fn new(file: &File, len: u64) -> io::Result<Self> {
-        let raw = MmapOptions::new().len(len as usize).map_raw_read_only(file).map_err(explain)?;
+        let map = Self::without_advice(file, len)?;
         // Read-around would fetch 128 KiB or more for each fault. It is only a hint, so it may fail.
         #[cfg(unix)]
-        let _ = raw.advise(memmap2::Advice::Random);
-        Ok(Self(raw))
+        let _ = map.0.advise(memmap2::Advice::Random);
+        Ok(map)
+    }
+
+    pub(super) fn without_advice(file: &File, len: u64) -> io::Result<Self> {
+        MmapOptions::new().len(len as usize).map_raw_read_only(file).map(Self).map_err(explain)
     }
 
     #[inline]
@@ -32,9 +36,9 @@ impl Map {
         self.get(0, self.len()).unwrap_or_default()
     }
 
-    /// Lends a range, or nothing if it leaves the map.
+    /// Borrows a range, or nothing if it leaves the map.
     ///
-    /// Callers ask only for bytes within the file that stay unwritten while they are lent: an
+    /// Callers ask only for bytes within the file that stay unwritten while they are borrowed: an
     /// extent of a pinned commit, or of the write transaction that the borrow holds still.
     #[inline]
     pub(crate) fn get(&self, offset: u64, len: u64) -> Option<&[u8]> {

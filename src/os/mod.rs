@@ -3,7 +3,6 @@
 //! `unix` and `windows` offer the same functions under the name `sys`; the other modules are portable.
 #![allow(unsafe_code)]
 
-mod create;
 mod disk;
 mod file;
 mod fork;
@@ -21,19 +20,34 @@ mod sys;
 #[path = "windows.rs"]
 mod sys;
 
-pub(crate) use create::{create_whole, is_at, link_into_place, random, sibling};
 #[cfg(feature = "testing")]
 pub use disk::{Call, Disk, RealDisk};
 #[cfg(not(feature = "testing"))]
 pub(crate) use disk::{Disk, RealDisk};
-pub(crate) use file::DataFile;
+pub(crate) use file::{DataFile, is_at, write_all_at};
 pub(crate) use fork::{PerProcess, Process};
 #[cfg(feature = "cli")]
 pub(crate) use interrupt::on_interrupt;
-pub(crate) use lock::{ExclusiveLock, SharedLocks, Wait, means_no_locks};
+pub(crate) use lock::{Locks, Mode, SharedLocks, UninheritedLocks, means_no_locks};
 pub(crate) use map::{Map, cpu_prefetch};
 pub use out_buf::OutBuf;
-pub(crate) use sys::{MAPS_PAST_THE_END, address_space_limit, is_out_of_descriptors};
+pub(crate) use sys::{
+    MAPS_PAST_THE_END, SharedWords, address_space_limit, disk_reads, is_out_of_descriptors,
+};
+
+/// The kinds of file system whose locks or caches behave differently.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux tells them apart"))]
+pub(crate) enum FileSystem {
+    /// A map keeps the description that it was made from open, with its locks.
+    Local,
+    /// Taking a lock drops the file's cached pages.
+    Nfs,
+    /// Opening the file may drop its cached pages, and the server may be the one that keeps locks.
+    Fuse,
+    /// Such as overlayfs, where a map holds a description of the file underneath.
+    Other,
+}
 
 /// What the system can say about one byte of a file.
 #[derive(Clone, Copy)]
@@ -41,7 +55,6 @@ pub(crate) use sys::{MAPS_PAST_THE_END, address_space_limit, is_out_of_descripto
 pub(crate) enum Residency {
     InMemory,
     OnDisk,
-    /// It cannot tell, but this thread has not waited for a disk lately.
     Unknown,
 }
 
@@ -62,4 +75,12 @@ pub(crate) fn free_space(dir: &std::path::Path) -> std::io::Result<u64> {
 #[cfg(feature = "cli")]
 pub(crate) fn drop_from_cache(path: &std::path::Path) -> std::io::Result<()> {
     sys::drop_from_cache(&std::fs::File::open(path)?)
+}
+
+/// A number that no other call is likely to return, in this process, a fork of it or any other.
+pub(crate) fn random() -> u64 {
+    use std::hash::{BuildHasher, RandomState};
+    // The hasher's keys come from the system and change with each call. A forked child inherits
+    // them, which the clock and the process id make up for.
+    RandomState::new().hash_one((std::time::SystemTime::now(), std::process::id()))
 }

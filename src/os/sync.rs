@@ -36,7 +36,7 @@ mod real {
 
         #[cold]
         fn wait(&self) -> MutexGuard<'_, T> {
-            if !Process::current().was_forked() {
+            if Process::current().depth() == 0 {
                 return self.0.lock();
             }
             let backoff = crossbeam::utils::Backoff::new();

@@ -4,25 +4,26 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::windows::ffi::OsStrExt;
-use std::os::windows::fs::FileExt;
+use std::os::windows::fs::{FileExt, OpenOptionsExt};
 use std::os::windows::io::{AsRawHandle, FromRawHandle};
 use std::path::Path;
+use std::sync::atomic::AtomicU64;
 
 use windows_sys::Win32::Foundation::{
     ERROR_CALL_NOT_IMPLEMENTED, ERROR_INVALID_FUNCTION, ERROR_LOCK_VIOLATION, ERROR_NOT_SUPPORTED,
     GENERIC_READ, GENERIC_WRITE, INVALID_HANDLE_VALUE,
 };
 use windows_sys::Win32::Storage::FileSystem::{
-    FILE_SHARE_DELETE, FILE_SHARE_READ, FILE_SHARE_WRITE, FILE_STANDARD_INFO, FileStandardInfo,
-    GetFileInformationByHandleEx, LOCKFILE_EXCLUSIVE_LOCK, LOCKFILE_FAIL_IMMEDIATELY, LockFileEx,
-    MOVEFILE_WRITE_THROUGH, MoveFileExW, ReOpenFile, UnlockFileEx,
+    BY_HANDLE_FILE_INFORMATION, FILE_SHARE_DELETE, FILE_SHARE_READ, FILE_SHARE_WRITE,
+    FILE_STANDARD_INFO, FileStandardInfo, GetFileInformationByHandle, GetFileInformationByHandleEx,
+    LOCKFILE_EXCLUSIVE_LOCK, LOCKFILE_FAIL_IMMEDIATELY, LockFileEx, MOVEFILE_WRITE_THROUGH,
+    MoveFileExW, ReOpenFile, UnlockFileEx,
 };
 use windows_sys::Win32::System::IO::OVERLAPPED;
 use windows_sys::Win32::System::Memory::{PrefetchVirtualMemory, WIN32_MEMORY_RANGE_ENTRY};
 use windows_sys::Win32::System::Threading::GetCurrentProcess;
 
-use super::Residency;
-use super::lock::Mode;
+use super::{FileSystem, Mode, Residency};
 
 fn check(succeeded: i32) -> io::Result<()> {
     if succeeded == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
@@ -115,17 +116,25 @@ fn lock_range(range: &Range<u64>) -> (OVERLAPPED, u32, u32) {
     (start, len as u32, (len >> 32) as u32)
 }
 
-/// Returns false if `block` is off and someone else holds the range.
-pub(super) fn lock(file: &File, range: Range<u64>, mode: Mode, block: bool) -> io::Result<bool> {
+/// Returns false if someone else holds the range.
+pub(super) fn try_lock(file: &File, range: Range<u64>, mode: Mode) -> io::Result<bool> {
     let exclusive = if mode == Mode::Exclusive { LOCKFILE_EXCLUSIVE_LOCK } else { 0 };
-    let flags = if block { exclusive } else { exclusive | LOCKFILE_FAIL_IMMEDIATELY };
+    let flags = exclusive | LOCKFILE_FAIL_IMMEDIATELY;
     let (mut start, low, high) = lock_range(&range);
     // SAFETY: the handle is synchronous, so the call is done with `start` when it returns.
     match check(unsafe { LockFileEx(file.as_raw_handle(), flags, 0, low, high, &raw mut start) }) {
-        Ok(()) => Ok(true),
-        Err(error) if !block && has_code(&error, ERROR_LOCK_VIOLATION) => Ok(false),
-        Err(error) => Err(error),
+        Err(error) if has_code(&error, ERROR_LOCK_VIOLATION) => Ok(false),
+        result => result.map(|()| true),
     }
+}
+
+/// Windows cannot be asked, so this attempts to lock the range.
+pub(super) fn is_locked(file: &File, range: Range<u64>) -> io::Result<bool> {
+    Ok(!try_lock(file, range.clone(), Mode::Exclusive)? || unlock(file, range).map(|()| false)?)
+}
+
+pub(super) fn kernel_has_locks_of(_file: &File) -> bool {
+    true
 }
 
 pub(super) fn unlock(file: &File, range: Range<u64>) -> io::Result<()> {
@@ -136,10 +145,15 @@ pub(super) fn unlock(file: &File, range: Range<u64>) -> io::Result<()> {
 
 /// The bytes in `range` that other handles have locked, in order.
 ///
-/// Windows cannot be asked, so this bisects with attempts to lock. Searchers take turns by locking
+/// This bisects with attempts to lock. Searchers take turns by locking
 /// the byte `turn`, or one would mistake another's attempt for a real lock.
 pub(super) fn locked_bytes(file: &File, range: Range<u64>, turn: u64) -> io::Result<Vec<u64>> {
-    lock(file, turn..turn + 1, Mode::Exclusive, true)?;
+    // The pauses add up to ten seconds, which only another program's lock outlasts.
+    let mut pauses = (0..1000).map(|step| std::time::Duration::from_micros(20 * step));
+    while !try_lock(file, turn..turn + 1, Mode::Exclusive)? {
+        let stuck = || io::Error::other("another program has locked a wide range of the file");
+        std::thread::sleep(pauses.next().ok_or_else(stuck)?);
+    }
     let mut found = Vec::new();
     let searched = bisect(file, range, &mut found);
     unlock(file, turn..turn + 1)?;
@@ -147,11 +161,8 @@ pub(super) fn locked_bytes(file: &File, range: Range<u64>, turn: u64) -> io::Res
 }
 
 fn bisect(file: &File, range: Range<u64>, found: &mut Vec<u64>) -> io::Result<()> {
-    if range.is_empty() {
+    if range.is_empty() || !is_locked(file, range.clone())? {
         return Ok(());
-    }
-    if lock(file, range.clone(), Mode::Exclusive, false)? {
-        return unlock(file, range);
     }
     if range.end - range.start == 1 {
         found.push(range.start);
@@ -168,6 +179,34 @@ pub(super) fn means_no_locks(error: &io::Error) -> bool {
 
 /// Windows has no `fork`.
 pub(super) fn watch_forks() {}
+
+/// Without `fork`, every copy is the last.
+pub(super) struct Sharers;
+
+#[expect(clippy::unnecessary_wraps, clippy::unused_self, reason = "as on Unix")]
+impl Sharers {
+    pub(super) fn new() -> io::Result<Self> {
+        Ok(Self)
+    }
+
+    pub(super) fn leave(self) -> bool {
+        true
+    }
+}
+
+/// Without `fork`, these are ordinary words.
+pub(crate) struct SharedWords<const N: usize>([AtomicU64; N]);
+
+impl<const N: usize> SharedWords<N> {
+    #[expect(clippy::unnecessary_wraps, reason = "it can fail on Unix")]
+    pub(crate) fn new() -> io::Result<Self> {
+        Ok(Self([const { AtomicU64::new(0) }; N]))
+    }
+
+    pub(crate) fn get(&self) -> &[AtomicU64; N] {
+        &self.0
+    }
+}
 
 /// A file that no child process gets, which on Windows is any that the standard library opens.
 pub(super) struct Uninherited(File);
@@ -190,6 +229,10 @@ pub(super) fn start_write_back(_file: &File, _offset: u64, _len: u64) {}
 
 pub(super) fn read_huge_page(_file: &File, _offset: u64, _len: u64) -> bool {
     false
+}
+
+pub(crate) fn disk_reads() -> i64 {
+    0
 }
 
 pub(super) fn is_resident(_file: &File, _offset: u64) -> Residency {
@@ -227,7 +270,18 @@ pub(super) fn link_count(file: &File) -> io::Result<u64> {
     Ok(info.NumberOfLinks.into())
 }
 
-/// The standard library does not give a file's id here, so the time of creation stands in for it.
-pub(super) fn is_same_file(a: &std::fs::Metadata, b: &std::fs::Metadata) -> bool {
-    a.created().ok() == b.created().ok()
+pub(super) fn id_of(file: &File) -> io::Result<(u64, u64)> {
+    let mut facts = BY_HANDLE_FILE_INFORMATION::default();
+    // SAFETY: the handle is open, and the call writes one structure.
+    check(unsafe { GetFileInformationByHandle(file.as_raw_handle(), &raw mut facts) })?;
+    let index = u64::from(facts.nFileIndexHigh) << 32 | u64::from(facts.nFileIndexLow);
+    Ok((facts.dwVolumeSerialNumber.into(), index))
+}
+
+pub(super) fn id_at(path: &Path) -> io::Result<(u64, u64)> {
+    id_of(&File::options().access_mode(0).open(path)?)
+}
+
+pub(super) fn file_system(_file: &File) -> FileSystem {
+    FileSystem::Other
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::read_ahead::{ReadAhead, STRIDE};
-use super::residency::{Content, ResidencyEstimate};
+use super::residency::{self, Content, ResidencyEstimate};
 use crate::format::Extent;
 use crate::os::{DataFile, OutBuf, Residency};
 use crate::{Error, Result};
@@ -91,7 +91,7 @@ impl Origin {
     pub(super) fn fetch_with_neighbours(&self, offset: u64) {
         if self.is_cold()
             && self.read_ahead.can_afford_neighbours()
-            && matches!(self.data.residency(offset), Residency::OnDisk)
+            && matches!(residency::probe(&self.data, offset), Residency::OnDisk)
         {
             let around = self.read_ahead.neighbours(offset);
             self.advise_exactly(around.start, around.end - around.start);
@@ -102,7 +102,7 @@ impl Origin {
     #[inline]
     pub(super) fn seems_cold(&self, content: Content, extent: Extent, seen: bool) -> bool {
         // The first and last pages are shared with neighbours, so the middle is the one to ask about.
-        let probe = || self.data.residency(extent.offset + extent.len / 2);
+        let probe = || residency::probe(&self.data, extent.offset + extent.len / 2);
         self.residency.seems_cold(content, extent.len, !seen, probe)
     }
 

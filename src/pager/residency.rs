@@ -9,7 +9,7 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use crate::os::Residency;
+use crate::os::{self, DataFile, Residency};
 
 /// One read in this many is sampled. Primes, so that no regular access pattern dodges them.
 const WARM_PERIOD: u64 = 127;
@@ -23,6 +23,17 @@ const HITS_TO_RECOVER: u32 = 128;
 thread_local! {
     /// Counted per thread, so that warm readers share no cache line that is written.
     static READS_SINCE_SAMPLE: [Cell<u64>; 2] = const { [Cell::new(0), Cell::new(0)] };
+    static DISK_READS: Cell<Option<i64>> = const { Cell::new(None) };
+}
+
+/// Asks about one byte. Where the system cannot tell, any disk read since the last probe is a miss.
+pub(super) fn probe(data: &DataFile, offset: u64) -> Residency {
+    let answer = data.residency(offset);
+    let has_read = |now| DISK_READS.replace(Some(now)).is_some_and(|before| before != now);
+    match answer {
+        Residency::Unknown if has_read(os::disk_reads()) => Residency::OnDisk,
+        _ => answer,
+    }
 }
 
 /// What a range of the file holds.

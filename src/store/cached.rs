@@ -11,15 +11,15 @@ impl<T: Clone> Cached<T> {
         Self(Mutex::new(None))
     }
 
-    /// The kept value if it is fresh, or else a new one, which is then kept.
+    /// The cached value if it is fresh, or else a new one, which replaces it.
     #[inline]
     pub(super) fn get(
         &self,
         is_fresh: impl FnOnce(&T) -> bool,
         make: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let kept = self.0.lock().clone();
-        if let Some(fresh) = kept.filter(is_fresh) {
+        let cached = self.0.lock().clone();
+        if let Some(fresh) = cached.filter(is_fresh) {
             return Ok(fresh);
         }
         // The stale value goes first, as it may hold the address space that the new one needs.
@@ -31,13 +31,12 @@ impl<T: Clone> Cached<T> {
     }
 
     pub(super) fn clear(&self) {
-        let kept = self.0.lock().take();
-        drop(kept);
+        let cached = self.0.lock().take();
+        drop(cached);
     }
 
-    /// An empty cache for a forked child, which drops its share of the parent's value.
-    pub(super) fn inherit(&self) -> Self {
-        drop(take_inherited(&self.0));
-        Self::new()
+    /// A forked child's cache, which holds what `adopt` makes of the parent's value.
+    pub(super) fn inherit(&self, adopt: impl FnOnce(T) -> Option<T>) -> Self {
+        Self(Mutex::new(take_inherited(&self.0).and_then(adopt)))
     }
 }

@@ -4,11 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use super::cached::Cached;
+use super::file_lock::FileLock;
+use super::forked_commits::ForkedCommits;
 use super::options::{Durability, Options, Tuning};
+use super::pin_list::PinList;
 use super::read::Snapshot;
 use super::rollback::Receipt;
 use super::writer_lock::WriterLock;
-use crate::os::{ExclusiveLock, PerProcess};
+use crate::os::PerProcess;
 use crate::pager::StoreFile;
 use crate::space::Space;
 use crate::{ErrorKind, Result};
@@ -18,10 +21,12 @@ pub(super) struct Handle {
     pub(super) durability: Durability,
     pub(super) tuning: Tuning,
     pub(super) trims_on_close: bool,
+    pub(super) detects_self_waits: bool,
     /// Why this handle may not write.
     pub(super) refusal: Option<(ErrorKind, &'static str)>,
     /// Set for good when a sync fails.
     pub(super) poisoned: AtomicBool,
+    pub(super) forked_commits: ForkedCommits,
     local: PerProcess<Local>,
 }
 
@@ -37,7 +42,8 @@ pub(super) struct Local {
 /// What a handle keeps from one write transaction to the next.
 #[derive(Default)]
 pub(super) struct WriterState {
-    pub(super) lock: Option<ExclusiveLock>,
+    pub(super) lock: Option<FileLock>,
+    pub(super) pins: PinList,
     /// As of some earlier commit, or missing while a transaction has it or has lost it.
     pub(super) space: Option<Space>,
     pub(super) spare_buffer: Vec<u8>,
@@ -64,8 +70,10 @@ impl Handle {
         file: Arc<StoreFile>,
         options: &Options,
         refusal: Option<(ErrorKind, &'static str)>,
-    ) -> Self {
-        Self {
+    ) -> Result<Self> {
+        Ok(Self {
+            forked_commits: ForkedCommits::new(refusal.is_none())?,
+            detects_self_waits: options.detect_self_waits,
             file,
             durability: options.durability,
             tuning: options.tuning,
@@ -73,12 +81,12 @@ impl Handle {
             refusal,
             poisoned: AtomicBool::new(false),
             local: PerProcess::new(Local::new(Cached::new())),
-        }
+        })
     }
 
     #[inline]
     pub(super) fn local(&self) -> &Local {
-        self.local.get(|parent| Local::new(parent.snapshot.inherit()))
+        self.local.get(|parent| Local::new(parent.snapshot.inherit(|newest| newest.adopt().ok())))
     }
 
     #[inline]

@@ -9,8 +9,8 @@ use loom::thread;
 
 use super::Store;
 use super::cached::Cached;
+use super::wait::Wait;
 use super::writer_lock::WriterLock;
-use crate::os::Wait;
 
 #[test]
 fn the_writer_lock_admits_one_at_a_time_and_forgets_no_waiter() {
@@ -34,7 +34,7 @@ fn the_cache_never_gives_a_value_older_than_the_call() {
         let commit_and_read = move || {
             let (cached, newest) = &*shared;
             let committed = newest.fetch_add(1, SeqCst) + 1;
-            let got = cached.get(|&kept| kept == newest.load(SeqCst), || Ok(newest.load(SeqCst)));
+            let got = cached.get(|&held| held == newest.load(SeqCst), || Ok(newest.load(SeqCst)));
             assert!(got.unwrap() >= committed);
         };
         let other = thread::spawn(commit_and_read.clone());
@@ -77,7 +77,7 @@ fn advance(store: &Store, len: usize) {
 fn version(store: &Store) -> u8 {
     let snapshot = store.read().unwrap();
     let value = snapshot.get("key").unwrap().unwrap();
-    // A chance for the writer to run while the value is lent.
+    // A chance for the writer to run while the value is borrowed.
     store.release();
     assert_eq!(u64::from(value[value.len() - 1]), snapshot.commit_number());
     value[0]

@@ -5,44 +5,54 @@
 //! - `admin` checks and copies whole commits.
 //! - `open` decides whether a file is a store, and at which commit it stands.
 //! - `write` is the write transaction, the commit and recovery.
-//! - `handle` is what the clones of a store share, such as the writer lock.
+//! - `handle` is what the clones of a store share: the writer's locks among threads (`writer_lock`)
+//!   and among handles (`file_lock`), and what one transaction leaves for the next.
 //! - `read` is reading, by the same code for a snapshot and a write transaction.
 //! - `pin` keeps a commit's space from being reused, `rollback` notices lost commits, and
 //!   `options` holds the choices made at open.
 
 mod admin;
 mod cached;
+mod create;
+mod file_lock;
+mod forked_commits;
 mod handle;
 #[cfg(all(test, chunkwell_loom))]
 mod loom_tests;
 mod open;
 mod options;
 mod pin;
+mod pin_list;
 mod read;
 mod rollback;
+mod self_wait;
+mod wait;
 mod write;
 mod writer_lock;
 
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 #[cfg(feature = "convert")]
 pub(crate) use admin::StagedFile;
 pub use admin::{Report, Stats};
+#[cfg(feature = "convert")]
+pub(crate) use create::{link_into_place, sibling};
 use handle::Handle;
 #[cfg(feature = "testing")]
 pub use options::Tuning;
 pub use options::{Durability, Options};
 pub(crate) use read::{Catalog, TreeId, ValueId};
 pub use read::{Cursor, Damage, Found, Iter, KeyRange, Keys, OwnedTable, Snapshot, Table, Value};
+use wait::{Wait, in_steps};
 pub(crate) use write::Attachment;
 use write::Owner;
 pub use write::{TableMut, WriteTxn};
 
 pub(crate) use crate::format::catalog::Kind;
-use crate::os::Wait;
+use crate::format::header::DATA_START;
 use crate::{Error, Result};
 
 /// A handle on a store. Clones share it, between threads and across `fork`.
@@ -139,40 +149,76 @@ impl Store {
 
     /// Begins a write transaction, waiting for the one in progress anywhere to end.
     ///
-    /// A thread that calls this while it holds a transaction on the same file waits for ever.
+    /// Writers that have to wait are served in order. A thread that calls this while it holds a
+    /// transaction on the same file waits for ever, unless [`Options::detect_self_waits`] is on.
+    /// Another program's lock on the whole file gives [`ErrorKind::Busy`](crate::ErrorKind::Busy) after two seconds.
     pub fn write(&self) -> Result<WriteTxn> {
-        WriteTxn::begin(&self.0, Wait::Forever)?.ok_or_else(|| self.busy())
+        self.or_busy(WriteTxn::begin(&self.0, Wait::Forever))
     }
 
-    /// Begins a write transaction, unless one is in progress.
+    /// Begins a write transaction, unless one is in progress or another writer is next.
     pub fn try_write(&self) -> Result<Option<WriteTxn>> {
-        WriteTxn::begin(&self.0, Wait::Until(Instant::now()))
+        WriteTxn::begin(&self.0, Wait::Never)
     }
 
     /// Begins a write transaction, or fails with [`ErrorKind::Busy`](crate::ErrorKind::Busy) once `timeout` has passed.
     pub fn write_timeout(&self, timeout: Duration) -> Result<WriteTxn> {
-        WriteTxn::begin(&self.0, within(timeout))?.ok_or_else(|| self.busy())
+        self.or_busy(WriteTxn::begin(&self.0, Wait::within(timeout)))
     }
 
-    fn busy(&self) -> Error {
-        write::busy().in_file(self.path())
+    /// As [`write`](Self::write) or [`write_timeout`](Self::write_timeout), and calls `check` every
+    /// 25 ms while it waits. An error from that ends the wait.
+    ///
+    /// Unlike a series of short timeouts, this keeps its place among the waiting writers.
+    pub fn write_with(
+        &self,
+        timeout: Option<Duration>,
+        check: impl FnMut() -> Result<()>,
+    ) -> Result<WriteTxn> {
+        self.or_busy(in_steps(timeout, check, |wait| WriteTxn::begin(&self.0, wait)))
+    }
+
+    fn or_busy<T>(&self, outcome: Result<Option<T>>) -> Result<T> {
+        self.handle().file.named(outcome.and_then(|done| done.ok_or_else(wait::busy)))
     }
 
     /// Makes every deferred commit durable. If there is one, this waits as [`write`](Self::write) does.
     pub fn sync(&self) -> Result<()> {
-        self.handle().file.named(write::sync(self.handle(), Wait::Forever))
+        self.or_busy(write::sync(self.handle(), Wait::Forever))
     }
 
     /// As [`sync`](Self::sync), but fails with [`ErrorKind::Busy`](crate::ErrorKind::Busy) after waiting `timeout` for a writer.
     pub fn sync_timeout(&self, timeout: Duration) -> Result<()> {
-        self.handle().file.named(write::sync(self.handle(), within(timeout)))
+        self.or_busy(write::sync(self.handle(), Wait::within(timeout)))
     }
 
-    /// Syncs what this handle has committed, and gives the free end of the file back to the disk.
+    /// As [`sync`](Self::sync), with a `check` as in [`write_with`](Self::write_with).
+    pub fn sync_with(&self, check: impl FnMut() -> Result<()>) -> Result<()> {
+        self.or_busy(in_steps(None, check, |wait| write::sync(self.handle(), wait)))
+    }
+
+    /// Syncs what this handle has committed, also in forked children, and gives the free end of the
+    /// file back to the disk.
     ///
     /// Snapshots and clones stay usable. A handle that never wrote or synced leaves the file untouched.
     pub fn close(self) -> Result<()> {
-        self.handle().file.named(write::close(self.handle(), Wait::Forever))
+        self.or_busy(write::close(self.handle(), Wait::Forever))
+    }
+
+    /// As [`close`](Self::close), with a `check` as in [`write_with`](Self::write_with).
+    pub fn close_with(self, check: impl FnMut() -> Result<()>) -> Result<()> {
+        self.or_busy(in_steps(None, check, |wait| write::close(self.handle(), wait)))
+    }
+
+    /// Whether the file has been deleted, replaced, cut short or overwritten with another store.
+    /// For the binding, which keeps idle handles.
+    #[doc(hidden)]
+    pub fn is_stale(&self) -> bool {
+        let file = &self.handle().file;
+        // The header is read through a map, which a shorter file would answer with a signal.
+        !(file.data.is_at_its_path().unwrap_or(false)
+            && file.len().is_ok_and(|len| len >= DATA_START)
+            && file.newest_in(&file.slots()).is_ok())
     }
 
     /// The store's size and state.
@@ -227,10 +273,6 @@ impl Store {
     pub fn release(&self) {
         self.handle().release();
     }
-}
-
-fn within(timeout: Duration) -> Wait {
-    Instant::now().checked_add(timeout).map_or(Wait::Forever, Wait::Until)
 }
 
 impl fmt::Debug for Store {

@@ -5,15 +5,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::create::create_whole;
 use super::handle::Handle;
 use super::options::Options;
-use super::pin::{Pin, locks_work};
+use super::pin::{self, Pin};
 use super::read::walk::verify_deferred;
 use super::rollback::has_lost_a_root;
 use super::write::Owner;
-use crate::format::header::{self, DATA_START, IDENTITY_LEN, Identity};
+use crate::format::header::{self, DATA_START, IDENTITY_LEN, Identity, TEST_LOCK};
 use crate::format::root::{ROOT_LEN, Root, Slot};
-use crate::os::{self, DataFile};
+use crate::os::{self, DataFile, FileSystem};
 use crate::pager::StoreFile;
 use crate::{Error, ErrorKind, Result};
 
@@ -64,7 +65,7 @@ fn open_file(options: &Options, path: &Path) -> Result<Arc<Owner>> {
     };
     let data = data.map_err(|error| Error::io("open the store", error))?;
     let identity = identify(&data, options.allow_truncated)?;
-    let has_locks = !options.without_locks && locks_work(&data)?;
+    let has_locks = takes_locks(&data, options, refusal.is_none())?;
     let file = Arc::new(StoreFile::new(data, identity.store_id, options.verify, has_locks)?);
     if identity.write_flags != 0 {
         refusal.get_or_insert((
@@ -79,12 +80,31 @@ fn open_file(options: &Options, path: &Path) -> Result<Arc<Owner>> {
     }
     settle(&file, options)?;
     look_for_a_lost_root(&file)?;
-    Ok(Arc::new(Owner(Arc::new(Handle::new(file, options, refusal)))))
+    let handle = Handle::new(file, options, refusal)?;
+    // There each new pin drops the file from the cache, so forked workers had better inherit one.
+    if matches!(handle.file.data.file_system(), FileSystem::Nfs | FileSystem::Fuse) {
+        handle.newest()?;
+    }
+    Ok(Arc::new(Owner(Arc::new(handle))))
+}
+
+/// Decided once, at open: a lock that fails later must be an error and not a read without a pin.
+fn takes_locks(data: &DataFile, options: &Options, is_writable: bool) -> Result<bool> {
+    // NFS drops the file from the cache for each lock, so a finished file is read without any.
+    let is_finished = || !is_writable && data.is_write_protected();
+    if data.file_system() == FileSystem::Nfs && (options.without_locks || is_finished()) {
+        return Ok(false);
+    }
+    match data.test_lock(TEST_LOCK) {
+        Ok(is_free) => Ok(is_free || !options.without_locks),
+        Err(error) if os::means_no_locks(&error) => Ok(false),
+        Err(error) => Err(pin::failed(error)),
+    }
 }
 
 fn create(options: &Options, path: &Path) -> Result<()> {
     let root = Root::first(u128::from(os::random()) << 64 | u128::from(os::random()), os::random());
-    match os::create_whole(&*options.disk, path, &header::new_file(&root)) {
+    match create_whole(&*options.disk, path, &header::new_file(&root)) {
         // Whoever loses a race to create the store opens the winner's.
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists && !options.create_new => Ok(()),
         result => result.map_err(cannot_create),

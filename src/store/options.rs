@@ -35,6 +35,7 @@ pub struct Options {
     pub(super) without_locks: bool,
     pub(super) allow_truncated: bool,
     pub(super) trim_on_close: bool,
+    pub(super) detect_self_waits: bool,
     pub(super) verify: Verify,
     pub(super) durability: Durability,
     pub(super) disk: Arc<dyn Disk>,
@@ -51,6 +52,7 @@ impl Options {
             without_locks: false,
             allow_truncated: false,
             trim_on_close: true,
+            detect_self_waits: false,
             verify: Verify::default(),
             durability: Durability::default(),
             disk: Arc::new(RealDisk),
@@ -83,10 +85,11 @@ impl Options {
         Self { durability, ..self }
     }
 
-    /// Takes no locks, so that a file system that has none can be written.
+    /// Allows writing on a file system that has no locks. Where locks work they are still taken,
+    /// except on NFS, which drops a file from the cache for each one.
     ///
-    /// While such a handle writes, no other handle may have the file open, in any process. Nothing
-    /// can check that, and breaking it damages the store.
+    /// While a handle writes with no locks, no other handle may have the file open, in any process.
+    /// Nothing can check that, and breaking it damages the store.
     pub fn without_locks(self, without_locks: bool) -> Self {
         Self { without_locks, ..self }
     }
@@ -95,6 +98,25 @@ impl Options {
     /// it can be checked and salvaged.
     pub fn allow_truncated(self, allow_truncated: bool) -> Self {
         Self { allow_truncated, ..self }
+    }
+
+    /// Makes a wait for a transaction of this handle, by the thread that began it, fail with
+    /// [`ErrorKind::Deadlock`](crate::ErrorKind::Deadlock). That thread can also close any handle on
+    /// the file, which takes effect when the transaction ends.
+    ///
+    /// It is off by default, because a transaction may have moved to another thread.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// use chunkwell::{ErrorKind, Store};
+    /// let options = Store::options().create(true).detect_self_waits(true);
+    /// let store = options.open(dir.path().join("data.cw"))?;
+    /// let _txn = store.write()?;
+    /// assert_eq!(store.write().unwrap_err().kind(), ErrorKind::Deadlock);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn detect_self_waits(self, detect_self_waits: bool) -> Self {
+        Self { detect_self_waits, ..self }
     }
 
     /// For the binding, whose workers' handles close long after their user thinks the file finished.
@@ -132,6 +154,7 @@ impl fmt::Debug for Options {
             .field("create_new", &self.create_new)
             .field("without_locks", &self.without_locks)
             .field("allow_truncated", &self.allow_truncated)
+            .field("detect_self_waits", &self.detect_self_waits)
             .field("verify", &self.verify)
             .field("durability", &self.durability)
             .finish_non_exhaustive()

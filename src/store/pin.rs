@@ -6,53 +6,83 @@
 //! claimed without a break, and may use it too. Both locks go when their description is closed.
 
 use std::io;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
+use super::wait::{FOREIGN_LOCK_LIMIT, foreign_lock, poll_interval};
 use crate::format::Commit;
-use crate::format::header::{
-    ALL_CLAIMS, SEARCH_LOCK, claim_lock, claimed_commit, confirmation_lock,
-};
+use crate::format::header::{SEARCH_LOCK, claim_lock, claimed_commit, confirmation_lock};
 use crate::format::root::{CommitId, Root};
+use crate::os::SharedLocks;
 use crate::os::sync::Mutex;
-use crate::os::{DataFile, SharedLocks, means_no_locks};
 use crate::pager::StoreFile;
 use crate::{Error, Result};
 
 pub(crate) enum Pin {
-    Locked(SharedLocks),
+    Locked(SharedLocks, Option<SpareDescriptor>),
     /// Known to this handle alone, for as long as the count is held.
-    Unlocked(Arc<Commit>),
+    Unlocked {
+        _count: Arc<Commit>,
+    },
 }
 
 /// The commits that a handle has in use, if the file system cannot keep that list for it.
 type UnlockedPins = Mutex<Vec<Weak<Commit>>>;
 
-fn failed(error: io::Error) -> Error {
+/// One of the few descriptors that a process lets its pins keep open.
+pub(crate) struct SpareDescriptor(());
+
+static SPARE_DESCRIPTORS: AtomicUsize = AtomicUsize::new(8);
+
+impl SpareDescriptor {
+    fn take() -> Option<Self> {
+        let taken = SPARE_DESCRIPTORS.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1));
+        taken.ok().map(|_| Self(()))
+    }
+}
+
+impl Drop for SpareDescriptor {
+    fn drop(&mut self) {
+        SPARE_DESCRIPTORS.fetch_add(1, Relaxed);
+    }
+}
+
+pub(super) fn failed(error: io::Error) -> Error {
     Error::io("lock a commit for reading", error)
 }
 
-/// Decided once, at open: a lock that fails later must be an error and not a read without a pin.
-pub(super) fn locks_work(data: &DataFile) -> Result<bool> {
-    match SharedLocks::new(data).map_err(failed)?.lock(data, SEARCH_LOCK + 2) {
-        Ok(()) => Ok(true),
-        Err(error) if means_no_locks(&error) => Ok(false),
-        Err(error) => Err(failed(error)),
+/// Only another program can be in the way, or for a moment a search on Windows.
+fn lock(locks: &mut SharedLocks, file: &StoreFile, byte: u64) -> Result<()> {
+    let mut since = None;
+    while !locks.try_lock(&file.data, byte).map_err(failed)? {
+        let waited = since.get_or_insert_with(Instant::now).elapsed();
+        if waited > FOREIGN_LOCK_LIMIT {
+            return Err(foreign_lock());
+        }
+        std::thread::sleep(poll_interval(waited));
     }
+    Ok(())
 }
 
 impl Pin {
     pub(crate) fn claim(file: &StoreFile, commit: Commit) -> Result<Self> {
         if file.has_locks() {
             let mut locks = SharedLocks::new(&file.data).map_err(failed)?;
-            locks.lock(&file.data, claim_lock(commit)).map_err(failed)?;
-            return Ok(Self::Locked(locks));
+            lock(&mut locks, file, claim_lock(commit))?;
+            return Ok(Self::Locked(locks, None));
         }
         let pin = Arc::new(commit);
         let pins = file.shared::<UnlockedPins>();
         let mut pins = pins.lock();
-        pins.retain(|pin| pin.strong_count() > 0);
+        if pins.len() == pins.capacity() {
+            pins.retain(|pin| pin.strong_count() > 0);
+            let standing = pins.len();
+            pins.reserve(standing);
+        }
         pins.push(Arc::downgrade(&pin));
-        Ok(Self::Unlocked(pin))
+        Ok(Self::Unlocked { _count: pin })
     }
 
     pub(crate) fn claim_newest(file: &StoreFile) -> Result<(Root, Self)> {
@@ -67,34 +97,40 @@ impl Pin {
         }
     }
 
-    pub(crate) fn confirm(&mut self, file: &StoreFile, id: CommitId) -> Result<()> {
-        match self {
-            Self::Locked(locks) => locks.lock(&file.data, confirmation_lock(id)).map_err(failed),
-            Self::Unlocked(_) => Ok(()),
+    /// Takes the second lock, and closes the descriptor where the locks can do without it.
+    pub(crate) fn confirm(&mut self, file: &StoreFile, root: &Root) -> Result<()> {
+        let Self::Locked(locks, spare) = self else { return Ok(()) };
+        lock(locks, file, confirmation_lock(root.id))?;
+        // Deferred commits can follow each other so quickly that a map for each would show.
+        *spare = root.is_deferred().then(SpareDescriptor::take).flatten();
+        if spare.is_none() {
+            locks.close_descriptor(&file.data);
         }
+        Ok(())
     }
 
-    /// Whether another pin has confirmed the commit that this one claims.
-    pub(crate) fn is_confirmed_by_another(&self, file: &StoreFile, id: CommitId) -> Result<bool> {
-        match self {
-            Self::Locked(locks) => {
-                let byte = confirmation_lock(id);
-                Ok(!locks
-                    .others(&file.data, byte..byte + 1, SEARCH_LOCK)
-                    .map_err(failed)?
-                    .is_empty())
-            }
-            // Without locks there are no confirmations, and another claim proves nothing.
-            Self::Unlocked(_count) => Ok(false),
-        }
+    /// Whether a pin has confirmed the commit. Without locks there are no confirmations.
+    pub(crate) fn is_confirmed(file: &StoreFile, id: CommitId) -> Result<bool> {
+        let byte = confirmation_lock(id);
+        Ok(file.has_locks()
+            && !file.data.locked_bytes(byte..byte + 1, SEARCH_LOCK).map_err(failed)?.is_empty())
+    }
+
+    /// The claimed commits in a range, in order. `search` finds the locked bytes in a range.
+    pub(super) fn claims_in(
+        commits: Range<Commit>,
+        search: impl FnOnce(Range<u64>) -> io::Result<Vec<u64>>,
+    ) -> Result<Vec<Commit>> {
+        let claims = search(claim_lock(commits.start)..claim_lock(commits.end));
+        let claims = claims.map_err(|error| Error::io("look for readers", error))?;
+        Ok(claims.into_iter().map(claimed_commit).collect())
     }
 
     /// Every claimed commit, in order.
     pub(crate) fn list(file: &StoreFile) -> Result<Vec<Commit>> {
         if file.has_locks() {
-            let claims = SharedLocks::new(&file.data)
-                .and_then(|locks| locks.others(&file.data, ALL_CLAIMS, SEARCH_LOCK));
-            return Ok(claims.map_err(failed)?.into_iter().map(claimed_commit).collect());
+            let search = |bytes| file.data.locked_bytes(bytes, SEARCH_LOCK);
+            return Self::claims_in(Commit(0)..Commit::LIMIT, search);
         }
         let mut pins: Vec<_> = file
             .shared::<UnlockedPins>()

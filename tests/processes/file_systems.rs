@@ -1,4 +1,4 @@
-//! File systems that are read-only, full or without locks.
+//! File systems that are read-only, full, without locks or without hard links.
 
 use std::io;
 use std::sync::Arc;
@@ -37,6 +37,40 @@ fn without_locks_reading_works_and_writing_says_what_to_do() {
     assert_eq!(version_in(&snapshot), 1);
     store.close().unwrap();
     Worker::spawn(this, "reader", &scene.path).finish();
+}
+
+#[test]
+fn a_handle_that_needs_no_locks_still_takes_them_where_they_work() {
+    let scene = Scene::new();
+    let store = scene.store();
+    overwrite(&store, 1);
+    let lockless = Store::options().without_locks(true).open(&scene.path).unwrap();
+    let snapshot = lockless.read().unwrap();
+    (2..10).for_each(|version| overwrite(&store, version));
+    assert_eq!(version_in(&snapshot), 1);
+    let _txn = lockless.write().unwrap();
+    assert!(store.try_write().unwrap().is_none());
+}
+
+#[test]
+fn without_hard_links_one_of_many_creators_wins() {
+    struct NoLinks;
+    impl Disk for NoLinks {
+        fn link(&self, _from: &std::path::Path, _to: &std::path::Path) -> io::Result<()> {
+            Err(io::ErrorKind::Unsupported.into())
+        }
+    }
+
+    let scene = Scene::new();
+    let (options, path) = (Store::options().create_new(true).disk(Arc::new(NoLinks)), &scene.path);
+    let outcomes = std::thread::scope(|scope| {
+        [(); 8].map(|()| scope.spawn(|| options.open(path))).map(|thread| thread.join().unwrap())
+    });
+    let ids: Vec<_> = outcomes.iter().flatten().map(Store::id).collect();
+    assert_eq!(ids, [scene.store().id()]);
+    let mut errors = outcomes.into_iter().filter_map(Result::err);
+    assert!(errors.all(|error| error.kind() == ErrorKind::AlreadyExists));
+    assert_eq!(scene.dir.path().read_dir().unwrap().count(), 1);
 }
 
 #[cfg(unix)]

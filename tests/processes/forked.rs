@@ -131,6 +131,30 @@ fn children_and_grandchildren_write_through_an_inherited_handle() {
 }
 
 #[test]
+fn closing_syncs_for_descendants_and_for_nobody_else() {
+    let scene = Scene::new();
+    let (store, other) = (scene.store(), scene.store());
+    let is_synced = || other.stats().map(|stats| stats.durable_commit == stats.commit).unwrap();
+    let commit_in_a_child = || fork(|| increment(&store, Durability::Deferred)).finish();
+    let close_in_a_child = || fork(|| store.clone().close().unwrap()).finish();
+    commit_in_a_child();
+    close_in_a_child();
+    assert!(!is_synced(), "a sibling synced");
+    store.clone().close().unwrap();
+    assert!(is_synced());
+
+    increment(&other, Durability::Deferred);
+    store.clone().close().unwrap();
+    assert!(!is_synced(), "another handle's commit was synced");
+    let child = fork(|| {
+        commit_in_a_child();
+        store.clone().close().unwrap();
+    });
+    child.finish();
+    assert!(is_synced());
+}
+
+#[test]
 fn an_idle_child_does_not_keep_its_killed_parents_lock() {
     let this = an_idle_child_does_not_keep_its_killed_parents_lock;
     if let Some(job) = Job::given() {

@@ -2,9 +2,14 @@
 #![cfg(feature = "testing")]
 #![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking")]
 
+#[cfg(target_os = "linux")]
+mod descriptors;
 mod file_systems;
 #[cfg(unix)]
 mod forked;
+#[cfg(target_os = "linux")]
+mod fuse;
+mod rivals;
 mod soak;
 mod spawned;
 mod support;

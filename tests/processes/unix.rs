@@ -36,6 +36,15 @@ impl Fork {
         Some(status)
     }
 
+    /// Suspends the child, as Ctrl-Z does, and returns once it stands still.
+    pub(crate) fn stop(&self) {
+        // SAFETY: the child has not ended, so the id is still its own.
+        unsafe {
+            libc::kill(self.0.unwrap(), libc::SIGSTOP);
+            libc::waitpid(self.0.unwrap(), &mut 0, libc::WUNTRACED);
+        }
+    }
+
     #[track_caller]
     pub(crate) fn finish(mut self) {
         assert_eq!(self.wait(), Some(0), "the forked child failed");
@@ -92,4 +101,23 @@ pub(crate) fn keep_mounts_private() -> bool {
         libc::unshare(libc::CLONE_NEWNS) == 0
             && libc::mount(none, c"/".as_ptr(), none, flags, none.cast()) == 0
     }
+}
+
+/// Locks every byte, as another program might, until the result is dropped.
+pub(crate) fn lock_whole_file(path: &std::path::Path) -> std::fs::File {
+    let file = std::fs::File::options().write(true).open(path).unwrap();
+    // SAFETY: `flock` is plain numbers, and zeros stand for the whole file.
+    let mut lock: libc::flock = unsafe { std::mem::zeroed() };
+    lock.l_type = libc::F_WRLCK as libc::c_short;
+    let descriptor = std::os::fd::AsRawFd::as_raw_fd(&file);
+    // SAFETY: the call reads one `flock`.
+    assert_eq!(unsafe { libc::fcntl(descriptor, libc::F_OFD_SETLK, &raw const lock) }, 0);
+    file
+}
+
+#[cfg(target_os = "linux")]
+pub(crate) fn limit_descriptors(count: u64) {
+    let limit = libc::rlimit { rlim_cur: count, rlim_max: count };
+    // SAFETY: the call reads one `rlimit`.
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &raw const limit) }, 0);
 }

@@ -41,7 +41,7 @@ pub(super) struct Handle {
     rollback: RollbackWarnings,
 }
 
-/// Scripts pass `lock=False` by habit, so locks are given up only where there are none.
+/// Scripts pass `lock=False` by habit, so a writer gives up locks only where there are none.
 fn open_store(options: Options, path: &Path, needs_locks: bool) -> chunkwell::Result<Store> {
     let store = options.open(path)?;
     let lacks_locks = || store.try_write().is_err_and(|error| error.kind() == ErrorKind::NoLocks);
@@ -62,6 +62,7 @@ impl Handle {
     ) -> Result<Self> {
         let durability = if deferred { Durability::Deferred } else { Durability::Durable };
         let options = Store::options().read_only(readonly).create(!readonly).durability(durability);
+        let options = options.detect_self_waits(true).without_locks(readonly && !locks);
         let file = py.detach(|| match how_to_write {
             Some(_) => LmdbFile::open(path).map(|file| File::Lmdb(Arc::new(file))),
             None => open_store(options, path, locks).map(File::Store),
@@ -131,7 +132,7 @@ impl Handle {
             return Err(self.refusal("the environment was opened with readonly=True"));
         }
         let File::Store(store) = self.file()? else { return Ok(None) };
-        let (txn, held) = writer::begin(py, &store, None).map_err(|error| {
+        let txn = writer::begin(py, &store, None).map_err(|error| {
             // A handle that a failed sync has poisoned raises the same class, but is not busy.
             if error.is_instance_of::<TransactionError>(py) && matches!(store.try_write(), Ok(None)) {
                 let what = "this thread already has a write transaction on the file, and would wait for itself";
@@ -140,7 +141,7 @@ impl Handle {
                 error.into()
             }
         })?;
-        let writer = Writer::new(txn, held);
+        let writer = Writer::new(txn);
         self.rollback.give(py, &store, Occasion::Found)?;
         self.ensure_open()?;
         let shared = Arc::new(SharedTxn::new(writer));

@@ -15,7 +15,7 @@ use super::place::{At, Place, at_or_after};
 use super::view::tree;
 use crate::buffer::Input;
 use crate::interrupt::lock;
-use crate::{writer, writes};
+use crate::writes;
 
 /// When a put goes ahead.
 #[derive(Clone, Copy)]
@@ -36,7 +36,6 @@ impl PutRule {
 
 pub(super) struct Writer {
     txn: WriteTxn,
-    _held: writer::Held,
     names: NameCache,
     /// By the name of their database, which is empty for the main one.
     cursors: BTreeMap<Vec<u8>, Vec<Weak<Mutex<Place>>>>,
@@ -45,9 +44,9 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub(super) fn new(txn: WriteTxn, held: writer::Held) -> Self {
+    pub(super) fn new(txn: WriteTxn) -> Self {
         let (names, cursors) = Default::default();
-        Self { txn, _held: held, names, cursors, has_changes: false }
+        Self { txn, names, cursors, has_changes: false }
     }
 
     pub(super) fn commit(self) -> chunkwell::Result<()> {

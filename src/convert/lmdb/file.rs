@@ -13,8 +13,9 @@ use super::scan::Scan;
 use crate::error::Printable;
 use crate::format::Extent;
 use crate::format::blob::pieces;
-use crate::os::{DataFile, RealDisk, link_into_place, random, sibling};
+use crate::os::{DataFile, RealDisk, random};
 use crate::pager::Need;
+use crate::store::{link_into_place, sibling};
 use crate::{Error, Result};
 
 const COPY_BYTES: u64 = 4 << 20;

@@ -1,6 +1,5 @@
 //! Hints to the page cache, and questions about it. A hint that fails changes only the speed.
 
-use std::cell::Cell;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
@@ -9,25 +8,22 @@ use crate::os::Residency;
 
 pub(in crate::os) use platform::*;
 
-/// For file systems that cannot say what is cached: has there been disk traffic since the last look?
-fn guess_from_disk_traffic(whose: libc::c_int) -> Residency {
-    thread_local! {
-        static TRAFFIC: Cell<Option<libc::c_long>> = const { Cell::new(None) };
-    }
+/// A count that rises when this thread reads from a disk. On macOS it is the whole process's.
+pub(crate) fn disk_reads() -> i64 {
+    #[cfg(target_os = "linux")]
+    let whose = libc::RUSAGE_THREAD;
+    #[cfg(not(target_os = "linux"))]
+    let whose = libc::RUSAGE_SELF;
     // SAFETY: `rusage` is plain numbers.
     let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
     // SAFETY: the call writes one `rusage`.
     unsafe { libc::getrusage(whose, &raw mut usage) };
-    let now = usage.ru_majflt + usage.ru_inblock;
-    match TRAFFIC.replace(Some(now)) {
-        Some(before) if before != now => Residency::OnDisk,
-        _ => Residency::Unknown,
-    }
+    usage.ru_majflt + usage.ru_inblock
 }
 
 #[cfg(target_os = "linux")]
 mod platform {
-    use super::{AsRawFd, File, Residency, guess_from_disk_traffic, io};
+    use super::{AsRawFd, File, Residency, io};
 
     fn advise(file: &File, offset: u64, len: u64, advice: libc::c_int) -> libc::c_int {
         // SAFETY: the call takes an open descriptor and numbers.
@@ -133,7 +129,7 @@ mod platform {
             -1 if io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock => {
                 Residency::OnDisk
             }
-            _ => guess_from_disk_traffic(libc::RUSAGE_THREAD),
+            _ => Residency::Unknown,
         }
     }
 
@@ -154,7 +150,7 @@ mod platform {
 
 #[cfg(target_os = "macos")]
 mod platform {
-    use super::{AsRawFd, File, Residency, guess_from_disk_traffic, io};
+    use super::{AsRawFd, File, Residency, io};
 
     pub(in crate::os) fn turn_off_read_ahead(file: &File) {
         // SAFETY: the call takes an open descriptor and numbers.
@@ -180,7 +176,7 @@ mod platform {
     pub(in crate::os) fn start_write_back(_file: &File, _offset: u64, _len: u64) {}
 
     pub(in crate::os) fn is_resident(_file: &File, _offset: u64) -> Residency {
-        guess_from_disk_traffic(libc::RUSAGE_SELF)
+        Residency::Unknown
     }
 
     #[expect(clippy::unnecessary_wraps, reason = "it can fail on Linux")]

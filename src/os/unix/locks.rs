@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 
-use super::check;
+use super::{check, has_code};
 use crate::os::lock::Mode;
 
 fn request(
@@ -25,28 +25,33 @@ fn request(
     Ok(lock)
 }
 
-/// Returns false if `block` is off and someone else holds the range.
-pub(in crate::os) fn lock(
-    file: &File,
-    range: Range<u64>,
-    mode: Mode,
-    block: bool,
-) -> io::Result<bool> {
-    let command = if block { libc::F_OFD_SETLKW } else { libc::F_OFD_SETLK };
+/// Returns false if someone else holds the range.
+pub(in crate::os) fn try_lock(file: &File, range: Range<u64>, mode: Mode) -> io::Result<bool> {
     let kind = if mode == Mode::Shared { libc::F_RDLCK } else { libc::F_WRLCK };
-    match request(file, command, kind, &range) {
-        Ok(_) => Ok(true),
-        Err(error)
-            if !block && matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) =>
-        {
-            Ok(false)
-        }
-        Err(error) => Err(error),
+    match request(file, libc::F_OFD_SETLK, kind, &range) {
+        Err(error) if has_code(&error, &[libc::EAGAIN, libc::EACCES]) => Ok(false),
+        result => result.map(|_| true),
     }
 }
 
 pub(in crate::os) fn unlock(file: &File, range: Range<u64>) -> io::Result<()> {
     request(file, libc::F_OFD_SETLK, libc::F_UNLCK, &range).map(drop)
+}
+
+/// Any one lock that another description has in `range`.
+fn conflict(file: &File, range: &Range<u64>) -> io::Result<Option<libc::flock>> {
+    let lock = request(file, libc::F_OFD_GETLK, libc::F_WRLCK, range)?;
+    Ok(Some(lock).filter(|lock| lock.l_type != libc::F_UNLCK as libc::c_short))
+}
+
+pub(in crate::os) fn is_locked(file: &File, range: Range<u64>) -> io::Result<bool> {
+    Ok(conflict(file, &range)?.is_some())
+}
+
+/// Whether Linux lists a lock of this description. It lists none that a FUSE server keeps.
+pub(in crate::os) fn kernel_has_locks_of(file: &File) -> bool {
+    std::fs::read_to_string(format!("/proc/self/fdinfo/{}", file.as_raw_fd()))
+        .is_ok_and(|info| info.lines().any(|line| line.starts_with("lock:")))
 }
 
 /// The bytes in `range` that other descriptions have locked, in order. Only Windows needs `_turn`.
@@ -61,10 +66,7 @@ pub(in crate::os) fn locked_bytes(
         if range.is_empty() {
             continue;
         }
-        let conflict = request(file, libc::F_OFD_GETLK, libc::F_WRLCK, &range)?;
-        if conflict.l_type == libc::F_UNLCK as libc::c_short {
-            continue;
-        }
+        let Some(conflict) = conflict(file, &range)? else { continue };
         let byte = conflict.l_start.cast_unsigned();
         if conflict.l_len != 1 || !range.contains(&byte) {
             return Err(io::Error::other("another program has locked a wide range of the file"));
@@ -78,5 +80,5 @@ pub(in crate::os) fn locked_bytes(
 }
 
 pub(in crate::os) fn means_no_locks(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::ENOLCK | libc::ENOTSUP | libc::ENOSYS | libc::EINVAL))
+    has_code(error, &[libc::ENOLCK, libc::ENOTSUP, libc::EOPNOTSUPP, libc::ENOSYS, libc::EINVAL])
 }

@@ -2,6 +2,7 @@
 
 mod hints;
 mod locks;
+mod shared;
 mod uninherited;
 
 use std::ffi::CString;
@@ -11,13 +12,20 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
+pub(crate) use hints::disk_reads;
 #[cfg(feature = "cli")]
 pub(super) use hints::drop_from_cache;
 pub(super) use hints::{
     is_resident, populate, read_huge_page, start_write_back, turn_off_read_ahead, will_need,
 };
-pub(super) use locks::{lock, locked_bytes, means_no_locks, unlock};
+pub(super) use locks::{
+    is_locked, kernel_has_locks_of, locked_bytes, means_no_locks, try_lock, unlock,
+};
+pub(crate) use shared::SharedWords;
+pub(super) use shared::Sharers;
 pub(super) use uninherited::{Uninherited, watch_forks};
+
+use super::FileSystem;
 
 fn check(result: libc::c_int) -> io::Result<()> {
     if result == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
@@ -65,13 +73,20 @@ fn has_code(error: &io::Error, codes: &[libc::c_int]) -> bool {
 
 /// Fails with `Unsupported` where the file system has no call that refuses a name that is taken.
 pub(super) fn link(from: &Path, to: &Path) -> io::Result<()> {
-    const REFUSALS: &[libc::c_int] =
-        &[libc::EPERM, libc::ENOTSUP, libc::ENOSYS, libc::EINVAL, libc::EMLINK, libc::EACCES];
+    const REFUSALS: &[libc::c_int] = &[
+        libc::EPERM,
+        libc::ENOTSUP,
+        libc::EOPNOTSUPP,
+        libc::ENOSYS,
+        libc::EINVAL,
+        libc::EMLINK,
+        libc::EACCES,
+    ];
     let Err(error) = fs::hard_link(from, to) else { return Ok(()) };
     if !has_code(&error, REFUSALS) {
         // An NFS server may make the link and lose its reply, and then refuse the repeated request.
         let both = from.symlink_metadata().and_then(|from| Ok((from, to.symlink_metadata()?)));
-        let is_linked = both.is_ok_and(|(from, to)| from.nlink() > 1 && is_same_file(&from, &to));
+        let is_linked = both.is_ok_and(|(from, to)| from.nlink() > 1 && id(&from) == id(&to));
         return if is_linked { Ok(()) } else { Err(error) };
     }
     // FAT and many network and FUSE file systems have no hard links.
@@ -148,7 +163,7 @@ pub(super) fn reopen(file: &File, path: &Path, writable: bool) -> io::Result<Fil
         result => return result,
     }
     let again = options.open(path)?;
-    if !is_same_file(&file.metadata()?, &again.metadata()?) {
+    if id_of(file)? != id_of(&again)? {
         return Err(io::Error::other("another file has taken the store's place; open it again"));
     }
     Ok(again)
@@ -180,6 +195,44 @@ pub(super) fn link_count(file: &File) -> io::Result<u64> {
     Ok(file.metadata()?.nlink())
 }
 
-pub(super) fn is_same_file(a: &fs::Metadata, b: &fs::Metadata) -> bool {
-    (a.dev(), a.ino()) == (b.dev(), b.ino())
+fn id(file: &fs::Metadata) -> (u64, u64) {
+    (file.dev(), file.ino())
+}
+
+pub(super) fn id_of(file: &File) -> io::Result<(u64, u64)> {
+    Ok(id(&file.metadata()?))
+}
+
+pub(super) fn id_at(path: &Path) -> io::Result<(u64, u64)> {
+    Ok(id(&path.metadata()?))
+}
+
+#[cfg(target_os = "linux")]
+#[allow(clippy::cast_sign_loss, reason = "magic numbers are 32 bits, in a type that varies")]
+pub(super) fn file_system(file: &File) -> FileSystem {
+    const ZFS: u32 = 0x2fc1_2fc1;
+    const LOCAL: [u32; 7] = [
+        libc::EXT4_SUPER_MAGIC as u32,
+        libc::XFS_SUPER_MAGIC as u32,
+        libc::BTRFS_SUPER_MAGIC as u32,
+        libc::F2FS_SUPER_MAGIC as u32,
+        libc::BCACHEFS_SUPER_MAGIC as u32,
+        libc::TMPFS_MAGIC as u32,
+        ZFS,
+    ];
+    // SAFETY: `statfs` is plain numbers.
+    let mut facts: libc::statfs = unsafe { std::mem::zeroed() };
+    // SAFETY: the call writes one `statfs`. If it fails, the type stays zero.
+    unsafe { libc::fstatfs(std::os::fd::AsRawFd::as_raw_fd(file), &raw mut facts) };
+    match facts.f_type as u32 {
+        magic if LOCAL.contains(&magic) => FileSystem::Local,
+        magic if magic == libc::NFS_SUPER_MAGIC as u32 => FileSystem::Nfs,
+        magic if magic == libc::FUSE_SUPER_MAGIC as u32 => FileSystem::Fuse,
+        _ => FileSystem::Other,
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn file_system(_file: &File) -> FileSystem {
+    FileSystem::Other
 }

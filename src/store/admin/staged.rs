@@ -3,15 +3,16 @@
 //! The hidden name follows from the real one, and a lock says whether someone is building there.
 //! So what a killed process leaves behind is cleared away by the next attempt.
 
-use std::fs::{self, File, OpenOptions};
-use std::io;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::os::{self, RealDisk, Wait};
+use crate::os::RealDisk;
+use crate::store::create::{LockFile, link_into_place, sibling};
 use crate::store::open::{cannot_create, open};
 use crate::store::options::Options;
-use crate::store::write::{Owner, WriteTxn, busy, close};
+use crate::store::wait::{Wait, busy};
+use crate::store::write::{Owner, WriteTxn, close};
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) struct StagedFile {
@@ -23,14 +24,12 @@ pub(crate) struct StagedFile {
 /// The hidden files, which go when this does.
 struct Site {
     store: PathBuf,
-    lock: PathBuf,
-    _locked: File,
+    _lock: LockFile,
 }
 
 impl Drop for Site {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.store);
-        let _ = fs::remove_file(&self.lock);
     }
 }
 
@@ -46,13 +45,12 @@ impl StagedFile {
                 "it exists already; remove it or choose another name",
             ));
         }
-        let lock = os::sibling(destination, "building");
-        let locked = take_lock(&lock).map_err(cannot_create)?;
-        let locked = locked
+        let lock = LockFile::try_take(&sibling(destination, "building"))
+            .map_err(cannot_create)?
             .ok_or_else(|| Error::new(ErrorKind::Busy, "another process is building this store"))?;
-        let site = Site { store: os::sibling(destination, "partial"), lock, _locked: locked };
+        let site = Site { store: sibling(destination, "partial"), _lock: lock };
         let _ = fs::remove_file(&site.store);
-        // Nobody else knows the file, so it needs no locks, and file systems without them work too.
+        // Nobody else knows the file, so file systems without locks work too.
         let owner = open(&Options::new().create_new(true).without_locks(true), &site.store)?;
         Ok(Self { owner, site, destination: destination.to_owned() })
     }
@@ -80,25 +78,7 @@ impl StagedFile {
         let Self { owner, site, destination } = self;
         close(&owner.0, Wait::Forever).map_err(|error| error.renamed(&destination))?;
         drop(owner);
-        os::link_into_place(&RealDisk, &site.store, &destination)
+        link_into_place(&RealDisk, &site.store, &destination)
             .map_err(|error| cannot_create(error).in_file(&destination))
-    }
-}
-
-/// Nothing, if another process has the lock.
-fn take_lock(path: &Path) -> io::Result<Option<File>> {
-    loop {
-        let file = OpenOptions::new().write(true).create(true).truncate(false).open(path)?;
-        match fs2::FileExt::try_lock_exclusive(&file) {
-            Err(error) if error.raw_os_error() == fs2::lock_contended_error().raw_os_error() => {
-                return Ok(None);
-            }
-            Err(error) if !os::means_no_locks(&error) => return Err(error),
-            _ => {}
-        }
-        // The last holder may have removed the file between our opening and our locking it.
-        if os::is_at(&file, path)? {
-            return Ok(Some(file));
-        }
     }
 }

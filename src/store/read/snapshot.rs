@@ -21,7 +21,8 @@ use crate::{Error, ErrorKind, Result};
 /// the main table.
 ///
 /// It is cheap to clone, outlives its [`Store`](crate::Store), and can be used in a forked child.
-/// While it lives, that commit's space is not reused, and one file descriptor stays open.
+/// While it lives, that commit's space is not reused. On Linux's local file systems it needs no
+/// file descriptor of its own, and elsewhere one.
 #[derive(Clone)]
 pub struct Snapshot(Arc<Pinned>);
 
@@ -31,7 +32,7 @@ struct Pinned {
     /// What the root slots looked like when this was last known to be the newest commit.
     stamp: AtomicU64,
     process: Process,
-    _pin: Pin,
+    pin: Arc<Pin>,
 }
 
 impl Snapshot {
@@ -50,9 +51,7 @@ impl Snapshot {
             ));
         }
         let pin = Pin::claim(file, root.id.number)?;
-        if file.newest_in(&file.slots())?.id == root.id
-            || pin.is_confirmed_by_another(file, root.id)?
-        {
+        if file.newest_in(&file.slots())?.id == root.id || Pin::is_confirmed(file, root.id)? {
             return Self::confirm(file, root, pin);
         }
         let message = format!(
@@ -81,14 +80,24 @@ impl Snapshot {
     }
 
     fn confirm(file: &Arc<StoreFile>, root: Root, mut pin: Pin) -> Result<Self> {
-        pin.confirm(file, root.id)?;
+        pin.confirm(file, &root)?;
+        Self::new(file, root, Arc::new(pin))
+    }
+
+    /// A forked child's own snapshot under the pin that it has inherited. A new pin would make NFS
+    /// and FUSE drop the file from the cache.
+    pub(in crate::store) fn adopt(&self) -> Result<Self> {
+        Self::new(&self.0.pager.file, self.0.root, self.0.pin.clone())
+    }
+
+    fn new(file: &Arc<StoreFile>, root: Root, pin: Arc<Pin>) -> Result<Self> {
         let pager = Pager::new(file, root.id.number, root.end.min(file.len()?))?;
         Ok(Self(Arc::new(Pinned {
             pager,
             root,
             stamp: AtomicU64::new(0),
             process: Process::current(),
-            _pin: pin,
+            pin,
         })))
     }
 

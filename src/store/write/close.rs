@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::workspace::Workspace;
-use super::writer::{Writer, busy};
+use super::writer::Writer;
 use crate::format::header::DATA_START;
 use crate::format::root::Slot;
-use crate::os::Wait;
 use crate::space::Checkpoint;
 use crate::store::handle::Handle;
 use crate::store::options::Durability;
+use crate::store::self_wait::Begun;
+use crate::store::wait::Wait;
 use crate::{Error, ErrorKind, Result};
 
 /// Closes the handle when its last user goes: a store or a write transaction.
@@ -20,19 +21,20 @@ pub(in crate::store) struct Owner(pub(in crate::store) Arc<Handle>);
 impl Drop for Owner {
     fn drop(&mut self) {
         // The wait is bounded because this very thread may be writing through another handle.
-        let _ = close(&self.0, Wait::Until(Instant::now() + Duration::from_secs(1)));
+        let _ = close(&self.0, Wait::within(Duration::from_secs(1)));
     }
 }
 
-pub(crate) fn sync(handle: &Arc<Handle>, wait: Wait) -> Result<()> {
+/// Nothing, if the time ran out.
+pub(in crate::store) fn sync(handle: &Arc<Handle>, wait: Wait) -> Result<Option<()>> {
     let slots = handle.file.slots();
     let is_durable = slots.copies_agree() && slots.newest(&[]) == slots.get(Slot::A);
     let owes_a_sync = &handle.local().deferred;
     let is_settled = is_durable && !owes_a_sync.load(Relaxed) && !handle.poisoned.load(Relaxed);
     if handle.refusal.is_some() || is_settled {
-        return Ok(());
+        return Ok(Some(()));
     }
-    let mut writer = Writer::acquire(handle, wait)?.ok_or_else(busy)?;
+    let Some(mut writer) = Writer::acquire(handle, wait)? else { return Ok(None) };
     handle.local().wrote.store(true, Relaxed);
     writer.make_durable()?;
     if owes_a_sync.load(Relaxed) {
@@ -41,33 +43,41 @@ pub(crate) fn sync(handle: &Arc<Handle>, wait: Wait) -> Result<()> {
         writer.sync()?;
         owes_a_sync.store(false, Relaxed);
     }
-    Ok(())
+    Ok(Some(()))
 }
 
-pub(crate) fn close(handle: &Arc<Handle>, wait: Wait) -> Result<()> {
+/// Nothing, if the time ran out.
+pub(in crate::store) fn close(handle: &Arc<Handle>, wait: Wait) -> Result<Option<()>> {
     handle.release();
-    let local = handle.local();
-    if !local.wrote.load(Relaxed) && !local.deferred.load(Relaxed) {
-        return Ok(());
+    let (local, forked) = (handle.local(), handle.forked_commits.newest());
+    if !local.wrote.load(Relaxed) && !local.deferred.load(Relaxed) && forked.is_none() {
+        return Ok(Some(()));
+    }
+    if let Some(transaction) = Begun::on(&handle.file) {
+        transaction.drop_later(Owner(handle.clone()));
+        return Ok(Some(()));
     }
     // An idle handle outlives its file's contents easily, and the header is read through a map.
     if handle.file.len()? < DATA_START {
         return Err(Error::corrupt("another program has cut the file short"));
     }
-    if local.deferred.load(Relaxed) {
-        sync(handle, wait)?;
+    let is_unsynced =
+        |commit| handle.file.slots().durable().is_none_or(|durable| durable.id.number < commit);
+    let owes_a_sync = local.deferred.load(Relaxed) || forked.is_some_and(is_unsynced);
+    if owes_a_sync && sync(handle, wait)?.is_none() {
+        return Ok(None);
     }
-    if !handle.trims_on_close || handle.poisoned.load(Relaxed) {
-        return Ok(());
+    if !handle.trims_on_close || !local.wrote.load(Relaxed) || handle.poisoned.load(Relaxed) {
+        return Ok(Some(()));
     }
     let trimmed = trim(handle);
     local.wrote.store(false, Relaxed);
     match trimmed {
         // Trimming may need a page for its log, and nothing is lost without it.
         Err(error) if error.kind() == ErrorKind::DiskFull && !handle.poisoned.load(Relaxed) => {
-            Ok(())
+            Ok(Some(()))
         }
-        result => result,
+        result => result.map(Some),
     }
 }
 
@@ -75,7 +85,7 @@ pub(crate) fn close(handle: &Arc<Handle>, wait: Wait) -> Result<()> {
 fn trim(handle: &Arc<Handle>) -> Result<()> {
     // One commit moves the log out of the way, and the next finds the old log free.
     for commits_left in (0..=2).rev() {
-        let Some(mut work) = Workspace::begin(handle, Wait::Until(Instant::now()))? else { break };
+        let Some(mut work) = Workspace::begin(handle, Wait::Never)? else { break };
         let base = work.writer.base;
         let shortest = work.space.end_without_log() + work.space.missing_reserve();
         if commits_left > 0 && base.end.saturating_sub(shortest) > handle.tuning.growth_bytes {

@@ -18,4 +18,3 @@ pub(super) use close::{Owner, close, sync};
 pub use table_mut::TableMut;
 pub(crate) use txn::Attachment;
 pub use txn::WriteTxn;
-pub(super) use writer::busy;

@@ -23,6 +23,7 @@ impl Writer {
     /// Makes `root`, whose data is written, visible to all without a sync.
     pub(super) fn publish_deferred(&mut self, root: Root) -> Result<()> {
         self.handle.local().deferred.store(true, Relaxed);
+        self.handle.forked_commits.record(root.id.number);
         self.write_root(self.slots.spare(self.base.id), root).map_err(outcome_unknown)?;
         self.base = root;
         self.state.receipt = Some(Receipt::new(self.file(), root.id.number));

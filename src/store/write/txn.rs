@@ -9,8 +9,9 @@ use std::sync::Arc;
 use super::close::Owner;
 use super::workspace::Workspace;
 use crate::format::NodePtr;
-use crate::os::Wait;
 use crate::store::read::{Catalog, OpenTrees, Table, TreeId, forward_reads};
+use crate::store::self_wait::Begun;
+use crate::store::wait::Wait;
 use crate::{Error, ErrorKind, Result};
 
 /// What a transaction that only appends keeps dirty: so many nodes, and the right edge of each tree.
@@ -30,7 +31,8 @@ pub struct WriteTxn {
     pub(super) trees: OpenTrees,
     pub(super) attachments: Vec<Box<dyn Attachment>>,
     has_only_appended: bool,
-    /// Declared last, so that the store closes only after the lock is released.
+    /// These come last, so that handles close only after the lock is released.
+    _begun: Option<Arc<Begun>>,
     _owner: Arc<Owner>,
 }
 
@@ -48,6 +50,7 @@ impl WriteTxn {
             work: Box::new(work),
             attachments: Vec::new(),
             has_only_appended: true,
+            _begun: owner.0.detects_self_waits.then(|| Begun::register(&owner.0.file)),
             _owner: owner.clone(),
         }))
     }

@@ -8,12 +8,12 @@ use super::writer::Writer;
 use crate::format::header::cut_short;
 use crate::format::root::{CommitId, Root};
 use crate::format::{BlobPtr, Commit, Extent, Node, NodeBuf, NodePtr, checksum, page_floor};
-use crate::os::Wait;
 use crate::pager::{Pager, Uncommitted};
 use crate::space::{Checkpoint, Space};
 use crate::store::handle::Handle;
 use crate::store::options::Durability;
 use crate::store::read::walk::used_extents;
+use crate::store::wait::Wait;
 use crate::tree::{Pages, PagesMut};
 use crate::{Error, ErrorKind, Result};
 

@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::format::Commit;
-use crate::format::header::{
-    ALL_CLAIMS, SEARCH_LOCK, WRITER_LOCK, claimed_commit, confirmations_after,
-};
+use crate::format::header::{SEARCH_LOCK, confirmations_after};
 use crate::format::root::{Root, Slots};
-use crate::os::{ExclusiveLock, Process, Wait};
+use crate::os::Process;
 use crate::pager::StoreFile;
+use crate::store::file_lock::{FileLock, failed};
 use crate::store::handle::{Handle, WriterState};
 use crate::store::pin::Pin;
+use crate::store::self_wait::refuse_self_wait;
+use crate::store::wait::Wait;
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Writer {
@@ -23,22 +24,14 @@ pub(super) struct Writer {
     pub(super) process: Process,
 }
 
-fn failed(error: std::io::Error) -> Error {
-    Error::io("lock the store for writing", error)
-}
-
-pub(in crate::store) fn busy() -> Error {
-    Error::new(
-        ErrorKind::Busy,
-        "another write transaction is still in progress; wait for it to end",
-    )
-}
-
 impl Writer {
     /// Takes the locks and mends what an earlier writer left undone. Nothing, if the time ran out.
     pub(super) fn acquire(handle: &Arc<Handle>, wait: Wait) -> Result<Option<Self>> {
         if let Some((kind, reason)) = handle.refusal {
             return Err(Error::new(kind, reason));
+        }
+        if !matches!(wait, Wait::Never) {
+            refuse_self_wait(&handle.file)?;
         }
         let Some(state) = handle.local().writer.take(wait) else { return Ok(None) };
         // From here on, dropping `writer` releases whatever has been taken. Its base is set below.
@@ -53,9 +46,9 @@ impl Writer {
         if file.has_locks() {
             let lock = match &mut writer.state.lock {
                 Some(lock) => lock,
-                none => none.insert(ExclusiveLock::new(&file.data, WRITER_LOCK).map_err(failed)?),
+                none => none.insert(FileLock::new(&file.data)?),
             };
-            if !lock.lock(&file.data, wait).map_err(failed)? {
+            if !lock.acquire(file, wait)? {
                 return Ok(None);
             }
         }
@@ -70,20 +63,22 @@ impl Writer {
     }
 
     /// The commits whose space must not be reused, in order.
-    pub(super) fn pinned(&self) -> Result<Vec<Commit>> {
-        let mut pinned = match &self.state.lock {
-            Some(lock) => {
-                let claims =
-                    lock.others(&self.file().data, ALL_CLAIMS, SEARCH_LOCK).map_err(failed)?;
-                claims.into_iter().map(claimed_commit).collect()
-            }
-            None => Pin::list(self.file())?,
+    pub(super) fn pinned(&mut self) -> Result<Vec<Commit>> {
+        let (file, WriterState { lock, pins, .. }) = (&self.handle.file, &mut self.state);
+        let (durable, base) = (self.base.base.number, self.base.id.number);
+        let pinned = if let Some(lock) = lock {
+            let locks = lock.locks(&file.data).map_err(failed)?;
+            let search = |bytes| locks.locked_bytes(bytes, SEARCH_LOCK);
+            pins.update(durable, base, |commits| Pin::claims_in(commits, search))?
+        } else {
+            let mut pinned = Pin::list(file)?;
+            pinned.extend([durable, base]);
+            pinned.sort();
+            pinned
         };
-        if pinned.last().is_some_and(|&last| last > self.base.id.number) {
-            self.ensure_nobody_reads_after(self.base.id.number)?;
+        if pinned.last().is_some_and(|&last| last > base) {
+            self.ensure_nobody_reads_after(base)?;
         }
-        pinned.extend([self.base.base.number, self.base.id.number]);
-        pinned.sort_unstable();
         Ok(pinned)
     }
 
@@ -91,7 +86,8 @@ impl Writer {
     pub(super) fn ensure_nobody_reads_after(&self, commit: Commit) -> Result<()> {
         let is_read = match &self.state.lock {
             Some(lock) => !lock
-                .others(&self.file().data, confirmations_after(commit), SEARCH_LOCK)
+                .locks(&self.file().data)
+                .and_then(|locks| locks.locked_bytes(confirmations_after(commit), SEARCH_LOCK))
                 .map_err(failed)?
                 .is_empty(),
             None => Pin::list(self.file())?.last().is_some_and(|&last| last > commit),
@@ -114,7 +110,7 @@ impl Drop for Writer {
         if self.process.is_current() {
             let mut state = std::mem::take(&mut self.state);
             // If unlocking fails, closing the description does it.
-            state.lock = state.lock.filter(|lock| lock.unlock().is_ok());
+            state.lock = state.lock.filter(|lock| lock.release().is_ok());
             self.handle.local().writer.give_back(state);
         }
     }

@@ -1,21 +1,18 @@
 //! Making a file appear whole or not at all, and never in place of another.
 
 use std::fs::{self, File, TryLockError};
-use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::thread;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use super::Disk;
-use super::file::write_all_at;
-use super::lock::means_no_locks;
+use crate::os::{Disk, is_at, means_no_locks, random, write_all_at};
 
 /// Whoever has the lock on a name needs it for two system calls.
 const NAMING_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Creates `path` holding `contents`. Fails with `AlreadyExists` if someone else got there first.
-pub(crate) fn create_whole(disk: &dyn Disk, path: &Path, contents: &[u8]) -> io::Result<()> {
+pub(super) fn create_whole(disk: &dyn Disk, path: &Path, contents: &[u8]) -> io::Result<()> {
     let temporary = sibling(path, &format!("{:016x}.new", random()));
     let file = File::create_new(&temporary)?;
     let written = write_all_at(disk, &file, contents, 0).and_then(|()| disk.sync(&file));
@@ -55,14 +52,14 @@ fn rename_under_lock(temporary: &Path, path: &Path) -> io::Result<()> {
 }
 
 /// An empty file that is locked, where the file system has locks, and is removed with this value.
-pub(crate) struct LockFile {
+pub(super) struct LockFile {
     path: PathBuf,
     _file: File,
 }
 
 impl LockFile {
     /// Nothing, if someone else has the lock. A file that a killed process has left is taken over.
-    pub(crate) fn try_take(path: &Path) -> io::Result<Option<Self>> {
+    pub(super) fn try_take(path: &Path) -> io::Result<Option<Self>> {
         loop {
             let file = File::options().write(true).create(true).truncate(false).open(path)?;
             match file.try_lock() {
@@ -89,20 +86,4 @@ pub(crate) fn sibling(path: &Path, suffix: &str) -> PathBuf {
     let name = path.file_name().unwrap_or_default();
     let hash = xxhash_rust::xxh3::xxh3_64(name.as_encoded_bytes());
     path.with_file_name(format!(".chunkwell-{hash:016x}.{suffix}"))
-}
-
-/// A number that no other call is likely to return, in this process, a fork of it or any other.
-pub(crate) fn random() -> u64 {
-    // The hasher's keys come from the system and change with each call. A forked child inherits
-    // them, which the clock and the process id make up for.
-    RandomState::new().hash_one((SystemTime::now(), std::process::id()))
-}
-
-/// Whether `path` still names this open file.
-pub(crate) fn is_at(file: &File, path: &Path) -> io::Result<bool> {
-    match path.metadata() {
-        Ok(named) => Ok(super::sys::is_same_file(&file.metadata()?, &named)),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
-        Err(error) => Err(error),
-    }
 }
