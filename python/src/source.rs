@@ -18,7 +18,7 @@ use crate::errors::{BusyError, ClosedError, InvalidError, OrRaise, ReadOnlyError
 use crate::interrupt::{Interrupt, interruptible, lock};
 use crate::opened::Opened;
 use crate::origin::Origin;
-use crate::rollback::{Occasion, RollbackWarnings};
+use crate::rollback::{self, Occasion, RollbackWarnings};
 use crate::transaction::SharedTxn;
 use crate::turns::{Purpose, Turns};
 use crate::{handle_cache, writer, writes};
@@ -49,7 +49,12 @@ impl Drop for Source {
             // The handle stays, but must hold no commit while it is idle.
             Some(store) if self.is_shared => store.release(),
             // Dask unpickles a store in its own process, only to name it.
-            Some(_) => drop(handle_cache::forget(&self.origin.path)),
+            Some(store) => {
+                drop(handle_cache::forget(&self.origin.path));
+                if self.deferred_by.load(Relaxed) == process::id() {
+                    rollback::report_if_lost(&store);
+                }
+            }
             None => {}
         }
     }
@@ -170,7 +175,7 @@ impl Source {
             self.deferred_by.store(process::id(), Relaxed);
         }
         written.inspect_err(|error| self.write_failed(py, error))?;
-        self.rollback.give(py, &store, Occasion::Found)
+        self.rollback.give(py, &store, Occasion::Write)
     }
 
     /// The handle may write no more, and then the next pickle needs a new one.
@@ -190,7 +195,7 @@ impl Source {
         self.forget_arrays();
         let begun =
             writer::begin(py, &store, timeout).inspect_err(|error| self.write_failed(py, error))?;
-        self.rollback.give(py, &store, Occasion::Found)?;
+        self.rollback.give(py, &store, Occasion::Write)?;
         if durability == Durability::Deferred {
             self.deferred_by.store(process::id(), Relaxed);
         }
@@ -272,7 +277,7 @@ impl Source {
         let rollback = RollbackWarnings::default();
         let open = |shared| {
             let store = origin.open(py, mode, shared)?;
-            rollback.give(py, &store, Occasion::Found).map(|()| store)
+            rollback.give(py, &store, Occasion::Open).map(|()| store)
         };
         let store = if shared && matches!(mode, "r" | "r+") {
             handle_cache::find_or(py, &origin, mode == "r", || open(true))?
@@ -280,7 +285,7 @@ impl Source {
             open(false)?
         };
         // A handle from the cache has warned before.
-        rollback.claim(&store, Occasion::Found);
+        rollback.claim(&store, Occasion::Open);
         let origin = Origin { path: store.path().to_owned(), ..origin };
         let access = match token {
             Some(token) => Access::Fixed(Mutex::new(Some(store.read_at(token).or_raise()?))),
@@ -414,7 +419,7 @@ impl Source {
         let store = self.store()?;
         writer::sync(py, &store)?;
         self.deferred_by.store(0, Relaxed);
-        self.rollback.give(py, &store, Occasion::Found)
+        self.rollback.give(py, &store, Occasion::Write)
     }
 
     fn release(&self) -> PyResult<()> {

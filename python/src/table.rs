@@ -4,11 +4,11 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use chunkwell::{OwnedTable, TableMut, Value};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyList, PyMemoryView, PyString};
+use pyo3::types::{PyBytes, PyList, PyMemoryView, PyString, PyTuple};
 
 use crate::array::index::{integers, positions, resolve};
 use crate::batch::{self, QUICK_LOOKUPS, find_in_runs, in_runs};
-use crate::buffer::{Input, Key, lend, new_bytes};
+use crate::buffer::{Input, Key, copy_bytes, lend, new_bytes, new_list, new_pair};
 use crate::errors::{CorruptionError, NotFoundError, OrRaise, WrongTypeError};
 use crate::interrupt::detach_if;
 use crate::source::{Source, State};
@@ -18,7 +18,8 @@ use crate::writes;
 /// One step of a scan ends after about this many bytes of values.
 const SCAN_BYTES: u64 = 16 << 20;
 
-type Entry<'py> = (Bound<'py, PyBytes>, Bound<'py, PyBytes>);
+/// A key and its value.
+type Entry<'py> = Bound<'py, PyTuple>;
 
 /// The base of `chunkwell.Table`.
 #[pyclass(frozen, subclass, mapping, module = "chunkwell._native")]
@@ -138,18 +139,16 @@ impl Table {
     }
 
     /// The value of each key, or None, read as one batch from one commit.
-    fn get_many<'py>(
-        &self,
-        keys: &Bound<'py, PyAny>,
-    ) -> PyResult<Vec<Option<Bound<'py, PyBytes>>>> {
+    fn get_many<'py>(&self, keys: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
         let py = keys.py();
         let keys = list_keys(keys)?;
-        self.read(py, |table| {
+        let values = self.read(py, |table| {
             in_runs(py, &keys, |run| {
                 let found = find_in_runs(py, &to_keys(run)?, |run| table.find_many(run))?;
                 values::to_bytes_many(py, &found)
             })
-        })
+        })?;
+        new_list(py, values)
     }
 
     /// `self[key][start:stop]`, without reading the rest of the value.
@@ -211,21 +210,22 @@ impl Table {
         self.read(py, |table| {
             let found = table.find_nth(resolve(index, table.len())?).or_raise()?;
             let value = found.ok_or_else(miscounted)?;
-            Ok((PyBytes::new(py, value.key()), values::to_bytes(py, value)?))
+            new_pair(copy_bytes(py, value.key())?.as_any(), values::to_bytes(py, value)?.as_any())
         })
     }
 
     /// The key and value at each index, read as one batch from one commit.
-    fn nth_many<'py>(&self, indices: &Bound<'py, PyAny>) -> PyResult<Vec<Entry<'py>>> {
+    fn nth_many<'py>(&self, indices: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyList>> {
         let py = indices.py();
         let indices = integers(indices)?;
-        self.read(py, |table| {
+        let entries = self.read(py, |table| {
             in_runs(py, &indices, |run| {
                 let positions = positions(run, table.len())?;
                 let found = find_in_runs(py, &positions, |run| table.find_nth_many(run))?;
                 entries(py, &found.into_iter().collect::<Option<Vec<_>>>().ok_or_else(miscounted)?)
             })
-        })
+        })?;
+        new_list(py, entries)
     }
 
     /// The number of keys below `key`, which is its index if it is there.
@@ -256,10 +256,10 @@ impl Table {
         reverse: bool,
         limit: usize,
         with_values: bool,
-    ) -> PyResult<(Bound<'py, PyList>, Vec<Bound<'py, PyBytes>>)> {
+    ) -> PyResult<Bound<'py, PyTuple>> {
         let stop = range.1.as_ref().map_or(Unbounded, |stop| Excluded(stop.as_bytes()));
         let range = (Included(range.0.as_bytes()), stop);
-        self.read(py, |table| {
+        let (keys, values) = self.read(py, |table| {
             let slow = limit > QUICK_LOOKUPS;
             if !with_values {
                 let keys = detach_if(py, slow, || {
@@ -267,21 +267,36 @@ impl Table {
                         .take(limit)
                         .collect::<Result<Vec<_>, _>>()
                 });
-                return Ok((PyList::new(py, keys.or_raise()?)?, Vec::new()));
+                return Ok((copy_keys(py, keys.or_raise()?.into_iter())?, Vec::new()));
             }
             let found = detach_if(py, slow, || {
                 first_values(in_order(table.range(range).found(), reverse).take(limit))
             });
             let found = found.or_raise()?;
-            Ok((PyList::new(py, found.iter().map(Value::key))?, values::copy_all(py, &found)?))
-        })
+            Ok((copy_keys(py, found.iter().map(Value::key))?, values::copy_all(py, &found)?))
+        })?;
+        new_pair(new_list(py, keys)?.as_any(), new_list(py, values)?.as_any())
     }
 }
 
 /// Pairs each value with its key.
 pub(crate) fn entries<'py>(py: Python<'py>, found: &[Value<'_>]) -> PyResult<Vec<Entry<'py>>> {
-    let keys = found.iter().map(|value| PyBytes::new(py, value.key()));
-    Ok(keys.zip(values::copy_all(py, found)?).collect())
+    let mut entries = Vec::with_capacity(found.len());
+    for (found, value) in found.iter().zip(values::copy_all(py, found)?) {
+        entries.push(new_pair(copy_bytes(py, found.key())?.as_any(), &value)?);
+    }
+    Ok(entries)
+}
+
+fn copy_keys<'a, 'py>(
+    py: Python<'py>,
+    keys: impl ExactSizeIterator<Item = &'a [u8]>,
+) -> PyResult<Vec<Bound<'py, PyBytes>>> {
+    let mut copies = Vec::with_capacity(keys.len());
+    for key in keys {
+        copies.push(copy_bytes(py, key)?);
+    }
+    Ok(copies)
 }
 
 fn in_order<I: DoubleEndedIterator>(mut items: I, reverse: bool) -> impl Iterator<Item = I::Item> {

@@ -5,14 +5,17 @@
 
 #![expect(unsafe_code, reason = "the buffer protocol and NumPy's C API deal in raw pointers")]
 
+mod allocator;
 mod dlpack;
 mod input;
 mod ndarray;
+mod objects;
 mod output;
 mod shared;
 
 pub(crate) use dlpack::retype_tensor;
 pub(crate) use input::{Input, Key};
 pub(crate) use ndarray::{borrow_array, fill_array, new_array};
+pub(crate) use objects::{copy_bytes, new_list, new_pair};
 pub(crate) use output::{lend, new_bytes, new_bytes_many};
 pub(crate) use shared::{SharedArray, copy_integers};

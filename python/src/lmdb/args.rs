@@ -6,7 +6,7 @@ use pyo3::types::{PyBytes, PyString};
 
 use super::failure::{Failure, Result};
 use crate::batch;
-use crate::buffer::Input;
+use crate::buffer::{Input, copy_bytes};
 
 pub(super) type Object<'py> = Bound<'py, PyAny>;
 
@@ -45,7 +45,7 @@ pub(super) fn key<'py>(key: &Object<'py>) -> Result<Bound<'py, PyBytes>> {
         error.set_cause(key.py(), Some(cause));
         error
     })?;
-    Ok(PyBytes::new(key.py(), &input.to_fixed()?))
+    Ok(copy_bytes(key.py(), &input.to_fixed()?)?)
 }
 
 /// The same where a missing key counts as the empty one.

@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyTuple};
+use pyo3::types::{PyBytes, PyList, PyTuple};
 
 use super::args::{self, Flag, Object, UNSET};
 use super::database::Database;
@@ -12,7 +12,7 @@ use super::place::At;
 use super::position::{Parts, Position, Step};
 use super::session::Session;
 use super::writer::PutRule;
-use crate::buffer::Input;
+use crate::buffer::{Input, new_list, new_pair};
 
 /// A position among the keys of one database in one transaction.
 ///
@@ -125,7 +125,7 @@ impl Cursor {
         dupfixed_bytes: Option<usize>,
         keyfixed: Flag,
         values: Flag,
-    ) -> Result<Vec<Object<'py>>> {
+    ) -> Result<Bound<'py, PyList>> {
         self.0.ensure_open()?;
         let (py, txn, values) = (keys.py(), self.0.txn.get(), values.or(true));
         let is_fixed = dupfixed_bytes.is_some_and(|bytes| bytes > 0);
@@ -148,11 +148,15 @@ impl Cursor {
             self.0.seek(key, true)?;
         }
         let found = txn.values_of(py, self.0.name.as_ref(), &keys, values)?;
-        let records = keys.into_iter().zip(found).filter_map(|(key, found)| Some((key, found?)));
-        let record = |(key, found)| {
-            Ok(if values { PyTuple::new(py, [txn.output(key)?, found])?.into_any() } else { found })
-        };
-        records.map(record).collect()
+        let records = new_list(py, Vec::<Object<'py>>::new())?;
+        for (key, found) in keys.into_iter().zip(found) {
+            match found {
+                Some(value) if values => records.append(new_pair(&txn.output(key)?, &value)?)?,
+                Some(key) => records.append(key)?,
+                None => {}
+            }
+        }
+        Ok(records)
     }
 
     /// Stores a record as `Transaction.put` does, and moves to it.

@@ -77,7 +77,7 @@ impl Handle {
             pending_sync: Mutex::default(),
             rollback: RollbackWarnings::default(),
         };
-        handle.warn_of_rollback(py, Occasion::Found).map(|()| handle)
+        handle.warn_of_rollback(py, Occasion::Open).map(|()| handle)
     }
 
     pub(super) fn warn_of_rollback(&self, py: Python<'_>, occasion: Occasion) -> Result<()> {
@@ -142,7 +142,7 @@ impl Handle {
             }
         })?;
         let writer = Writer::new(txn);
-        self.rollback.give(py, &store, Occasion::Found)?;
+        self.rollback.give(py, &store, Occasion::Write)?;
         self.ensure_open()?;
         let shared = Arc::new(SharedTxn::new(writer));
         *lock(&self.writer) = Arc::downgrade(&shared);
@@ -232,7 +232,7 @@ impl Handle {
             }
             File::Store(store) => {
                 writer::sync(py, &store)?;
-                Ok(self.rollback.give(py, &store, Occasion::Found)?)
+                Ok(self.rollback.give(py, &store, Occasion::Write)?)
             }
             File::Lmdb(_) => Ok(()),
         }

@@ -12,6 +12,7 @@ use pyo3::types::PyBytes;
 
 use super::args::not_empty;
 use super::failure::Result;
+use crate::buffer::copy_bytes;
 
 /// A scan reads ahead in batches, which double up to this many rows.
 const MAX_BATCH_ROWS: usize = 512;
@@ -179,10 +180,12 @@ impl Ahead {
         (self.reverse, self.batch_rows) = (reverse, batch_rows.clamp(1, MAX_BATCH_ROWS));
         self.rows.clear();
         let values = std::mem::take(&mut self.wants_values);
-        let copy = |bytes: &[u8]| PyBytes::new(py, bytes).unbind();
-        Ok(tree.read_ahead(after, reverse, self.batch_rows, values, |key, value| {
-            self.rows.push_back(Row { key: copy(key), value: value.map(copy) });
-        })?)
+        let copy = |bytes: &[u8]| copy_bytes(py, bytes).map(Bound::unbind);
+        let read = tree.read_ahead(after, reverse, self.batch_rows, values, |key, value| {
+            self.rows.push_back(Row { key: copy(key)?, value: value.map(copy).transpose()? });
+            Ok(())
+        });
+        read.inspect_err(|_| self.rows.clear())
     }
 }
 
@@ -192,8 +195,8 @@ fn first_row(
     start: Limit<&[u8]>,
     reverse: bool,
 ) -> Result<Option<Row>> {
-    let key = tree.first_key(start, reverse)?;
-    Ok(key.map(|key| Row { key: PyBytes::new(py, key).unbind(), value: None }))
+    let Some(key) = tree.first_key(start, reverse)? else { return Ok(None) };
+    Ok(Some(Row { key: copy_bytes(py, key)?.unbind(), value: None }))
 }
 
 /// Where a search for `key` ends.

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use chunkwell::convert::lmdb::{Name, Tree};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyTuple};
+use pyo3::types::PyBytes;
 
 use super::args::{Flag, Object};
 use super::database::Database;
@@ -16,7 +16,7 @@ use super::place::{At, Place};
 use super::session::Session;
 use super::view::tree;
 use super::writer::PutRule;
-use crate::buffer::Input;
+use crate::buffer::{Input, new_pair};
 use crate::interrupt::lock;
 use crate::turns::{Hold, Turns};
 
@@ -145,7 +145,7 @@ impl Position {
             }
         };
         Ok(match parts {
-            Parts::Both => PyTuple::new(py, [txn.output(key)?, value])?.into_any(),
+            Parts::Both => new_pair(&txn.output(key)?, &value)?.into_any(),
             _ => value,
         })
     }

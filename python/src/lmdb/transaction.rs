@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyTuple, PyType};
+use pyo3::types::{IntoPyDict, PyBytes, PyDict, PyList, PyTuple, PyType};
 
 use super::args::{self, Flag, Object, UNSET, not_empty};
 use super::cursor::Cursor;
@@ -15,7 +15,7 @@ use super::position::Position;
 use super::session::Session;
 use super::view::{View, tree};
 use super::writer::PutRule;
-use crate::buffer::Input;
+use crate::buffer::{Input, new_list};
 use crate::interrupt::interruptible;
 use crate::rollback::Occasion;
 
@@ -133,10 +133,10 @@ impl Transaction {
         slf: &Bound<'_, Self>,
         keys: &Object<'py>,
         db: Option<&Database>,
-    ) -> Result<Vec<Option<Object<'py>>>> {
+    ) -> Result<Bound<'py, PyList>> {
         let txn = session(slf);
         let name = txn.name(db)?;
-        txn.values_of(keys.py(), name, &args::keys(keys)?, true)
+        Ok(new_list(keys.py(), txn.values_of(keys.py(), name, &args::keys(keys)?, true)?)?)
     }
 
     /// Stores a record, and says whether it did.

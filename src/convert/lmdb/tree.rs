@@ -15,7 +15,7 @@ use super::shape::Shape;
 use super::tables::Tables;
 use crate::format::PAGE;
 use crate::pager::{Content, WINDOW};
-use crate::{Result, Table, Value};
+use crate::{Error, Result, Table, Value};
 
 /// The name of a database, and of the table that holds it in a store.
 #[derive(Clone, PartialEq, Eq)]
@@ -126,14 +126,14 @@ impl<'a> Tree<'a> {
     ///
     /// With `values`, it also gets each short value that is in memory, and the disk is asked for the
     /// others. Nothing waits for a value. Damage beyond the first key only ends the batch.
-    pub fn read_ahead(
+    pub fn read_ahead<E: From<Error>>(
         self,
         after: &'a [u8],
         reverse: bool,
         limit: usize,
         values: bool,
-        mut each: impl FnMut(&[u8], Option<&[u8]>),
-    ) -> Result<()> {
+        mut each: impl FnMut(&[u8], Option<&[u8]>) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
         let mut prefetch = match self {
             Self::Table(table, _) => table.pager.prefetch(Content::Values),
             Self::Lmdb(database) => database.pages.origin.prefetch(Content::Values),
@@ -141,16 +141,16 @@ impl<'a> Tree<'a> {
         let mut ahead = 0;
         for (at, entry) in self.scan(Excluded(after), reverse, values)?.take(limit).enumerate() {
             match entry {
-                Err(error) if at == 0 => return Err(error),
+                Err(error) if at == 0 => return Err(error.into()),
                 Err(_) => break,
-                Ok((key, None)) => each(key, None),
+                Ok((key, None)) => each(key, None)?,
                 Ok((key, Some(found))) if found.value_len() <= PAGE && found.is_warm() => {
-                    each(key, found.bytes().ok());
+                    each(key, found.bytes().ok())?;
                 }
                 Ok((key, Some(found))) => {
                     let need = found.need();
                     prefetch.add(need);
-                    each(key, None);
+                    each(key, None)?;
                     ahead += need.weight();
                     if ahead >= WINDOW {
                         break;
