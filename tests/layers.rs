@@ -31,15 +31,10 @@ const STORE: Layers = &[&["mod"], &["admin"], &["write"], &["read"], &["pin", "o
 
 /// Folders whose entries still import each other. Nothing is ever added here.
 const TANGLED: &[&str] = &[
-    "src/convert/lmdb",
     "src/format",
     "src/os",
     "src/os/sys",
     "src/space",
-    "python/src/",
-    "python/src/array",
-    "python/src/lmdb",
-    "python/chunkwell/lmdb",
 ];
 
 /// The parts of a module's path, from the root of its crate or package.

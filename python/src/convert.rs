@@ -13,7 +13,7 @@ use chunkwell::{Error, ErrorKind};
 use pyo3::prelude::*;
 
 use crate::errors::OrRaise;
-use crate::interrupt::PATIENCE;
+use crate::interrupt::SIGNAL_INTERVAL;
 use crate::source::Source;
 
 /// Entries, arrays, bytes, and the name and reason of whatever was skipped.
@@ -122,7 +122,9 @@ fn run(
         work(&mut |now| {
             // The total is 0 while the source is being listed.
             let is_whole = now.total > 0 && now.done == now.total;
-            if raised.is_none() && (is_whole && !was_whole || last_look.elapsed() >= PATIENCE) {
+            if raised.is_none()
+                && (is_whole && !was_whole || last_look.elapsed() >= SIGNAL_INTERVAL)
+            {
                 raised = Python::try_attach(|py| look(py, now).err()).flatten();
                 last_look = Instant::now();
             }

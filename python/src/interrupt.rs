@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use crate::errors::OrRaise;
 
 /// How long a signal may go unnoticed. Each look may have to wait for the GIL.
-pub(crate) const PATIENCE: Duration = Duration::from_millis(50);
+pub(crate) const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Runs Python's signal handlers now and then, and keeps the exception that one raises.
 pub(crate) struct Interrupt(Mutex<State>);
@@ -27,7 +27,7 @@ impl Interrupt {
 
     /// Fails once a signal handler has raised. Call it often, on the thread that Python called.
     pub(crate) fn check(&self) -> chunkwell::Result<()> {
-        if lock(&self.0).last_look.get_or_insert_with(Instant::now).elapsed() < PATIENCE {
+        if lock(&self.0).last_look.get_or_insert_with(Instant::now).elapsed() < SIGNAL_INTERVAL {
             return Ok(());
         }
         let raised = Python::try_attach(|py| py.check_signals().err()).flatten();

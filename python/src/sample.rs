@@ -14,7 +14,7 @@ use crate::array::index::{integers, positions};
 use crate::array::{self, Opened, numpy_dtype, read};
 use crate::batch::find_in_runs;
 use crate::errors::{OrRaise, TransactionError};
-use crate::interrupt::PATIENCE;
+use crate::interrupt::SIGNAL_INTERVAL;
 use crate::table::{self, Table};
 use crate::values;
 
@@ -188,7 +188,7 @@ impl Batches {
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Vec<Bound<'py, PyAny>>>> {
         let Running { loader, indices, .. } = &mut *self.running()?;
-        while !py.detach(|| loader.wait(PATIENCE)) {
+        while !py.detach(|| loader.wait(SIGNAL_INTERVAL)) {
             py.check_signals()?;
         }
         let Some(batch) = loader.next().transpose().or_raise()? else { return Ok(None) };

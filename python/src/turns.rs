@@ -17,7 +17,7 @@ use std::{process, ptr};
 use pyo3::prelude::*;
 
 use crate::errors::TransactionError;
-use crate::interrupt::{PATIENCE, lock};
+use crate::interrupt::{SIGNAL_INTERVAL, lock};
 
 /// A hold has stalled once a waiter has woken this often without seeing a call.
 const STALL_WAKEUPS: u32 = 20;
@@ -135,7 +135,7 @@ impl Turns {
     fn wait_in_queue(&self, py: Python<'_>, id: usize) -> PyResult<()> {
         let (mut seen, mut idle_wakeups) = (self.calls.load(Relaxed), 0);
         while self.next(&lock(&self.queue)).is_none_or(|waiter| waiter.id != id) {
-            py.detach(|| thread::park_timeout(PATIENCE));
+            py.detach(|| thread::park_timeout(SIGNAL_INTERVAL));
             py.check_signals()?;
             let calls = self.calls.load(Relaxed);
             idle_wakeups = if calls == seen && !self.is_in_call() { idle_wakeups + 1 } else { 0 };

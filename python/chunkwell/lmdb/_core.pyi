@@ -5,7 +5,6 @@ from typing import Any, Generic, Literal, Self, final, overload
 from _typeshed import ReadableBuffer as _Buffer
 from typing_extensions import TypeVar, disjoint_base
 
-from chunkwell.lmdb._environment import Environment
 from chunkwell.lmdb._types import DatabaseFlags, Stat
 
 _T = TypeVar("_T")
@@ -58,14 +57,14 @@ class BaseEnvironment:
 class _Database:
     def __new__(cls, env: BaseEnvironment, name: bytes | None, /) -> Self: ...
     def flags(self, txn: object = None) -> DatabaseFlags: ...
-    def __getnewargs__(self) -> tuple[Environment, bytes | None]: ...
+    def __getnewargs__(self) -> tuple[BaseEnvironment, bytes | None]: ...
 
 @final
 class Transaction(Generic[_B]):
     @overload
     def __new__(
         cls,
-        env: Environment,
+        env: BaseEnvironment,
         db: _Database | None = None,
         parent: Transaction[Any] | None = None,
         write: bool = ...,
@@ -74,7 +73,7 @@ class Transaction(Generic[_B]):
     @overload
     def __new__(
         cls,
-        env: Environment,
+        env: BaseEnvironment,
         db: _Database | None = None,
         parent: Transaction[Any] | None = None,
         write: bool = ...,
@@ -83,7 +82,7 @@ class Transaction(Generic[_B]):
     @classmethod
     def __class_getitem__(cls, key: Any) -> GenericAlias: ...
     @property
-    def env(self) -> Environment: ...
+    def env(self) -> Any: ...  # An `Environment`, whose module imports this one.
     def __enter__(self) -> Self: ...
     def __exit__(
         self, kind: object = None, _error: object = None, _traceback: object = None, /
