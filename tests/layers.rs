@@ -32,8 +32,6 @@ const STORE: Layers = &[&["mod"], &["admin"], &["write"], &["read"], &["pin", "o
 /// Folders whose entries still import each other. Nothing is ever added here.
 const TANGLED: &[&str] = &[
     "src/format",
-    "src/os",
-    "src/os/sys",
     "src/space",
 ];
 

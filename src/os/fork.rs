@@ -4,12 +4,9 @@
 //! So nothing with a lock in it is used across a fork; the child makes its own at a new address.
 
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 use super::sys;
-
-/// How many forks lie between this process and the first one that opened a store.
-pub(super) static FORK_DEPTH: AtomicU64 = AtomicU64::new(0);
 
 /// Tells a process from its ancestors, without a system call.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,7 +15,7 @@ pub(crate) struct Process(u64);
 impl Process {
     pub(crate) fn current() -> Self {
         sys::watch_forks();
-        Self(FORK_DEPTH.load(Ordering::Relaxed))
+        Self(sys::fork_depth())
     }
 
     /// One more than the parent's, and zero in a process that was not forked.
@@ -28,7 +25,7 @@ impl Process {
 
     #[inline]
     pub(crate) fn is_current(self) -> bool {
-        self.0 == FORK_DEPTH.load(Ordering::Relaxed)
+        self.0 == sys::fork_depth()
     }
 }
 

@@ -8,13 +8,7 @@ use std::io;
 use std::ops::Range;
 
 use super::file::retry;
-use super::{DataFile, FileSystem, Map, sys};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Mode {
-    Shared,
-    Exclusive,
-}
+use super::{DataFile, FileSystem, Map, Mode, sys};
 
 /// Whether a failed lock call says that this file system has no locks at all.
 pub(crate) fn means_no_locks(error: &io::Error) -> bool {

@@ -12,6 +12,7 @@ mod lock;
 mod map;
 mod out_buf;
 pub(crate) mod sync;
+mod types;
 
 #[cfg(unix)]
 #[path = "unix/mod.rs"]
@@ -28,35 +29,13 @@ pub(crate) use file::{DataFile, is_at, write_all_at};
 pub(crate) use fork::{PerProcess, Process};
 #[cfg(feature = "cli")]
 pub(crate) use interrupt::on_interrupt;
-pub(crate) use lock::{Locks, Mode, SharedLocks, UninheritedLocks, means_no_locks};
+pub(crate) use lock::{Locks, SharedLocks, UninheritedLocks, means_no_locks};
 pub(crate) use map::{Map, cpu_prefetch};
 pub use out_buf::OutBuf;
 pub(crate) use sys::{
     MAPS_PAST_THE_END, SharedWords, address_space_limit, disk_reads, is_out_of_descriptors,
 };
-
-/// The kinds of file system whose locks or caches behave differently.
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux tells them apart"))]
-pub(crate) enum FileSystem {
-    /// A map keeps the description that it was made from open, with its locks.
-    Local,
-    /// Taking a lock drops the file's cached pages.
-    Nfs,
-    /// Opening the file may drop its cached pages, and the server may be the one that keeps locks.
-    Fuse,
-    /// Such as overlayfs, where a map holds a description of the file underneath.
-    Other,
-}
-
-/// What the system can say about one byte of a file.
-#[derive(Clone, Copy)]
-#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux gives every answer"))]
-pub(crate) enum Residency {
-    InMemory,
-    OnDisk,
-    Unknown,
-}
+pub(crate) use types::{FileSystem, Mode, Residency};
 
 /// The bytes that this user can still write on the file system that holds `dir`.
 ///

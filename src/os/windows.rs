@@ -180,6 +180,11 @@ pub(super) fn means_no_locks(error: &io::Error) -> bool {
 /// Windows has no `fork`.
 pub(super) fn watch_forks() {}
 
+#[inline]
+pub(super) fn fork_depth() -> u64 {
+    0
+}
+
 /// Without `fork`, every copy is the last.
 pub(super) struct Sharers;
 

@@ -16,7 +16,7 @@ use crate::{Error, Result};
 #[derive(Clone, Copy)]
 pub(super) struct Receipt {
     pub(super) commit: Commit,
-    rollbacks_before: u64,
+    pub(super) rollbacks_before: u64,
 }
 
 impl Receipt {

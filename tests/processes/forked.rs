@@ -155,6 +155,24 @@ fn closing_syncs_for_descendants_and_for_nobody_else() {
 }
 
 #[test]
+fn closing_fails_if_a_childs_commit_was_rolled_back() {
+    let scene = Scene::new();
+    let store = scene.store();
+    let child = fork(|| {
+        let mut txn = store.write().unwrap();
+        txn.put("key", [0xab; 3000]).unwrap();
+        txn.commit_with(Durability::Deferred).unwrap();
+    });
+    child.finish();
+    let image = std::fs::read(&scene.path).unwrap();
+    let at = image.windows(3000).position(|bytes| bytes == [0xab; 3000]).unwrap();
+    let file = std::fs::File::options().write(true).open(&scene.path).unwrap();
+    std::os::unix::fs::FileExt::write_all_at(&file, &[0], at as u64).unwrap();
+    increment(&scene.store(), Durability::Durable);
+    assert_eq!(store.close().unwrap_err().kind(), ErrorKind::Corruption);
+}
+
+#[test]
 fn an_idle_child_does_not_keep_its_killed_parents_lock() {
     let this = an_idle_child_does_not_keep_its_killed_parents_lock;
     if let Some(job) = Job::given() {

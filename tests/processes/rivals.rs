@@ -104,7 +104,21 @@ mod unix {
     use chunkwell::{Durability, ErrorKind, Store};
 
     use super::{Duration, Scene, increment, number, thread};
-    use crate::unix::{Signal, fork, lock_whole_file};
+    use crate::unix::{Signal, fork, try_lock};
+
+    #[test]
+    fn a_writer_that_knows_only_the_one_byte_excludes_and_is_excluded() {
+        let scene = Scene::new();
+        let (store, old_writer) = (scene.store(), || try_lock(&scene.path, 1 << 60, 1));
+        let txn = store.write().unwrap();
+        assert!(old_writer().is_none());
+        drop(txn);
+        let held = old_writer().unwrap();
+        let waited = store.write_timeout(Duration::from_millis(20));
+        assert_eq!(waited.unwrap_err().kind(), ErrorKind::Busy);
+        drop(held);
+        assert!(try_lock(&scene.path, 0, 0).is_some(), "the waiter left its ticket");
+    }
 
     #[test]
     fn a_stopped_waiter_loses_its_place() {
@@ -130,7 +144,7 @@ mod unix {
         let scene = Scene::new();
         let store = scene.store();
         increment(&store, Durability::Durable);
-        let foreign = lock_whole_file(&scene.path);
+        let foreign = try_lock(&scene.path, 0, 0).unwrap();
         let errors = thread::scope(|scope| {
             let reading = scope.spawn(|| Store::open(&scene.path).unwrap_err());
             [store.write().unwrap_err(), reading.join().unwrap()]

@@ -103,16 +103,15 @@ pub(crate) fn keep_mounts_private() -> bool {
     }
 }
 
-/// Locks every byte, as another program might, until the result is dropped.
-pub(crate) fn lock_whole_file(path: &std::path::Path) -> std::fs::File {
+/// Locks `len` bytes, or with zero all from `start` on, until the result is dropped.
+pub(crate) fn try_lock(path: &std::path::Path, start: i64, len: i64) -> Option<std::fs::File> {
     let file = std::fs::File::options().write(true).open(path).unwrap();
-    // SAFETY: `flock` is plain numbers, and zeros stand for the whole file.
+    // SAFETY: `flock` is plain numbers.
     let mut lock: libc::flock = unsafe { std::mem::zeroed() };
-    lock.l_type = libc::F_WRLCK as libc::c_short;
+    (lock.l_type, lock.l_start, lock.l_len) = (libc::F_WRLCK as libc::c_short, start, len);
     let descriptor = std::os::fd::AsRawFd::as_raw_fd(&file);
     // SAFETY: the call reads one `flock`.
-    assert_eq!(unsafe { libc::fcntl(descriptor, libc::F_OFD_SETLK, &raw const lock) }, 0);
-    file
+    (unsafe { libc::fcntl(descriptor, libc::F_OFD_SETLK, &raw const lock) } == 0).then_some(file)
 }
 
 #[cfg(target_os = "linux")]

@@ -5,8 +5,8 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 
-use super::{check, has_code};
-use crate::os::lock::Mode;
+use super::errno::{check, has_code};
+use crate::os::Mode;
 
 fn request(
     file: &File,

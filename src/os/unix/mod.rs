@@ -1,5 +1,6 @@
 //! The system calls of Linux and macOS.
 
+mod errno;
 mod hints;
 mod locks;
 mod shared;
@@ -23,13 +24,10 @@ pub(super) use locks::{
 };
 pub(crate) use shared::SharedWords;
 pub(super) use shared::Sharers;
-pub(super) use uninherited::{Uninherited, watch_forks};
+pub(super) use uninherited::{Uninherited, fork_depth, watch_forks};
 
+use self::errno::{check, has_code};
 use super::FileSystem;
-
-fn check(result: libc::c_int) -> io::Result<()> {
-    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
-}
 
 pub(super) fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<usize> {
     file.read_at(bytes, offset)
@@ -65,10 +63,6 @@ pub(crate) fn address_space_limit() -> Option<u64> {
     // SAFETY: the call writes one `rlimit`, which `limit` is.
     unsafe { libc::getrlimit(libc::RLIMIT_AS, &raw mut limit) };
     (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur)
-}
-
-fn has_code(error: &io::Error, codes: &[libc::c_int]) -> bool {
-    error.raw_os_error().is_some_and(|code| codes.contains(&code))
 }
 
 /// Fails with `Unsupported` where the file system has no call that refuses a name that is taken.

@@ -8,10 +8,15 @@ use std::fs::File;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, RawFd};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use crate::os::Process;
-use crate::os::fork::FORK_DEPTH;
+/// How many forks lie between this process and the first one that called [`watch_forks`].
+static FORK_DEPTH: AtomicU64 = AtomicU64::new(0);
+
+#[inline]
+pub(in crate::os) fn fork_depth() -> u64 {
+    FORK_DEPTH.load(Ordering::Relaxed)
+}
 
 /// The descriptors to close, under a spin lock that is held across the fork. A real mutex could
 /// not be released safely in the child.
@@ -86,22 +91,22 @@ pub(in crate::os) fn watch_forks() {
 /// A file that is closed in every forked child.
 pub(in crate::os) struct Uninherited {
     file: ManuallyDrop<File>,
-    process: Process,
+    depth: u64,
 }
 
 impl Uninherited {
     pub(in crate::os) fn open(open: impl FnOnce() -> io::Result<File>) -> io::Result<Self> {
-        let process = Process::current();
+        watch_forks();
         // Opened under the lock, so that no fork falls between opening and registering.
         with_registry(|descriptors| {
             let file = open()?;
             descriptors.push(file.as_raw_fd());
-            Ok(Self { file: ManuallyDrop::new(file), process })
+            Ok(Self { file: ManuallyDrop::new(file), depth: fork_depth() })
         })
     }
 
     pub(in crate::os) fn get(&self) -> io::Result<&File> {
-        if self.process.is_current() {
+        if self.depth == fork_depth() {
             Ok(&self.file)
         } else {
             Err(io::Error::from_raw_os_error(libc::EBADF))
@@ -111,7 +116,7 @@ impl Uninherited {
 
 impl Drop for Uninherited {
     fn drop(&mut self) {
-        if self.process.is_current() {
+        if self.depth == fork_depth() {
             with_registry(|descriptors| {
                 descriptors.retain(|&descriptor| descriptor != self.file.as_raw_fd());
                 // SAFETY: the file is not used again.

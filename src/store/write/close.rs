@@ -30,7 +30,8 @@ pub(in crate::store) fn sync(handle: &Arc<Handle>, wait: Wait) -> Result<Option<
     let slots = handle.file.slots();
     let is_durable = slots.copies_agree() && slots.newest(&[]) == slots.get(Slot::A);
     let owes_a_sync = &handle.local().deferred;
-    let is_settled = is_durable && !owes_a_sync.load(Relaxed) && !handle.poisoned.load(Relaxed);
+    let has_unsynced = owes_a_sync.load(Relaxed) || handle.forked_commits.needs_a_sync();
+    let is_settled = is_durable && !has_unsynced && !handle.poisoned.load(Relaxed);
     if handle.refusal.is_some() || is_settled {
         return Ok(Some(()));
     }
@@ -49,8 +50,9 @@ pub(in crate::store) fn sync(handle: &Arc<Handle>, wait: Wait) -> Result<Option<
 /// Nothing, if the time ran out.
 pub(in crate::store) fn close(handle: &Arc<Handle>, wait: Wait) -> Result<Option<()>> {
     handle.release();
-    let (local, forked) = (handle.local(), handle.forked_commits.newest());
-    if !local.wrote.load(Relaxed) && !local.deferred.load(Relaxed) && forked.is_none() {
+    let local = handle.local();
+    let owes_a_sync = local.deferred.load(Relaxed) || handle.forked_commits.needs_a_sync();
+    if !local.wrote.load(Relaxed) && !owes_a_sync {
         return Ok(Some(()));
     }
     if let Some(transaction) = Begun::on(&handle.file) {
@@ -61,13 +63,10 @@ pub(in crate::store) fn close(handle: &Arc<Handle>, wait: Wait) -> Result<Option
     if handle.file.len()? < DATA_START {
         return Err(Error::corrupt("another program has cut the file short"));
     }
-    let is_unsynced =
-        |commit| handle.file.slots().durable().is_none_or(|durable| durable.id.number < commit);
-    let owes_a_sync = local.deferred.load(Relaxed) || forked.is_some_and(is_unsynced);
     if owes_a_sync && sync(handle, wait)?.is_none() {
         return Ok(None);
     }
-    if !handle.trims_on_close || !local.wrote.load(Relaxed) || handle.poisoned.load(Relaxed) {
+    if !handle.trims_on_close || handle.poisoned.load(Relaxed) {
         return Ok(Some(()));
     }
     let trimmed = trim(handle);

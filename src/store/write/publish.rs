@@ -23,10 +23,11 @@ impl Writer {
     /// Makes `root`, whose data is written, visible to all without a sync.
     pub(super) fn publish_deferred(&mut self, root: Root) -> Result<()> {
         self.handle.local().deferred.store(true, Relaxed);
-        self.handle.forked_commits.record(root.id.number);
         self.write_root(self.slots.spare(self.base.id), root).map_err(outcome_unknown)?;
         self.base = root;
-        self.state.receipt = Some(Receipt::new(self.file(), root.id.number));
+        let receipt = Receipt::new(self.file(), root.id.number);
+        self.handle.forked_commits.record(receipt);
+        self.state.receipt = Some(receipt);
         Ok(())
     }
 
@@ -48,6 +49,7 @@ impl Writer {
         self.write_root(Slot::A, root).and_then(|()| self.sync()).map_err(outcome_unknown)?;
         self.base = root;
         self.handle.local().deferred.store(false, Relaxed);
+        self.handle.forked_commits.forget_up_to(root.id.number);
         // The commit stands whether or not this works, and the next writer would repair the copy.
         let _ = self.write_root(Slot::B, root);
         Ok(())

@@ -33,6 +33,7 @@ impl Writer {
             rollback::record(self.file(), self.base.id.number)?;
         }
         self.state.receipt.take_if(|receipt| receipt.commit <= durable.id.number);
+        self.handle.forked_commits.forget_up_to(durable.id.number);
         self.repair_copies(durable, flags & SYNCING_RESTORED_ROOT != 0)?;
         if is_lost {
             self.roll_back(durable)?;
@@ -60,7 +61,8 @@ impl Writer {
     /// Fails for good if deferred commits of this handle are gone, given that `standing` is the
     /// newest. Going on would let a later sync claim that they are safe.
     fn ensure_own_commits_survive(&self, standing: Commit) -> Result<()> {
-        let lost_to = self.state.receipt.and_then(|receipt| receipt.lost_to(self.file(), standing));
+        let receipts = self.state.receipt.into_iter().chain(self.handle.forked_commits.receipt());
+        let lost_to = receipts.filter_map(|receipt| receipt.lost_to(self.file(), standing)).min();
         let Some(Commit(kept)) = lost_to else { return Ok(()) };
         self.handle.poisoned.store(true, Relaxed);
         Err(Error::corrupt(format!(
