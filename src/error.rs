@@ -198,6 +198,11 @@ impl From<Error> for io::Error {
     }
 }
 
+/// Whether `c` is a control character, or reorders the text around it.
+pub(crate) fn acts_on_terminal(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Displays a user's bytes as text, with escapes for whatever a terminal would act on.
 pub(crate) struct Printable<'a>(pub(crate) &'a [u8]);
 
@@ -205,8 +210,7 @@ impl fmt::Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for chunk in self.0.utf8_chunks() {
             for c in chunk.valid().chars() {
-                let reorders_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-                if c.is_control() || reorders_text {
+                if acts_on_terminal(c) {
                     write!(f, "{}", c.escape_default())?;
                 } else {
                     write!(f, "{c}")?;

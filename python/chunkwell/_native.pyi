@@ -221,7 +221,7 @@ class Batches:
     def __next__(self) -> list[Any]: ...
 
 _Progress: TypeAlias = Callable[[int, int], object] | None
-_Counts: TypeAlias = tuple[int, int, int, list[tuple[bytes, str]]]
+_Counts: TypeAlias = tuple[int, int, int, list[tuple[bytes, str]], list[Path]]
 
 def pack(
     folder: str,

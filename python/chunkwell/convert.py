@@ -11,10 +11,11 @@ import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, TypeAlias
 
 from chunkwell import _native
-from chunkwell._errors import BusyError, WrongTypeError
+from chunkwell._errors import BusyError, RollbackWarning, Warning, WrongTypeError
 from chunkwell._paths import path_text, snapshot_of
 from chunkwell._store import PathLike, Snapshot, Store, open
 from chunkwell._table import Key, key_bytes
@@ -147,10 +148,13 @@ def _writable(store: Store | PathLike) -> str:
         return _writable(opened)
 
 
-def _summary(counts: tuple[int, int, int, list[tuple[bytes, str]]]) -> Summary:
+def _summary(counts: tuple[int, int, int, list[tuple[bytes, str]], list[Path]]) -> Summary:
+    for path in counts[4]:
+        message = f"{str(path)!r}: commits that were never synced have been rolled back"
+        warnings.warn(message, RollbackWarning, stacklevel=3)
     skipped = [(name.decode(errors="surrogateescape"), reason) for name, reason in counts[3]]
     if skipped:
         name, reason = skipped[0]
         more = f" (and {len(skipped) - 1:,} more; see the summary)" if len(skipped) > 1 else ""
-        warnings.warn(f"skipped {name!r}: {reason}{more}", stacklevel=3)
+        warnings.warn(f"skipped {name!r}: {reason}{more}", Warning, stacklevel=3)
     return Summary(*counts[:3], skipped)

@@ -16,8 +16,9 @@ use crate::errors::OrRaise;
 use crate::interrupt::SIGNAL_INTERVAL;
 use crate::source::Source;
 
-/// Entries, arrays, bytes, and the name and reason of whatever was skipped.
-type Counts = (u64, u64, u64, Vec<(Vec<u8>, String)>);
+/// Entries, arrays, bytes, the name and reason of whatever was skipped, and the stores that were
+/// rolled back.
+type Counts = (u64, u64, u64, Vec<(Vec<u8>, String)>, Vec<PathBuf>);
 
 type Report<'a> = &'a mut dyn FnMut(Progress) -> chunkwell::Result<()>;
 
@@ -141,7 +142,7 @@ fn run(
     let about_path = outcome.as_ref().is_err_and(|error| is_about_path(error, fresh));
     let summary = if about_path { outcome.or_raise_for_path() } else { outcome.or_raise() }?;
     let skipped = summary.skipped.into_iter().map(|it| (it.name, it.reason)).collect();
-    Ok((summary.entries, summary.arrays, summary.bytes, skipped))
+    Ok((summary.entries, summary.arrays, summary.bytes, skipped, summary.rolled_back))
 }
 
 /// Whether what "exists" or is "not found" is a file, rather than a key, table or array.

@@ -7,13 +7,13 @@ use super::errors::out_of_memory;
 use crate::Result;
 use crate::os::OutBuf;
 
-pub(super) fn zeroed<T: Zeroable>(count: usize) -> Result<Vec<T>> {
+pub(crate) fn zeroed<T: Zeroable>(count: usize) -> Result<Vec<T>> {
     bytemuck::try_zeroed_vec(count)
         .map_err(|()| out_of_memory(count as u128 * size_of::<T>() as u128))
 }
 
 /// An empty vector with room for `count` items.
-pub(super) fn with_capacity<T>(count: usize) -> Result<Vec<T>> {
+pub(crate) fn with_capacity<T>(count: usize) -> Result<Vec<T>> {
     let mut items = Vec::new();
     items
         .try_reserve_exact(count)
@@ -21,14 +21,20 @@ pub(super) fn with_capacity<T>(count: usize) -> Result<Vec<T>> {
     Ok(items)
 }
 
+/// Makes room for `more` further bytes.
+#[cfg(feature = "convert")]
+pub(crate) fn reserve(bytes: &mut Vec<u8>, more: usize) -> Result<()> {
+    bytes.try_reserve(more).map_err(|_| out_of_memory(bytes.len() as u128 + more as u128))
+}
+
 /// Collects at most `count` items.
-pub(super) fn collected<T>(count: usize, items: impl Iterator<Item = T>) -> Result<Vec<T>> {
+pub(crate) fn collected<T>(count: usize, items: impl Iterator<Item = T>) -> Result<Vec<T>> {
     let mut all = with_capacity(count)?;
     all.extend(items);
     Ok(all)
 }
 
-pub(super) fn copied(bytes: &[u8]) -> Result<Vec<u8>> {
+pub(crate) fn copied(bytes: &[u8]) -> Result<Vec<u8>> {
     joined(&[bytes])
 }
 
@@ -49,7 +55,7 @@ pub(super) fn scratch(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8]> {
 }
 
 /// Fills `bytes`, which holds a whole number of items, with copies of `item`.
-pub(super) fn repeat_into(bytes: &mut [u8], item: &[u8]) {
+pub(crate) fn repeat_into(bytes: &mut [u8], item: &[u8]) {
     let Some(first) = bytes.get_mut(..item.len()) else { return };
     first.copy_from_slice(item);
     let mut done = item.len();

@@ -38,7 +38,7 @@ mod input;
 mod interrupt;
 pub(crate) mod json;
 mod layout;
-mod memory;
+pub(crate) mod memory;
 mod origin;
 mod output;
 mod path;

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::keys::hex;
-use super::output::{Output, counted, note, size};
-use super::{Status, open_to_examine, progress};
+use super::open::{SALVAGE, open_to_examine};
+use super::output::{Output, Status, counted, note, size};
+use super::progress;
 use crate::{Damage, Report, Result};
 
 /// Verify every checksum and account for every byte
@@ -20,8 +21,8 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
-    let outcome = open_to_examine(&arguments.store)
-        .and_then(|store| progress::survey("checking", &store, |report| store.examine(report)));
+    let outcome = open_to_examine(&arguments.store, SALVAGE)
+        .and_then(|store| progress::walk("checking", &store, |report| store.examine(report)));
     if let (Err(error), true) = (&outcome, arguments.json) {
         out.json(&json!({"ok": false, "error": error.to_string()}))?;
     }
@@ -32,7 +33,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
         describe(&report, out)?;
     }
     if report.damage.is_empty() {
-        return Ok(Status::Done);
+        return Ok(if report.rolled_back { Status::Failed } else { Status::Done });
     }
     out.finish()?;
     note("error: the store is damaged; `chunkwell copy --salvage` saves what is intact");
@@ -42,9 +43,11 @@ pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
 fn describe(report: &Report, out: &mut Output) -> Result<()> {
     report.damage.iter().try_for_each(|damage| out.line(damage))?;
     if report.rolled_back {
-        out.line("commits that were never synced were incomplete, and have been rolled back")?;
+        out.line(
+            "commits that were never synced were incomplete or damaged, and have been rolled back",
+        )?;
     }
-    let verdict = match report.damage.len() {
+    let verdict = match report.damage.len() + usize::from(report.rolled_back) {
         0 => "ok".to_owned(),
         problems => counted(problems as u64, "problem"),
     };
@@ -62,7 +65,7 @@ fn to_json(report: &Report) -> Value {
         })
     };
     json!({
-        "ok": report.damage.is_empty(),
+        "ok": report.damage.is_empty() && !report.rolled_back,
         "commit": report.commit,
         "entries": report.entries,
         "nodes": report.nodes,

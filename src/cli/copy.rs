@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::output::{Output, counted, note, size};
-use super::{Status, open_to_examine, open_to_read, progress};
+use super::open::{open_to_examine, open_to_read};
+use super::output::{Output, Status, counted, note, size};
+use super::progress;
 use crate::Result;
 
 /// Make a dense copy in key order, while others may write
@@ -22,9 +23,13 @@ pub(super) fn run(
     Arguments { store, dest, salvage }: &Arguments,
     out: &mut Output,
 ) -> Result<Status> {
-    let store = if *salvage { open_to_examine(store) } else { open_to_read(store) }?;
+    let store = if *salvage {
+        open_to_examine(store, "; saving what is intact in them")
+    } else {
+        open_to_read(store)
+    }?;
     let report =
-        progress::survey("copying", &store, |report| store.read()?.copy(dest, *salvage, report))?;
+        progress::walk("copying", &store, |report| store.read()?.copy(dest, *salvage, report))?;
     let (values, bytes) = (counted(report.entries, "value"), size(report.value_bytes));
     if !salvage {
         note(format_args!("copied {values} ({bytes})"));
@@ -32,7 +37,8 @@ pub(super) fn run(
     }
     report.damage.iter().try_for_each(|damage| out.line(damage))?;
     out.finish()?;
-    let problems = counted(report.damage.len() as u64, "problem");
-    note(format_args!("saved {values} ({bytes}); found {problems}"));
-    Ok(if report.damage.is_empty() { Status::Done } else { Status::Failed })
+    let problems = report.damage.len() as u64 + u64::from(store.rolled_back());
+    let (commit, found) = (report.commit, counted(problems, "problem"));
+    note(format_args!("saved {values} ({bytes}) as of commit {commit}; found {found}"));
+    Ok(if problems == 0 { Status::Done } else { Status::Failed })
 }

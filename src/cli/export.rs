@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::output::Output;
-use super::{Status, open_to_read, progress};
-use crate::convert::{ExportOptions, Format, export, lmdb};
+use super::open::open_to_read;
+use super::output::{Output, Status, note};
+use super::progress;
+use crate::convert::{ExportOptions, Format, export, left_out_of_dump, lmdb};
 use crate::{Error, ErrorKind, Result};
 
 /// Write arrays as Zarr v3 or .npy, or tables as text for mdb_load
@@ -35,6 +36,7 @@ pub(super) fn run(
         })?;
     } else if format == Some(Format::MdbDump) && name.is_none() {
         lmdb::write_dump(&snapshot, out, &mut |_| Ok(()))?;
+        left_out_of_dump(&snapshot)?.iter().for_each(|array| note(format_args!("skipped {array}")));
     } else {
         let message = "only --format mdb-dump, without --name, can go to standard output";
         return Err(Error::new(ErrorKind::InvalidInput, message));

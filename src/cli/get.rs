@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::keys::Keys;
-use super::output::Output;
-use super::{Status, open_to_read};
+use super::open::open_to_read;
+use super::output::{Output, Status};
 use crate::Result;
 use crate::convert::values::{table_of, write_value};
 

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::{Status, progress};
+use super::open::warn_before_writing;
+use super::output::Status;
+use super::progress;
 use crate::Result;
 use crate::array::Codec;
 use crate::convert::{ImportOptions, import};
@@ -29,6 +31,7 @@ pub(super) fn run(
     Arguments { src, store, name, codec, skip_unsupported }: Arguments,
 ) -> Result<Status> {
     let options = ImportOptions { name, codec, skip_unsupported };
+    warn_before_writing(&store);
     progress::convert(("importing", "imported", "key"), |report| {
         import(src, store, &options, report)
     })?;

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::output::{Output, aligned, counted, grouped, size};
-use super::{Status, open_to_read};
+use super::open::open_to_read;
+use super::output::{Output, Status, aligned, counted, grouped, size};
 use crate::array::{Array, NodeKind};
 use crate::error::Printable;
 use crate::{Result, Snapshot, Stats};

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::keys::{Keys, hex};
-use super::output::{Output, unwritable};
-use super::{Status, open_to_read};
+use super::open::open_to_read;
+use super::output::{Output, Status, unwritable};
 use crate::Result;
 use crate::convert::values::table_of;
 use crate::error::Printable;

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::{Status, progress};
+use super::open::open_to_read;
+use super::output::Status;
+use super::progress;
 use crate::Result;
 use crate::convert::{MergeOptions, OnConflict, merge};
 
@@ -21,6 +23,7 @@ pub(super) struct Arguments {
 
 pub(super) fn run(Arguments { dest, src, on_conflict }: &Arguments) -> Result<Status> {
     let options = MergeOptions { on_conflict: *on_conflict };
+    src.iter().try_for_each(|source| open_to_read(source).map(drop))?;
     progress::convert(("merging", "merged", "key"), |report| merge(dest, src, &options, report))?;
     Ok(Status::Done)
 }

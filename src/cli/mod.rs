@@ -13,6 +13,7 @@ mod info;
 mod keys;
 mod ls;
 mod merge;
+mod open;
 mod output;
 mod pack;
 mod progress;
@@ -21,12 +22,11 @@ mod rm;
 mod unpack;
 
 use std::ffi::OsString;
-use std::path::Path;
 
 use clap::Parser;
 
-use crate::{Result, Store};
-use output::{Output, note};
+use crate::Result;
+use output::{Output, Status, note};
 
 /// An embedded store for chunk blobs and arrays: one file that grows by itself.
 #[derive(Parser)]
@@ -48,14 +48,6 @@ enum Command {
     Bench(bench::Arguments),
 }
 
-/// How a command that ran to its end went. It has already said why, if not well.
-#[derive(Clone, Copy)]
-enum Status {
-    Done = 0,
-    Failed = 1,
-    BadUsage = 2,
-}
-
 /// Runs the command that `args` give, after the program's name, and returns its exit status.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
     let status = match Command::try_parse_from(args) {
@@ -70,9 +62,14 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
                 }
             }
         }
-        Err(refusal) => {
-            drop(refusal.print());
-            if refusal.use_stderr() { Status::BadUsage } else { Status::Done }
+        // It may quote an argument.
+        Err(refusal) if refusal.use_stderr() => {
+            refusal.to_string().lines().for_each(note);
+            Status::BadUsage
+        }
+        Err(help) => {
+            drop(help.print());
+            Status::Done
         }
     };
     status as u8
@@ -94,24 +91,4 @@ fn execute(command: Command, out: &mut Output) -> Result<Status> {
         Command::Export(arguments) => export::run(arguments, out),
         Command::Bench(arguments) => bench::run(&arguments, out),
     }
-}
-
-fn open_to_read(path: &Path) -> Result<Store> {
-    Store::options().read_only(true).open(path)
-}
-
-/// Also opens a store that is cut short.
-fn open_to_examine(path: &Path) -> Result<Store> {
-    Store::options().read_only(true).allow_truncated(true).open(path)
-}
-
-/// Begins a write, and says so if that means waiting.
-fn begin_write(store: &Store) -> Result<crate::WriteTxn> {
-    store.try_write()?.map_or_else(
-        || {
-            note("waiting for another writer to finish");
-            store.write()
-        },
-        Ok,
-    )
 }

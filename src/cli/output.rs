@@ -1,20 +1,30 @@
 //! Standard output and standard error, and numbers as people read them.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, Stdout, Write};
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 
-use crate::error::Printable;
+use crate::error::{Printable, acts_on_terminal};
 use crate::{Error, Result};
 
-/// Standard output, which remembers whether its reader has gone.
+/// How a command that ran to its end went. It has already said why, if not well.
+#[derive(Clone, Copy)]
+pub(super) enum Status {
+    Done = 0,
+    Failed = 1,
+    BadUsage = 2,
+}
+
+/// Standard output, which remembers whether its reader has gone. A terminal is given only text.
 pub(super) struct Output {
     stdout: BufWriter<Stdout>,
+    is_terminal: bool,
     is_closed: bool,
 }
 
 impl Output {
     pub(super) fn new() -> Self {
-        Self { stdout: BufWriter::with_capacity(1 << 16, io::stdout()), is_closed: false }
+        let stdout = BufWriter::with_capacity(1 << 16, io::stdout());
+        Self { is_terminal: stdout.get_ref().is_terminal(), stdout, is_closed: false }
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -29,7 +39,13 @@ impl Output {
     }
 
     pub(super) fn json(&mut self, value: &serde_json::Value) -> Result<()> {
-        let outcome = writeln!(self, "{value:#}");
+        // What `serde_json` leaves unescaped can stand only in a string, and fits four digits.
+        let escape = |c: char| match c {
+            c if c != '\n' && acts_on_terminal(c) => format!("\\u{:04x}", u32::from(c)),
+            c => c.to_string(),
+        };
+        let text: String = format!("{value:#}").chars().map(escape).collect();
+        let outcome = writeln!(self, "{text}");
         self.unless_closed(outcome)
     }
 
@@ -49,7 +65,11 @@ impl Output {
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let outcome = self.stdout.write(bytes);
+        let outcome = if self.is_terminal {
+            write_as_text(bytes, &mut self.stdout)
+        } else {
+            self.stdout.write(bytes)
+        };
         self.watch(outcome)
     }
 
@@ -57,6 +77,17 @@ impl Write for Output {
         let outcome = self.stdout.flush();
         self.watch(outcome)
     }
+}
+
+/// Escapes all that a terminal would act on, but for tabs and the ends of lines.
+fn write_as_text(bytes: &[u8], out: &mut impl Write) -> io::Result<usize> {
+    for piece in bytes.split_inclusive(|byte| b"\t\n".contains(byte)) {
+        let ending = [&b"\r\n"[..], b"\n", b"\t"].into_iter().find(|end| piece.ends_with(end));
+        let (text, ending) = piece.split_at(piece.len() - ending.map_or(0, <[u8]>::len));
+        write!(out, "{}", Printable(text))?;
+        out.write_all(ending)?;
+    }
+    Ok(bytes.len())
 }
 
 pub(super) fn unwritable(error: io::Error) -> Error {

@@ -3,7 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::{Status, progress};
+use super::open::warn_before_writing;
+use super::output::Status;
+use super::progress;
 use crate::Result;
 use crate::convert::{OnConflict, PackOptions, pack};
 
@@ -35,6 +37,7 @@ pub(super) fn run(arguments: Arguments) -> Result<Status> {
     let Arguments { dir, store, table, prefix, follow_links, strict, on_conflict } = arguments;
     let prefix = prefix.unwrap_or_default().into_encoded_bytes();
     let options = PackOptions { table, prefix, follow_links, strict, on_conflict };
+    warn_before_writing(&store);
     progress::convert(("packing", "packed", "file"), |report| pack(dir, store, &options, report))?;
     Ok(Status::Done)
 }

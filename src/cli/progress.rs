@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use super::open::WAITING;
 use super::output::{counted, note, size};
 use crate::convert::{Progress, Summary};
 use crate::{Error, ErrorKind, Result, Store};
@@ -28,14 +29,18 @@ pub(super) fn spinner(activity: &'static str) -> ProgressBar {
 }
 
 /// Shows a spinner, and a bar once `work` reports a total. Each report is a chance to stop.
-fn watch<T>(
+pub(super) fn watch<T>(
     activity: &'static str,
     work: impl FnOnce(&mut dyn FnMut(Progress) -> Result<()>) -> Result<T>,
 ) -> Result<T> {
     let interrupted = crate::os::on_interrupt();
     let bar = spinner(activity);
-    let (is_shown, mut length) = (!bar.is_hidden(), 0);
-    work(&mut |Progress { done, total }| {
+    let (is_shown, mut length, mut has_waited) = (!bar.is_hidden(), 0, false);
+    work(&mut |Progress { done, total, waiting }| {
+        if waiting && !has_waited {
+            bar.suspend(|| note(WAITING));
+            has_waited = true;
+        }
         if is_shown && total != length {
             let template = "{msg} {wide_bar} {decimal_bytes}/{decimal_total_bytes}  \
                             {decimal_bytes_per_sec}  {eta} left";
@@ -51,7 +56,7 @@ fn watch<T>(
 }
 
 /// Runs `work`, which reads all of `store` and reports each further count of bytes.
-pub(super) fn survey<T>(
+pub(super) fn walk<T>(
     activity: &'static str,
     store: &Store,
     work: impl FnOnce(&mut dyn FnMut(u64) -> Result<()>) -> Result<T>,
@@ -61,7 +66,7 @@ pub(super) fn survey<T>(
     watch(activity, |report| {
         work(&mut |bytes| {
             done = done.saturating_add(bytes).min(total);
-            report(Progress { done, total })
+            report(Progress { done, total, waiting: false })
         })
     })
 }

@@ -1,5 +1,5 @@
 //! `chunkwell put`. The input is in hand before the store is opened, so a slow pipe holds up no
-//! other writer, and a failed one creates no store.
+//! other writer.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -7,11 +7,13 @@ use std::io::{self, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use super::keys::Keys;
-use super::{Status, begin_write};
-use crate::convert::destination::folder_of;
-use crate::convert::values::table_for;
+use super::open::warn_before_writing;
+use super::output::Status;
+use super::progress;
+use crate::convert::destination::{folder_of, scratch_file};
+use crate::convert::put::put;
 use crate::limits::MAX_KEY_LEN;
-use crate::{Error, ErrorKind, Result, Store};
+use crate::{Error, ErrorKind, Result};
 
 /// Longer input of unknown length waits in a temporary file.
 const MAX_BUFFERED_BYTES: u64 = 16 << 20;
@@ -35,42 +37,41 @@ pub(super) fn run(Arguments { store, key, file, keys }: &Arguments) -> Result<St
         let message = format!("the key has {} bytes, and the limit is {MAX_KEY_LEN}", key.len());
         return Err(Error::new(ErrorKind::TooLarge, message));
     }
-    let (len, value) = match file.as_deref().filter(|file| *file != "-") {
+    let value = match file.as_deref().filter(|file| *file != "-") {
         Some(path) => open(path, folder_of(store)).map_err(|error| error.in_file(path))?,
         None => measure(io::stdin().lock(), folder_of(store))?,
     };
-    let store = Store::open_or_create(store)?;
-    let mut txn = begin_write(&store)?;
-    table_for(&mut txn, keys.table.as_deref())?.put_reader(key, len, value)?;
-    txn.commit()?;
-    store.close()?;
+    warn_before_writing(store);
+    progress::watch("writing", |report| put(store, keys.table.as_deref(), &key, value, report))?;
     Ok(Status::Done)
 }
 
-fn open(path: &Path, scratch: &Path) -> Result<(u64, Box<dyn Read>)> {
+trait Input: Read + Seek {}
+impl<T: Read + Seek> Input for T {}
+
+fn open(path: &Path, scratch: &Path) -> Result<(Box<dyn Input>, u64)> {
     let unreadable = |error| Error::io("read the file", error);
     let file = File::open(path).map_err(unreadable)?;
     match file.metadata().map_err(unreadable)? {
         found if found.is_file() && found.len() > MAX_BUFFERED_BYTES => {
-            Ok((found.len(), Box::new(file)))
+            Ok((Box::new(file), found.len()))
         }
         _ => measure(file, scratch),
     }
 }
 
 /// Takes in all of `input` to learn its length.
-fn measure(mut input: impl Read, scratch: &Path) -> Result<(u64, Box<dyn Read>)> {
+fn measure(mut input: impl Read, scratch: &Path) -> Result<(Box<dyn Input>, u64)> {
     let mut head = Vec::new();
     let read = (&mut input).take(MAX_BUFFERED_BYTES).read_to_end(&mut head);
     let len = read.map_err(|error| Error::io("read the value", error))? as u64;
     if len < MAX_BUFFERED_BYTES {
-        return Ok((len, Box::new(Cursor::new(head))));
+        return Ok((Box::new(Cursor::new(head)), len));
     }
-    let spool = move || -> io::Result<(u64, Box<dyn Read>)> {
-        let mut tail = tempfile::tempfile_in(scratch)?;
-        let rest = io::copy(&mut input, &mut tail)?;
-        tail.rewind()?;
-        Ok((len + rest, Box::new(Cursor::new(head).chain(tail))))
+    let mut spool = move || -> io::Result<(Box<dyn Input>, u64)> {
+        let mut file = scratch_file(scratch)?;
+        let len = io::copy(&mut head.as_slice(), &mut file)? + io::copy(&mut input, &mut file)?;
+        Ok((Box::new(file), len))
     };
     spool().map_err(|error| Error::io("copy the value to a temporary file", error).in_file(scratch))
 }

@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::keys::Keys;
-use super::output::{counted, note};
-use super::{Status, begin_write};
-use crate::{Error, ErrorKind, Result, Store, TableMut};
+use super::open::open_to_write;
+use super::output::{Status, counted, note};
+use crate::{Error, ErrorKind, Result, TableMut};
 
 /// Delete keys, or an array
 #[derive(clap::Args)]
@@ -28,8 +28,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Result<Status> {
-    let store = Store::open(&arguments.store)?;
-    let mut txn = begin_write(&store)?;
+    let (store, mut txn) = open_to_write(&arguments.store)?;
     let removed = match (&arguments.array, &arguments.keys.table) {
         (Some(name), _) if txn.drop_array(name)? => Ok(None),
         (Some(name), _) => {

@@ -3,7 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::{Status, open_to_read, progress};
+use super::open::open_to_read;
+use super::output::Status;
+use super::progress;
 use crate::Result;
 use crate::convert::{UnpackOptions, unpack};
 

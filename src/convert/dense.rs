@@ -9,6 +9,7 @@ use std::path::Path;
 
 use super::destination::scratch_file;
 use super::grid::{Region, for_each_offset, lengths, slabs};
+use crate::array::memory::{copied, reserve, zeroed};
 use crate::array::{ArrayMut, DType};
 use crate::{Error, ErrorKind, Result};
 
@@ -46,7 +47,11 @@ pub(super) fn strides(shape: &[u64], order: &[usize]) -> Vec<u64> {
 pub(super) fn read_error(error: io::Error) -> Error {
     match error.downcast::<Error>() {
         Ok(error) => error,
-        Err(error) if error.raw_os_error().is_some() => Error::io("read it", error),
+        Err(error)
+            if error.raw_os_error().is_some() || error.kind() == io::ErrorKind::OutOfMemory =>
+        {
+            Error::io("read it", error)
+        }
         Err(error) => Error::corrupt(format!("the data cannot be decoded: {error}")),
     }
 }
@@ -54,7 +59,7 @@ pub(super) fn read_error(error: io::Error) -> Error {
 /// Appends exactly `len` bytes of `source` to `buffer`.
 pub(super) fn read_exactly(source: &mut dyn Read, len: u64, buffer: &mut Vec<u8>) -> Result<()> {
     // Enough to spare ordinary chunks any regrowth, and too little for a false size to do harm.
-    buffer.reserve(len.min(1 << 20) as usize);
+    reserve(buffer, len.min(1 << 20) as usize)?;
     if (source.take(len).read_to_end(buffer).map_err(read_error)? as u64) < len {
         return Err(cut_short());
     }
@@ -106,15 +111,21 @@ impl Layout {
         self.order.iter().filter(|&&axis| self.shape[axis] > 1).is_sorted()
     }
 
-    /// Turns a stored box of lengths `stored` into its leading `kept` part, as an array takes it.
-    pub(super) fn normalize(&self, mut data: Vec<u8>, stored: &[u64], kept: &[u64]) -> Vec<u8> {
-        if stored != kept || !self.is_c_order() {
-            data = gather(&data, self.item_bytes() as usize, kept, &strides(stored, &self.order));
+    /// Turns a stored box of lengths `stored` into its leading `inside` part, as an array takes it.
+    pub(super) fn normalize(
+        &self,
+        mut data: Vec<u8>,
+        stored: &[u64],
+        inside: &[u64],
+    ) -> Result<Vec<u8>> {
+        if stored != inside || !self.is_c_order() {
+            data =
+                gather(&data, self.item_bytes() as usize, inside, &strides(stored, &self.order))?;
         }
         if self.big_endian {
             swap_bytes(&mut data, self.dtype);
         }
-        data
+        Ok(data)
     }
 
     /// Copies the box from `source`, read from front to back, to `origin` in `array`.
@@ -140,7 +151,7 @@ impl Layout {
             return Ok(());
         }
         let failed = |error| Error::io("write a temporary file", error).in_file(scratch);
-        let mut spool = scratch_file(scratch).map_err(failed)?.into_file();
+        let mut spool = scratch_file(scratch).map_err(failed)?;
         for region in regions {
             spool.write_all(&next(&region)?).map_err(failed)?;
             advance(0)?;
@@ -171,7 +182,7 @@ impl Layout {
             };
             let run = (of(inner, &extent).iter().product::<u64>() * item) as usize;
             let first: u64 = region.iter().zip(&strides).map(|(at, step)| at.start * step).sum();
-            let mut data = vec![0; (extent.iter().product::<u64>() * item) as usize];
+            let mut data = zeroed::<u8>((extent.iter().product::<u64>() * item) as usize)?;
             let (mut runs, mut outcome) = (data.chunks_exact_mut(run), Ok(()));
             for_each_offset(&of(outer, &extent), &of(outer, &strides), |offset| {
                 if let (Ok(()), Some(run)) = (&outcome, runs.next()) {
@@ -198,23 +209,23 @@ impl Layout {
             .map(|((range, at), &end)| (at + range.start).min(end)..(at + range.end).min(end))
             .collect();
         if !region.iter().any(Range::is_empty) {
-            array.write_raw(&region, &self.normalize(data, &lengths(slab), &lengths(&region)))?;
+            array.write_raw(&region, &self.normalize(data, &lengths(slab), &lengths(&region))?)?;
         }
         advance(len)
     }
 }
 
 /// Collects a box of elements of `item` bytes, `strides` apart in `data`, in C order.
-fn gather(data: &[u8], item: usize, extent: &[u64], strides: &[u64]) -> Vec<u8> {
+fn gather(data: &[u8], item: usize, extent: &[u64], strides: &[u64]) -> Result<Vec<u8>> {
     fn copy_row<const N: usize>(row: &[u8], step: usize, to: &mut [u8]) {
         for (to, from) in to.as_chunks_mut::<N>().0.iter_mut().zip(row.chunks(step)) {
             to.copy_from_slice(&from[..N]);
         }
     }
     let (Some((&len, outer)), Some(&step)) = (extent.split_last(), strides.last()) else {
-        return data.to_vec();
+        return copied(data);
     };
-    let mut out = vec![0; extent.iter().product::<u64>() as usize * item];
+    let mut out = zeroed::<u8>(extent.iter().product::<u64>() as usize * item)?;
     let mut rows = out.chunks_exact_mut((len as usize * item).max(1));
     let step = step as usize * item;
     for_each_offset(outer, strides, |offset| {
@@ -229,7 +240,7 @@ fn gather(data: &[u8], item: usize, extent: &[u64], strides: &[u64]) -> Vec<u8> 
                 .for_each(|(to, from)| to.copy_from_slice(&from[..item])),
         }
     });
-    out
+    Ok(out)
 }
 
 /// Reverses the bytes of each number: each half of a complex one, each code point of a text.

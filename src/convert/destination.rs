@@ -2,14 +2,16 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use super::job::Meter;
-use crate::store::StagedFile;
+use super::job::{Meter, Summary};
+use crate::os::{self, RealDisk};
+use crate::store::{StagedFile, StagingPath, link_into_place};
 use crate::{Error, ErrorKind, Result, Store, WriteTxn};
 
-const TEMPORARY_PREFIX: &str = ".chunkwell-";
+/// How long a wait for another writer goes on before the callback may stop it.
+const WAIT_STEP: Duration = Duration::from_millis(100);
 
 /// The folder that holds `path`.
 pub(crate) fn folder_of(path: &Path) -> &Path {
@@ -28,7 +30,7 @@ pub(super) fn ensure_absent(path: &Path) -> Result<()> {
 /// Fails at once if the disk of `folder` cannot take `bytes` more.
 pub(crate) fn ensure_room(folder: &Path, bytes: u64) -> Result<()> {
     // Some file systems cannot tell, and a full disk is still caught when it happens.
-    match crate::os::free_space(folder) {
+    match os::free_space(folder) {
         Ok(free) if free < bytes => {
             let message = format!(
                 "this needs about {} MB, but the disk has {} MB free; \
@@ -45,52 +47,64 @@ pub(crate) fn ensure_room(folder: &Path, bytes: u64) -> Result<()> {
 }
 
 /// Runs `fill` as one durable transaction on the store at `path`, which is created if need be.
-pub(super) fn add_to_store<T>(
+pub(super) fn add_to_store(
     path: &Path,
     bytes: u64,
     meter: &mut Meter<'_>,
-    fill: impl FnOnce(&mut WriteTxn, &mut Meter<'_>) -> Result<T>,
-) -> Result<T> {
-    if path.symlink_metadata().is_err() {
-        return new_store(path, bytes, meter, fill);
+    fill: impl FnOnce(&mut WriteTxn, &mut Meter<'_>) -> Result<Summary>,
+) -> Result<Summary> {
+    let is_absent = || path.symlink_metadata().is_err();
+    while is_absent() {
+        match StagedFile::new(path) {
+            Ok(staged) if is_absent() => return build(staged, path, bytes, meter, fill),
+            Err(error) if error.kind() == ErrorKind::Busy => {
+                std::thread::sleep(WAIT_STEP / 10);
+                meter.wait()?;
+            }
+            Err(error) if is_absent() => return Err(error),
+            _ => {}
+        }
     }
     let store = Store::open(path)?;
-    ensure_room(folder_of(store.path()), bytes.saturating_sub(store.stats()?.free_bytes))?;
-    let result = transact(&store, meter, fill)?;
+    if bytes > 0 {
+        ensure_room(folder_of(store.path()), bytes.saturating_sub(store.stats()?.free_bytes))?;
+    }
+    let mut summary = transact(&store, meter, fill)?;
+    summary.rolled_back.extend(store.rolled_back().then(|| path.to_owned()));
     store.close()?;
-    Ok(result)
+    Ok(summary)
 }
 
-/// Creates the store at `path` with what `fill` writes.
-pub(super) fn new_store<T>(
+/// Fills a new store, and gives it the name `path`.
+pub(super) fn build(
+    staged: StagedFile,
     path: &Path,
     bytes: u64,
     meter: &mut Meter<'_>,
-    fill: impl FnOnce(&mut WriteTxn, &mut Meter<'_>) -> Result<T>,
-) -> Result<T> {
+    fill: impl FnOnce(&mut WriteTxn, &mut Meter<'_>) -> Result<Summary>,
+) -> Result<Summary> {
     ensure_room(folder_of(path), bytes)?;
-    let staged = StagedFile::new(path)?;
-    let result =
+    let summary =
         transact(&staged.store(), meter, fill).map_err(|error| staged.attach_path(error))?;
     staged.finish()?;
-    Ok(result)
+    Ok(summary)
 }
 
-fn transact<T>(
+fn transact(
     store: &Store,
     meter: &mut Meter<'_>,
-    fill: impl FnOnce(&mut WriteTxn, &mut Meter<'_>) -> Result<T>,
-) -> Result<T> {
+    fill: impl FnOnce(&mut WriteTxn, &mut Meter<'_>) -> Result<Summary>,
+) -> Result<Summary> {
     let mut txn = loop {
-        match store.write_timeout(Duration::from_millis(100)) {
-            Err(error) if error.kind() == ErrorKind::Busy => meter.poll()?,
+        match store.write_timeout(WAIT_STEP) {
+            Err(error) if error.kind() == ErrorKind::Busy => meter.wait()?,
             outcome => break outcome?,
         }
     };
-    let result = fill(&mut txn, meter)?;
+    let summary = fill(&mut txn, meter)?;
     meter.finish()?;
     txn.commit()?;
-    Ok(result)
+    Ok(summary)
 }
 
 /// Creates the file at `path` with what `fill` writes.
@@ -99,56 +113,44 @@ pub(super) fn new_file(
     fill: impl FnOnce(&mut dyn io::Write) -> Result<()>,
 ) -> Result<()> {
     let failed = |error| Error::io("write the file", error).in_file(path);
-    let draft = scratch_file(folder_of(path)).map_err(failed)?;
-    let mut out = BufWriter::with_capacity(1 << 18, draft.as_file());
+    let staging = StagingPath::claim(path, failed)?;
+    let file = File::create_new(staging.path()).map_err(failed)?;
+    let mut out = BufWriter::with_capacity(1 << 18, file);
     fill(&mut out).map_err(|error| error.in_file(path))?;
-    out.into_inner().map_err(|error| failed(error.into_error()))?.sync_all().map_err(failed)?;
-    draft.persist_noclobber(path).map(drop).map_err(|refusal| failed(refusal.error))
+    let file = out.into_inner().map_err(|error| failed(error.into_error()))?;
+    os::Disk::sync(&RealDisk, &file).map_err(failed)?;
+    drop(file);
+    link_into_place(&RealDisk, staging.path(), path).map_err(failed)
 }
 
 /// Creates the folder at `path` with what `fill` puts in the folder that it is given.
 pub(super) fn new_folder(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-    let failed = |error| Error::io("create the folder", error).in_file(path);
-    let draft = scratch_folder(folder_of(path))?;
-    fill(draft.path())?;
+    let staging = staging_folder(path)?;
+    fill(staging.path()).map_err(|error| {
+        let within = error.path().and_then(|hidden| hidden.strip_prefix(staging.path()).ok());
+        match within.map(|within| path.join(within)) {
+            Some(named) => error.renamed(&named),
+            None => error,
+        }
+    })?;
     // Renaming a folder can replace nothing but an empty one.
-    fs::rename(draft.path(), path).map_err(failed)
+    fs::rename(staging.path(), path)
+        .map_err(|error| Error::io("create the folder", error).in_file(path))
 }
 
-/// A folder that goes, with its contents, when it is dropped.
-pub(crate) struct ScratchFolder(PathBuf);
-
-impl ScratchFolder {
-    pub(crate) fn path(&self) -> &Path {
-        &self.0
-    }
-
-    /// As dropping, but reports a failure.
-    #[cfg(feature = "cli")]
-    pub(crate) fn close(self) -> io::Result<()> {
-        fs::remove_dir_all(&self.0)
-    }
+/// A new, hidden folder beside `path`, in place of any that a killed process has left for it.
+pub(crate) fn staging_folder(path: &Path) -> Result<StagingPath> {
+    let failed = |error| Error::io("write in the folder", error).in_file(folder_of(path));
+    let staging = StagingPath::claim(path, failed)?;
+    fs::create_dir(staging.path()).map_err(failed)?;
+    Ok(staging)
 }
 
-impl Drop for ScratchFolder {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.0);
-    }
-}
-
-/// A new, hidden folder in `parent`.
-pub(crate) fn scratch_folder(parent: &Path) -> Result<ScratchFolder> {
-    let name = format!("{TEMPORARY_PREFIX}{:016x}", crate::os::random());
-    std::path::absolute(parent.join(name))
-        .and_then(|path| fs::create_dir(&path).map(|()| ScratchFolder(path)))
-        .map_err(|error| Error::io("write in the folder", error).in_file(parent))
-}
-
-/// A new, hidden file in `parent` that goes when it is dropped.
-///
-/// Where `tempfile` makes the system call itself, its errors lose the system's code.
-pub(super) fn scratch_file(parent: &Path) -> io::Result<tempfile::NamedTempFile> {
-    tempfile::Builder::new().prefix(TEMPORARY_PREFIX).make_in(parent, |name| File::create_new(name))
+/// A file in `folder` that has no name, so that not even a kill leaves it behind.
+pub(crate) fn scratch_file(folder: &Path) -> io::Result<File> {
+    // Where `tempfile` makes the system call itself, its errors lose the system's code.
+    let file = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
+    Ok(file.into_file())
 }
 
 #[cfg(test)]
@@ -167,7 +169,7 @@ mod tests {
         assert_eq!(new_folder(&missing.join("a"), |_| Ok(())).unwrap_err().raw_os_error(), code);
 
         let path = folder.path().join("new.cw");
-        let error = new_store::<()>(&path, 0, &mut Meter::new(&mut |_| Ok(())), |txn, _| {
+        let error = add_to_store(&path, 0, &mut Meter::new(&mut |_| Ok(())), |txn, _| {
             Err(Error::io("write to the store", refusal()).in_file(txn.path()))
         });
         let error = error.unwrap_err();

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::str::FromStr;
 
 use super::destination::{ensure_absent, new_file};
-use super::job::{Meter, Progress, Summary};
+use super::job::{Meter, Progress, Skipped, Summary};
 use super::{lmdb, npy, zarr};
 use crate::{Error, ErrorKind, Result, Snapshot};
 
@@ -51,6 +51,25 @@ pub struct ExportOptions {
 ///
 /// What the format has no place for, such as tables in Zarr, is listed in the summary.
 /// If the call fails, or `progress` returns an error, there is no destination.
+///
+/// ```
+/// use chunkwell::array::ArraySpec;
+/// use chunkwell::convert::{ExportOptions, export};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let store = chunkwell::Store::create(folder.path().join("data.cw"))?;
+/// # let out = folder.path().join("data.zarr");
+/// let mut txn = store.write()?;
+/// txn.create_array("labels", ArraySpec::new::<u8>(&[0]))?.append(&[3u8, 1, 4])?;
+/// txn.commit()?;
+///
+/// export(&store.read()?, &out, &ExportOptions::default(), |progress| {
+///     println!("{} of {} bytes", progress.done, progress.total);
+///     Ok(())
+/// })?;
+/// assert!(out.join("labels/zarr.json").is_file());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn export(
     snapshot: &Snapshot,
     destination: impl AsRef<Path>,
@@ -91,8 +110,14 @@ fn format_named_by(destination: &Path) -> Result<Format> {
     }
 }
 
+pub(crate) fn left_out_of_dump(snapshot: &Snapshot) -> Result<Vec<Skipped>> {
+    let reason = "it is an array, and mdb-dump holds only tables";
+    let skipped = |name: String| Skipped { name: name.into(), reason: reason.into() };
+    Ok(snapshot.array_names()?.into_iter().map(skipped).collect())
+}
+
 fn export_dump(snapshot: &Snapshot, destination: &Path, meter: &mut Meter<'_>) -> Result<Summary> {
-    let mut summary = Summary::default();
+    let mut summary = Summary { skipped: left_out_of_dump(snapshot)?, ..Summary::default() };
     let mut tables = vec![snapshot.as_table()];
     for name in snapshot.table_names()? {
         tables.push(snapshot.table(&name)?);
@@ -104,9 +129,6 @@ fn export_dump(snapshot: &Snapshot, destination: &Path, meter: &mut Meter<'_>) -
             summary.bytes += key.len() as u64 + table.value_len(key)?.unwrap_or(0);
             meter.poll()?;
         }
-    }
-    for name in snapshot.array_names()? {
-        summary.skip(name, "it is an array, and mdb-dump holds only tables");
     }
     meter.expect(summary.bytes);
     new_file(destination, |out| {

@@ -5,71 +5,36 @@ use std::io::Read;
 use std::path::Path;
 
 use super::destination::add_to_store;
+use super::import_options::ImportOptions;
 use super::job::{Meter, Progress, Summary};
 use super::merge::entry_count;
 use super::{lmdb, npy, zarr};
 use crate::array::Codec;
 use crate::{Error, ErrorKind, Result};
 
-/// How [`import`] works.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct ImportOptions {
-    /// The name of a single array, the group that takes a hierarchy or an `.npz`, or the table
-    /// that takes LMDB's main database. By default a single array is named after its file.
-    pub name: Option<String>,
-    /// The codec of the new arrays. By default it is zstd if the source is compressed, else none.
-    pub codec: Option<Codec>,
-    /// Leaves out the arrays of a hierarchy or an `.npz` whose dtype or codec is not supported,
-    /// and lists them in the summary, where one would fail the whole import.
-    pub skip_unsupported: bool,
-}
-
-impl ImportOptions {
-    pub(super) fn codec_for(&self, source_is_compressed: bool) -> Codec {
-        self.codec.unwrap_or(if source_is_compressed { Codec::Zstd(3) } else { Codec::None })
-    }
-
-    /// The name of the one array that `source` holds.
-    pub(super) fn array_name(&self, source: &Path) -> String {
-        self.name.clone().unwrap_or_else(|| {
-            // A path such as "." has no name until it is resolved.
-            let resolved = source.canonicalize().unwrap_or_default();
-            let source = if source.file_name().is_some() { source } else { &resolved };
-            let is_suffix = |suffix| ["npy", "zarr", "zr"].iter().any(|known| suffix == *known);
-            let name = match source.extension() {
-                Some(suffix) if is_suffix(suffix.to_ascii_lowercase()) => source.file_stem(),
-                _ => source.file_name(),
-            };
-            name.map_or("array".into(), |name| name.to_string_lossy().into_owned())
-        })
-    }
-
-    /// The outcome of examining one array among several: nothing, if it is to be skipped.
-    pub(super) fn screen<T>(
-        &self,
-        name: &str,
-        outcome: Result<T>,
-        summary: &mut Summary,
-    ) -> Result<Option<T>> {
-        match outcome {
-            Err(error) if error.kind() == ErrorKind::Unsupported => {
-                if !self.skip_unsupported {
-                    let remedy = "turn skip-unsupported on to import the other arrays";
-                    return Err(error.leading_to(ErrorKind::Unsupported, remedy));
-                }
-                summary.skip(name, error.message());
-                Ok(None)
-            }
-            outcome => outcome.map(Some),
-        }
-    }
-}
-
 /// Copies an LMDB file or folder, a Zarr folder, an `.npy` or an `.npz` into `store`.
 ///
 /// The store is created if need be, and nothing in it is replaced. If the call fails, or
 /// `progress` returns an error, the store is as it was.
+///
+/// ```
+/// use chunkwell::array::Codec;
+/// use chunkwell::convert::{ImportOptions, import};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let (source, path) = (folder.path().join("labels.npy"), folder.path().join("data.cw"));
+/// # let header = "{'descr': '|u1', 'fortran_order': False, 'shape': (3,)}";
+/// # let start = [0x93, b'N', b'U', b'M', b'P', b'Y', 1, 0, header.len() as u8, 0];
+/// # std::fs::write(&source, [&start, header.as_bytes(), &[3, 1, 4]].concat())?;
+/// let mut options = ImportOptions::default();
+/// options.name = Some("train/y".into());
+/// options.codec = Some(Codec::Lz4);
+/// import(&source, &path, &options, |_| Ok(()))?;
+///
+/// let labels = chunkwell::Store::open(&path)?.read()?.array("train/y")?;
+/// assert_eq!(labels.read::<u8>(..)?, [3, 1, 4]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn import(
     source: impl AsRef<Path>,
     store: impl AsRef<Path>,

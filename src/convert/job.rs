@@ -1,10 +1,11 @@
 //! What every conversion shares: its progress, its summary and its rule for clashes.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use crate::error::Printable;
-use crate::{Error, ErrorKind, Result, TableMut};
+use crate::{Error, ErrorKind, Result, TableMut, Value};
 
 /// How far a conversion has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +15,8 @@ pub struct Progress {
     pub done: u64,
     /// An estimate of all the bytes to deal with, or 0 while the source is being listed.
     pub total: u64,
+    /// Whether the work is waiting for another writer of the store.
+    pub waiting: bool,
 }
 
 /// What a conversion did.
@@ -28,6 +31,8 @@ pub struct Summary {
     pub bytes: u64,
     /// What was left out.
     pub skipped: Vec<Skipped>,
+    /// The stores that the call opened and found [rolled back](crate::Store::rolled_back).
+    pub rolled_back: Vec<PathBuf>,
 }
 
 impl Summary {
@@ -86,10 +91,10 @@ impl OnConflict {
         self,
         table: &TableMut<'_>,
         key: &[u8],
-        is_same: impl FnOnce(&[u8]) -> Result<bool>,
+        is_same: impl FnOnce(Value<'_>) -> Result<bool>,
     ) -> Result<bool> {
         let Some(present) = table.find(key)? else { return Ok(true) };
-        if self == Self::Fail && is_same(present.bytes()?)? {
+        if self == Self::Fail && is_same(present)? {
             return Ok(false);
         }
         self.replaces(format_args!("the key \"{}\"", Printable(key)))
@@ -135,7 +140,12 @@ impl<'a> Meter<'a> {
 
     pub(super) fn advance(&mut self, bytes: u64) -> Result<()> {
         self.done = self.done.saturating_add(bytes);
-        (self.report)(Progress { done: self.done.min(self.total), total: self.total })
+        self.tell(self.done, false)
+    }
+
+    /// As [`poll`](Self::poll), while another writer has the store.
+    pub(super) fn wait(&mut self) -> Result<()> {
+        self.tell(self.done, true)
     }
 
     /// Gives the callback a chance to stop the work.
@@ -145,6 +155,10 @@ impl<'a> Meter<'a> {
 
     /// The last chance to stop, just before the result is published.
     pub(super) fn finish(&mut self) -> Result<()> {
-        (self.report)(Progress { done: self.total, total: self.total })
+        self.tell(self.total, false)
+    }
+
+    fn tell(&mut self, done: u64, waiting: bool) -> Result<()> {
+        (self.report)(Progress { done: done.min(self.total), total: self.total, waiting })
     }
 }

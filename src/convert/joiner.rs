@@ -65,12 +65,15 @@ impl Joiner {
     ) -> Result<()> {
         let (groups, arrays) = (source.group_names()?, source.array_names()?);
         for name in &groups {
+            meter.poll()?;
             txn.create_group(name)?;
         }
         for name in &arrays {
+            meter.poll()?;
             self.add_array(txn, &source.array(name)?, meter)?;
         }
         for name in [String::new()].iter().chain(&groups).chain(&arrays) {
+            meter.poll()?;
             let attributes = Object::parse(&source.attributes(name)?)?;
             unite_attributes(txn, name, &attributes, self.on_conflict)?;
         }

@@ -38,9 +38,9 @@ impl Object {
         self.get(&quoted(name))
     }
 
-    /// A member's value, or null.
+    /// A member's value, or null. Bare `NaN` and infinities come as strings.
     pub(super) fn value(&self, name: &str) -> Result<Value> {
-        parse_value(self.text(name).unwrap_or("null"))
+        serde_json::from_str(&replace_non_finite(self.text(name).unwrap_or("null"), quoted))
             .map_err(|error| Error::corrupt(format!("{name:?} cannot be read: {error}")))
     }
 
@@ -57,12 +57,19 @@ fn quoted(name: &str) -> String {
     Value::from(name).to_string()
 }
 
-/// Bare `NaN` and infinities come as strings.
-fn parse_value(text: &str) -> serde_json::Result<Value> {
-    serde_json::from_str(&replace_non_finite(text, quoted))
-}
-
 /// Whether two texts hold the same value, however they are spaced.
 pub(super) fn agree(a: &str, b: &str) -> bool {
-    a == b || matches!((parse_value(a), parse_value(b)), (Ok(a), Ok(b)) if a == b)
+    // A parser rounds integers beyond 64 bits, so their digits are compared as text.
+    fn long_numbers(text: &str) -> Vec<&str> {
+        let digits = text.split(|c: char| !c.is_ascii_digit());
+        let mut long: Vec<_> = digits.filter(|digits| digits.len() >= 19).collect();
+        long.sort_unstable();
+        long
+    }
+    // Bare `NaN` is not the string "NaN".
+    let parse = |text| {
+        let marked = replace_non_finite(text, |word| format!("{{\"\\u0000\": \"{word}\"}}"));
+        serde_json::from_str::<Value>(&marked).ok()
+    };
+    a == b || long_numbers(a) == long_numbers(b) && parse(a).is_some_and(|a| Some(a) == parse(b))
 }

@@ -8,14 +8,16 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::path::Path;
 
-use super::destination::{ensure_absent, new_store};
+use super::destination::{build, ensure_absent};
 use super::job::{Meter, OnConflict, Progress, Summary};
 use super::joiner::Joiner;
-use super::values::{table_for, table_of};
+use super::values::{equals, table_for, table_of};
 use crate::error::Printable;
-use crate::{Error, ErrorKind, Result, Snapshot, Store, Table, TableMut, WriteTxn};
+use crate::pager::Fetched;
+use crate::store::StagedFile;
+use crate::{Error, ErrorKind, Result, Snapshot, Store, Table, TableMut, Value, WriteTxn};
 
-/// Each open source takes two file descriptors.
+/// Well below the usual limits on open files.
 const MAX_OPEN_SOURCES: usize = 32;
 
 /// How [`merge`] works.
@@ -34,6 +36,23 @@ pub struct MergeOptions {
 /// axis has the name of a later axis of another array, as the coordinate of that axis does.
 ///
 /// If the call fails, or `progress` returns an error, there is no destination.
+///
+/// ```
+/// use chunkwell::Store;
+/// use chunkwell::array::ArraySpec;
+/// use chunkwell::convert::{MergeOptions, merge};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let [a, b, all] = ["a.cw", "b.cw", "all.cw"].map(|name| folder.path().join(name));
+/// for (shard, rows) in [(&a, [1u8, 2]), (&b, [3, 4])] {
+///     let mut txn = Store::create(shard)?.write()?;
+///     txn.create_array("x", ArraySpec::new::<u8>(&[0]))?.append(&rows)?;
+///     txn.commit()?;
+/// }
+/// merge(&all, &[a, b], &MergeOptions::default(), |_| Ok(()))?;
+/// assert_eq!(Store::open(&all)?.read()?.array("x")?.read::<u8>(..)?, [1, 2, 3, 4]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn merge(
     destination: impl AsRef<Path>,
     sources: &[impl AsRef<Path>],
@@ -56,14 +75,16 @@ fn merge_stores(
     }
     let open = |source: &Path| Store::options().read_only(true).open(source);
     let (mut total, mut joiner) = (0u64, Joiner::new(options.on_conflict));
+    let mut rolled_back = Vec::new();
     for &source in sources {
         meter.poll()?;
         let store = open(source)?;
+        rolled_back.extend(store.rolled_back().then(|| source.to_owned()));
         total = total.saturating_add(store.stats()?.used_bytes);
         joiner.examine(&store.read()?).map_err(|error| error.in_file(source))?;
     }
     meter.expect(total);
-    new_store(destination, total, meter, |txn, meter| {
+    build(StagedFile::new(destination)?, destination, total, meter, |txn, meter| {
         for some in sources.chunks(MAX_OPEN_SOURCES) {
             let snapshots = some.iter().map(|source| open(source)?.read());
             let snapshots = snapshots.collect::<Result<Vec<_>>>()?;
@@ -71,7 +92,7 @@ fn merge_stores(
             absorb(txn, &sources, &joiner, options.on_conflict, meter)?;
         }
         let (entries, arrays) = (entry_count(txn)?, joiner.array_count());
-        Ok(Summary { entries, arrays, bytes: meter.done(), skipped: Vec::new() })
+        Ok(Summary { entries, arrays, bytes: meter.done(), skipped: Vec::new(), rolled_back })
     })
 }
 
@@ -88,7 +109,7 @@ fn absorb(
     meter: &mut Meter<'_>,
 ) -> Result<()> {
     let destination = txn.path().to_owned();
-    let blame = |source: &Path, error: Error| {
+    let locate = |source: &Path, error: Error| {
         if error.path() != Some(&destination) {
             return error.in_file(source);
         }
@@ -96,21 +117,21 @@ fn absorb(
     };
     let mut tables = BTreeMap::<_, Vec<_>>::new();
     for &(path, source) in sources {
-        let blame = |error| blame(path, error);
-        for name in source.table_names().map_err(blame)?.into_iter().map(Some).chain([None]) {
-            let table = table_of(source, name.as_deref()).map_err(blame)?;
+        let locate = |error| locate(path, error);
+        for name in source.table_names().map_err(locate)?.into_iter().map(Some).chain([None]) {
+            let table = table_of(source, name.as_deref()).map_err(locate)?;
             tables.entry(name).or_default().push((path, table));
         }
     }
     for (name, from) in &tables {
-        let blame = |source: &Path, error: Error| match name {
-            Some(name) => blame(source, error.context(format_args!("table {name:?}"))),
-            None => blame(source, error),
+        let locate = |source: &Path, error: Error| match name {
+            Some(name) => locate(source, error.context(format_args!("table {name:?}"))),
+            None => locate(source, error),
         };
-        unite_tables(from, &mut table_for(txn, name.as_deref())?, on_conflict, meter, blame)?;
+        unite_tables(from, &mut table_for(txn, name.as_deref())?, on_conflict, meter, locate)?;
     }
     sources.iter().try_for_each(|&(path, source)| {
-        joiner.add(txn, source, meter).map_err(|error| blame(path, error))
+        joiner.add(txn, source, meter).map_err(|error| locate(path, error))
     })
 }
 
@@ -120,7 +141,7 @@ fn unite_tables(
     to: &mut TableMut<'_>,
     on_conflict: OnConflict,
     meter: &mut Meter<'_>,
-    blame: impl Fn(&Path, Error) -> Error,
+    locate: impl Fn(&Path, Error) -> Error,
 ) -> Result<()> {
     let last = to.iter().keys().next_back().transpose()?.map(<[u8]>::to_vec);
     let mut greatest = last.as_deref();
@@ -135,19 +156,26 @@ fn unite_tables(
                 scan.next_if(|next| next.as_ref().map_or(true, |v| is_due(v.key())))
             {
                 let value = value?;
-                let is_same = |present: &[u8]| Ok(present == value.bytes()?);
+                let is_same = |present: Value<'_>| {
+                    equals(present, value.len(), meter, |range, piece| {
+                        Ok(piece == value.part(range)?)
+                    })
+                };
                 let is_new = greatest < Some(value.key());
                 if is_new {
                     greatest = Some(value.key());
                 }
                 if is_new || on_conflict.admits(to, value.key(), is_same)? {
-                    to.put_copy(value.key(), &value)?;
+                    to.put_copy_with(value.key(), &value, Fetched::No, &mut |len| {
+                        meter.advance(len)
+                    })?;
+                } else {
+                    meter.advance(value.len())?;
                 }
-                meter.advance(value.len())?;
             }
             Ok(())
         };
-        take_turn().map_err(|error| blame(from[index].0, error))?;
+        take_turn().map_err(|error| locate(from[index].0, error))?;
         if let Some(Ok(next)) = scan.peek() {
             turns.push(Reverse((next.key(), index)));
         }

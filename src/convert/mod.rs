@@ -26,6 +26,7 @@ mod folder;
 pub mod fuzz;
 mod grid;
 mod import;
+mod import_options;
 mod job;
 mod joiner;
 mod json;
@@ -34,12 +35,17 @@ mod merge;
 mod npy;
 mod paths;
 mod pipeline;
+#[cfg(feature = "cli")]
+pub(crate) mod put;
 pub(crate) mod values;
 mod zarr;
 
+#[cfg(feature = "cli")]
+pub(crate) use export::left_out_of_dump;
 pub use export::{ExportOptions, Format, export};
 pub use folder::{PackOptions, UnpackOptions, pack, unpack};
-pub use import::{ImportOptions, import};
+pub use import::import;
+pub use import_options::ImportOptions;
 pub use job::{OnConflict, Progress, Skipped, Summary};
 pub use merge::{MergeOptions, merge};
 pub use zarr::ZarrView;

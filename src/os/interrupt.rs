@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// From now on, Ctrl-C and a request to terminate set the returned flag instead of ending the process.
+/// A write beyond the limit on file sizes fails, where it would end the process too.
 pub(crate) fn on_interrupt() -> &'static AtomicBool {
     extern "C" fn raise_flag(_signal: libc::c_int) {
         INTERRUPTED.store(true, Ordering::Relaxed);
@@ -15,5 +16,10 @@ pub(crate) fn on_interrupt() -> &'static AtomicBool {
             libc::signal(signal, raise_flag as extern "C" fn(libc::c_int) as libc::sighandler_t)
         };
     }
+    // SAFETY: ignoring a signal runs no code.
+    #[cfg(unix)]
+    unsafe {
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN)
+    };
     &INTERRUPTED
 }

@@ -35,11 +35,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-#[cfg(feature = "convert")]
-pub(crate) use admin::StagedFile;
 pub use admin::{Report, Stats};
 #[cfg(feature = "convert")]
-pub(crate) use create::{link_into_place, sibling};
+pub(crate) use admin::{StagedFile, StagingPath};
+#[cfg(feature = "convert")]
+pub(crate) use create::link_into_place;
 use handle::Handle;
 #[cfg(feature = "testing")]
 pub use options::Tuning;

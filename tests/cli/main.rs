@@ -2,13 +2,15 @@
 #![cfg(feature = "cli")]
 #![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking")]
 
+mod admin;
 mod bench;
 mod export;
 mod folder;
 mod keys;
+mod limits;
 mod merge;
 mod npy;
+mod rollbacks;
 mod samples;
 mod shell;
-mod upkeep;
 mod zarr;

@@ -149,3 +149,30 @@ fn arrays_that_do_not_fit_and_an_existing_destination_are_refused() {
     shell.says("merge a.cw a.cw", 1, &["exists already"]);
     assert_eq!(shell.array("a.cw", "x").shape(), [1, 2]);
 }
+
+#[test]
+fn attributes_agree_only_if_their_values_are_the_same() {
+    for (first, second, status) in [
+        ("[1.50, NaN]", "[1.5,NaN]", 0),
+        ("NaN", "\"NaN\"", 1),
+        ("100000000000000000000001", "100000000000000000000002", 1),
+    ] {
+        let shell = Shell::new();
+        for (store, value) in [("a.cw", first), ("b.cw", second)] {
+            shell.build(store, |txn| txn.set_attributes("", &format!("{{\"id\": {value}}}")));
+        }
+        shell.says("merge all.cw a.cw b.cw", status, &[]);
+    }
+}
+
+/// A search of the list for each name would take minutes.
+#[test]
+fn a_hundred_thousand_attributes_unite() {
+    let shell = Shell::new();
+    for store in ["a.cw", "b.cw"] {
+        let members: Vec<_> = (0..100_000).map(|at| format!("\"{store} {at}\": {at}")).collect();
+        shell.build(store, |txn| txn.set_attributes("", &format!("{{{}}}", members.join(","))));
+    }
+    shell.ok("merge all.cw a.cw b.cw a.cw");
+    assert_eq!(shell.snapshot("all.cw").attributes("").unwrap().matches(':').count(), 200_000);
+}

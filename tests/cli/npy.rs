@@ -114,3 +114,28 @@ fn an_archive_becomes_a_group_and_its_pickles_can_be_skipped() {
     let x = shell.array("s.cw", "g/x");
     assert_eq!((x.read::<u8>(..).unwrap(), x.codec()), (vec![4, 5], Codec::Zstd(3)));
 }
+
+#[test]
+fn every_member_of_an_archive_gets_a_name_whatever_its_key() {
+    let names = [
+        ("a b", "a b"),
+        ("group/x", "group/x"),
+        ("/lead", "lead"),
+        ("", "%"),
+        (".", "%2E"),
+        ("5%//b", "5%25%2F%2Fb"),
+        ("x", "x"),
+        ("/x", "%2Fx"),
+        ("x/y", "x%2Fy"),
+    ];
+    let member =
+        |(at, (key, _)): (u8, _)| (format!("{key}.npy"), npy("'|u1'", "False", "(1,)", &[at]));
+    let members: Vec<_> = (0..).zip(names).map(member).collect();
+    let members: Vec<_> = members.iter().map(|(name, file)| (&name[..], &file[..])).collect();
+    let shell = Shell::new();
+    shell.write("a.npz", npz(Stored, &members));
+    shell.ok("import a.npz s.cw");
+    for (at, (_, name)) in (0u8..).zip(names) {
+        assert_eq!(shell.array("s.cw", name).read::<u8>(..).unwrap(), [at], "{name}");
+    }
+}

@@ -3,7 +3,7 @@
 use chunkwell::array::{Codec, DType};
 use serde_json::{Value, json};
 
-use crate::shell::{Shell, noise};
+use crate::shell::{Shell, noise, text};
 
 /// Four bytes in one chunk, with `changes` made.
 fn v3(changes: Value) -> String {
@@ -203,4 +203,57 @@ fn a_chunk_whose_link_dangles_is_not_taken_for_fill() {
     shell.write("z/.zarray", v2(json!({})));
     std::os::unix::fs::symlink("not-fetched", shell.path("z/0")).unwrap();
     shell.says("import z s.cw", 1, &["z/0"]);
+}
+
+#[test]
+fn chunks_under_an_undeclared_separator_or_prefix_are_refused() {
+    let flat = json!({"shape": [1, 4], "chunks": [1, 4], "dimension_separator": "."});
+    let nested = json!({"shape": [1, 4], "chunks": [1, 4], "dimension_separator": "/"});
+    for (file, metadata, key) in [
+        (".zarray", v2(flat), "0/0"),
+        (".zarray", v2(nested), "0.0"),
+        (".zarray", v2(json!({})), "c/0"),
+        ("zarr.json", v3(json!({})), "c.0"),
+        ("zarr.json", v3(json!({})), "0"),
+    ] {
+        let shell = Shell::new();
+        shell.write(format!("z/{file}"), metadata);
+        shell.write(format!("z/{key}"), [1, 2, 3, 4]);
+        shell.says("import z s.cw", 1, &["separator", key]);
+        assert_eq!(shell.names(), ["z"]);
+    }
+}
+
+#[test]
+fn files_that_belong_to_no_array_are_named() {
+    let shell = Shell::new();
+    shell.write("z/.zgroup", r#"{"zarr_format": 2}"#);
+    shell.write("z/x/.zarray", v2(json!({"shape": [8]})));
+    for name in ["x/0", "x/.DS_Store", ".zmetadata"] {
+        shell.write(format!("z/{name}"), [1, 2, 3, 4]);
+    }
+    assert!(!text(&shell.run("import z a.cw").stderr).contains("skipped"));
+    // A chunk that was renamed, and an array whose hidden metadata was not copied.
+    for name in ["x/1.gz", "y/0", "y/1"] {
+        shell.write(format!("z/{name}"), [5, 6, 7, 8]);
+    }
+    shell.says("import z b.cw", 0, &["skipped \"x/1.gz\"", "skipped \"y/0\"", "1 more"]);
+}
+
+#[test]
+fn strings_keep_their_places_in_a_large_transposed_chunk() {
+    let (shell, rows) = (Shell::new(), 30_000);
+    let changes = json!({
+        "shape": [rows - 1, 3], "chunks": [rows, 4], "dtype": "|O", "order": "F",
+        "filters": [{"id": "vlen-utf8"}],
+    });
+    shell.write("z/.zarray", v2(changes));
+    let mut chunk = (4 * rows as u32).to_le_bytes().to_vec();
+    for element in (0..4 * rows).map(|at| format!("{},{}", at % rows, at / rows)) {
+        chunk.extend((element.len() as u32).to_le_bytes().into_iter().chain(element.bytes()));
+    }
+    shell.write("z/0.0", chunk);
+    shell.ok("import z s.cw");
+    let expected = (0..3 * (rows - 1)).map(|at: usize| format!("{},{}", at / 3, at % 3));
+    assert!(shell.array("s.cw", "z").read_text(..).unwrap().into_iter().eq(expected));
 }

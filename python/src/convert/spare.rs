@@ -1,7 +1,7 @@
 //! Buffers for large chunks, which are used again once zarr has dropped them.
 //!
 //! The allocator gives memory of this size back to the system, and faulting it in again costs more
-//! than reading the chunk. Lending from the map would avoid that too, but would add every chunk to
+//! than reading the chunk. Borrowing from the map would avoid that too, but would add every chunk to
 //! the resident size, by which Dask pauses and kills its workers.
 //!
 //! The mutex is held only together with the GIL.

@@ -133,3 +133,11 @@ def test_the_manual_runs(run_python):
     blocks = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
     assert len(blocks) > 3
     assert run_python("\n".join(blocks)) == ""
+
+
+def test_a_merge_warns_of_a_source_that_was_rolled_back(store, tmp_path):
+    store["lost"] = b"marker".ljust(5000)
+    killed = tmp_path / "killed.cw"
+    killed.write_bytes(store.path.read_bytes().replace(b"marker", b"Marker"))
+    with pytest.warns(cw.RollbackWarning, match="killed.cw"):
+        assert merge(tmp_path / "all.cw", [killed]).entries == 0

@@ -11,9 +11,9 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::output::{Output, aligned, grouped, size};
-use super::{Status, progress};
-use crate::convert::destination::{ensure_room, scratch_folder};
+use super::output::{Output, Status, aligned, grouped, size};
+use super::progress;
+use crate::convert::destination::{ensure_room, staging_folder};
 use crate::{Error, Result};
 use rig::{Rig, Row};
 
@@ -34,7 +34,7 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
     let interrupted = crate::os::on_interrupt();
     let bytes = arguments.size.unsigned_abs() * 1_000_000;
-    let folder = scratch_folder(&arguments.dir)?;
+    let folder = staging_folder(&arguments.dir.join("chunkwell-bench"))?;
     ensure_room(&arguments.dir, bytes * 21 / 10).map_err(|error| {
         error.leading_to(crate::ErrorKind::DiskFull, "or pass a smaller --size")
     })?;
@@ -42,7 +42,8 @@ pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
     let value_bytes = blobs::measure(&mut rig, bytes)?;
     let array_bytes = arrays::measure(&mut rig, value_bytes / 4)?;
     let rows = rig.into_rows();
-    folder.close().map_err(|error| Error::io("remove the files", error).in_file(&arguments.dir))?;
+    std::fs::remove_dir_all(folder.path())
+        .map_err(|error| Error::io("remove the files", error).in_file(&arguments.dir))?;
 
     if arguments.json {
         let row = |row: &Row| json!({"id": row.id, "work": row.work, "unit": row.unit, "chunkwell": row.store, "plain_file": row.plain});

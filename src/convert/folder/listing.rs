@@ -1,15 +1,15 @@
 //! Finds the files to pack. Whatever is below the folder is listed, or skipped with a reason.
 
-use std::fs;
 use std::path::Path;
+use std::{fs, io};
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::PackOptions;
+use super::options::PackOptions;
 use crate::convert::job::{Meter, Summary};
 use crate::convert::paths::{key_of, path_of};
 use crate::limits::MAX_KEY_LEN;
-use crate::{Error, Result};
+use crate::{Error, Result, os};
 
 /// A regular file below the folder.
 pub(super) struct Listed {
@@ -42,7 +42,14 @@ pub(super) fn list(
                     Err(reason) => summary.skip(name, reason),
                 }
             }
-            Err(error) => summary.skip(name_of(error.path().unwrap_or(folder)), reason_for(&error)),
+            Err(error) => {
+                let path = error.path().unwrap_or(folder).to_owned();
+                let reason = reason_for(&error);
+                if let Some(error) = error.into_io_error().filter(is_shortage) {
+                    return Err(Error::io("list the folder", error).in_file(&path));
+                }
+                summary.skip(name_of(&path), reason);
+            }
         }
     }
     files.sort_unstable_by(|a, b| a.name.cmp(&b.name));
@@ -78,6 +85,11 @@ fn examine(
             && same_file::Handle::from_path(entry.path()).is_ok_and(|file| file == *store)
     });
     if is_store { Err("it is the store being written".into()) } else { Ok(Some(len)) }
+}
+
+/// Whether the process has run short of something, which is no reason to skip a sound file.
+pub(super) fn is_shortage(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::OutOfMemory || os::is_out_of_descriptors(error)
 }
 
 fn reason_for(error: &walkdir::Error) -> String {

@@ -6,38 +6,39 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::listing::{Listed, list};
+use super::listing::{Listed, is_shortage, list};
+use super::options::PackOptions;
 use crate::convert::destination::add_to_store;
 use crate::convert::job::{Meter, OnConflict, Progress, Summary};
 use crate::convert::paths::path_of;
 use crate::convert::pipeline::{batches, in_order};
-use crate::convert::values::table_for;
-use crate::{Error, ErrorKind, Result, TableMut};
+use crate::convert::values::{equals, put_stream, table_for};
+use crate::{Error, ErrorKind, Result, TableMut, Value};
 
 /// Readers mostly wait for the disk, so their number does not follow the cores.
 const READERS: usize = 8;
 const MAX_READ_AHEAD_BYTES: u64 = 4 << 20;
 
-/// How [`pack`] works.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct PackOptions {
-    /// The table to write, in place of the main one.
-    pub table: Option<String>,
-    /// Bytes to put before each key.
-    pub prefix: Vec<u8>,
-    /// Packs what symbolic links point to, where they would be skipped.
-    pub follow_links: bool,
-    /// Fails and writes nothing if anything would be skipped.
-    pub strict: bool,
-    /// What to do about a key that the store has already, with other contents.
-    pub on_conflict: OnConflict,
-}
-
 /// Stores each file below `folder` under its relative path, creating the store if need be.
 ///
 /// Links, special files, empty folders and whatever cannot be read are listed in the summary.
 /// If the call fails, or `progress` returns an error, the store is as it was.
+///
+/// ```
+/// use chunkwell::convert::{PackOptions, pack};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let (photos, path) = (folder.path().join("photos"), folder.path().join("photos.cw"));
+/// std::fs::create_dir_all(photos.join("cat"))?;
+/// std::fs::write(photos.join("cat/1.jpg"), "meow")?;
+///
+/// let mut options = PackOptions::default();
+/// options.prefix = b"train/".to_vec();
+/// let summary = pack(&photos, &path, &options, |_| Ok(()))?;
+/// assert!(summary.skipped.is_empty());
+/// assert!(chunkwell::Store::open(&path)?.read()?.contains("train/cat/1.jpg")?);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn pack(
     folder: impl AsRef<Path>,
     store: impl AsRef<Path>,
@@ -65,7 +66,7 @@ fn pack_folder(
     enforce_strict(&summary)?;
     let total = files.iter().fold(0u64, |sum, file| sum.saturating_add(file.len));
     meter.expect(total);
-    add_to_store(store, total, meter, |txn, meter| {
+    let mut summary = add_to_store(store, total, meter, |txn, meter| {
         let mut table = table_for(txn, options.table.as_deref())?;
         let jobs = batches(files.iter().map(Ok), |file| file.len);
         let read =
@@ -81,13 +82,19 @@ fn pack_folder(
                             summary.bytes += len;
                         }
                     }
+                    Err(error) if is_shortage(&error) => {
+                        let path = folder.join(path_of(&file.name).unwrap_or_default());
+                        return Err(Error::io("read the file", error).in_file(&path));
+                    }
                     Err(error) => {
                         summary.skip(&*file.name, format_args!("it cannot be read: {error}"));
                     }
                 }
             }
+            meter.poll()?;
             enforce_strict(&summary)
-        })
+        })?;
+        Ok(summary)
     })?;
     summary.skipped.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(summary)
@@ -104,7 +111,8 @@ fn load(folder: &Path, listed: &Listed) -> io::Result<Contents> {
     if listed.len > MAX_READ_AHEAD_BYTES {
         return Ok(Contents::Large(file, path));
     }
-    let mut bytes = Vec::with_capacity(listed.len as usize);
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(listed.len as usize)?;
     file.read_to_end(&mut bytes)?;
     Ok(Contents::Read(bytes))
 }
@@ -120,60 +128,30 @@ fn put(
     match contents {
         Contents::Read(bytes) => {
             meter.advance(bytes.len() as u64)?;
-            if !on_conflict.admits(table, key, |present| Ok(present == bytes))? {
+            if !on_conflict.admits(table, key, |present| {
+                Ok(present.len() == bytes.len() as u64 && present.bytes()? == bytes)
+            })? {
                 return Ok(None);
             }
             table.put(key, &bytes)?;
             Ok(Some(bytes.len() as u64))
         }
-        Contents::Large(file, path) => {
+        Contents::Large(mut file, path) => {
             let failed = |error| Error::io("read the file", error).in_file(&path);
             let len = file.metadata().map_err(failed)?.len();
-            let is_same = |present: &[u8]| {
-                Ok(present.len() as u64 == len && starts_with(&file, present).map_err(failed)?)
+            let is_same = |present: Value<'_>| {
+                let mut buffer = Vec::new();
+                equals(present, len, meter, |_, piece| {
+                    buffer.resize(piece.len(), 0);
+                    file.read_exact(&mut buffer).map_err(failed)?;
+                    Ok(buffer == piece)
+                })
             };
             if !on_conflict.admits(table, key, is_same)? {
                 return meter.advance(len).map(|()| None);
             }
-            let mut source = Watched { file: &file, path: &path, meter, failure: None };
-            let outcome = table.put_reader(key, len, &mut source);
-            source.failure.map_or(outcome, Err)?;
+            put_stream(table, key, (&mut file, len), meter, &failed)?;
             Ok(Some(len))
         }
-    }
-}
-
-fn starts_with(mut file: &File, bytes: &[u8]) -> io::Result<bool> {
-    let mut buffer = vec![0; 1 << 20];
-    for piece in bytes.chunks(buffer.len()) {
-        file.read_exact(&mut buffer[..piece.len()])?;
-        if buffer[..piece.len()] != *piece {
-            return Ok(false);
-        }
-    }
-    Ok(true)
-}
-
-/// Reads a large file with progress, and keeps the true cause if that has to stop.
-struct Watched<'a, 'm> {
-    file: &'a File,
-    path: &'a Path,
-    meter: &'a mut Meter<'m>,
-    failure: Option<Error>,
-}
-
-impl Read for Watched<'_, '_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let unreadable = |error| Error::io("read the file", error).in_file(self.path);
-        let outcome = match self.file.read(buffer) {
-            Ok(0) if !buffer.is_empty() => Err(unreadable(io::Error::other("it became shorter"))),
-            Ok(len) => self.meter.advance(len as u64).map(|()| len),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => return Err(error),
-            Err(error) => Err(unreadable(error)),
-        };
-        outcome.map_err(|failure| {
-            self.failure = Some(failure);
-            io::ErrorKind::Other.into()
-        })
     }
 }

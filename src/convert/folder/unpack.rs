@@ -11,6 +11,7 @@ use crate::convert::destination::{ensure_room, folder_of};
 use crate::convert::job::{Meter, Progress, Summary};
 use crate::convert::paths::path_of;
 use crate::convert::values::{table_of, write_value};
+use crate::store::StagingPath;
 use crate::{Error, ErrorKind, Result, Snapshot, Value};
 
 /// How [`unpack`] works.
@@ -29,6 +30,23 @@ pub struct UnpackOptions {
 ///
 /// Keys that name no file below `folder` are listed in the summary. If the call fails, or
 /// `progress` returns an error, the files that were finished stay.
+///
+/// ```
+/// use chunkwell::convert::{UnpackOptions, unpack};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let store = chunkwell::Store::create(folder.path().join("data.cw"))?;
+/// # let out = folder.path().join("out");
+/// let mut txn = store.write()?;
+/// txn.put("notes/a.txt", "first")?;
+/// txn.put("../outside", "never written")?;
+/// txn.commit()?;
+///
+/// let summary = unpack(&store.read()?, &out, &UnpackOptions::default(), |_| Ok(()))?;
+/// assert_eq!(std::fs::read(out.join("notes/a.txt"))?, b"first");
+/// assert_eq!(summary.skipped[0].name, b"../outside");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn unpack(
     snapshot: &Snapshot,
     folder: impl AsRef<Path>,
@@ -127,11 +145,10 @@ impl Target<'_> {
                     return Err(Failure::Skip("it would replace the store being read"));
                 }
                 // The old file stays until the new one is whole, and a link is replaced itself.
-                let draft = tempfile::Builder::new()
-                    .make_in(folder_of(&path), |name| File::create_new(name))
-                    .map_err(refused)?;
-                copy_into(draft.as_file())?;
-                draft.persist(&path).map(drop).map_err(|refusal| refused(refusal.error))
+                let failed = |error| Error::io("create it", error).in_file(&path);
+                let staging = StagingPath::claim(&path, failed).map_err(Failure::Stop)?;
+                copy_into(&File::create_new(staging.path()).map_err(refused)?)?;
+                fs::rename(staging.path(), &path).map_err(refused)
             }
             Err(error) => Err(refused(error)),
         }

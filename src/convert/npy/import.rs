@@ -1,5 +1,6 @@
 //! Copies an `.npy` file, or each member of an `.npz` archive, into an array.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufReader, Read, Seek};
 use std::path::Path;
@@ -13,7 +14,7 @@ use super::header::Header;
 use crate::array::{ArrayMut, ArraySpec, Codec};
 use crate::convert::dense::{cut_short, ensure_ended, read_error};
 use crate::convert::destination::{add_to_store, folder_of};
-use crate::convert::import::ImportOptions;
+use crate::convert::import_options::ImportOptions;
 use crate::convert::job::{Meter, Summary};
 use crate::convert::paths::join_names;
 use crate::{Error, ErrorKind, Result, WriteTxn};
@@ -42,9 +43,9 @@ pub(in crate::convert) fn import_npy(
     add_to_store(store, if codec == Codec::None { bytes } else { 0 }, meter, |txn, meter| {
         let mut array = create(txn, &name, &header, codec)?;
         let target = (&mut array, &vec![0; header.layout.shape.len()][..]);
-        header.layout.copy_file(&file, header.len, target, &mut |len| meter.advance(len))
-    })?;
-    Ok(summary)
+        header.layout.copy_file(&file, header.len, target, &mut |len| meter.advance(len))?;
+        Ok(summary)
+    })
 }
 
 pub(in crate::convert) fn import_npz(
@@ -76,6 +77,7 @@ pub(in crate::convert) fn import_npz(
         let group = options.name.as_deref().unwrap_or("");
         txn.create_group(group)?;
         members.iter().try_for_each(|(index, name, codec)| {
+            meter.poll()?;
             let mut copy = || {
                 let (header, mut member) = open_member(&mut archive, *index)?;
                 let mut array = create(txn, &join_names(group, name), &header, *codec)?;
@@ -85,9 +87,9 @@ pub(in crate::convert) fn import_npz(
                 ensure_ended(&mut member)
             };
             copy().map_err(|error| error.context(format_args!("member {name:?}")))
-        })
-    })?;
-    Ok(summary)
+        })?;
+        Ok(summary)
+    })
 }
 
 /// The position and array name of each `.npy` member.
@@ -112,7 +114,24 @@ fn npy_members<R: Read + Seek>(
         let message = "the zip archive has no .npy file; if it holds a Zarr folder, unzip it first";
         return Err(Error::new(ErrorKind::Unsupported, message));
     }
-    Ok(members)
+    let keys: HashSet<_> = members.iter().map(|(_, key)| key.as_str()).collect();
+    Ok(members.iter().map(|(index, key)| (*index, array_path(key, &keys))).collect())
+}
+
+/// The path for a member's key. One that is no path, or that clashes with another of `keys`, becomes
+/// a single name, with percent escapes. One that climbs with ".." is left to be refused.
+fn array_path(key: &str, keys: &HashSet<&str>) -> String {
+    let path = key.trim_matches('/');
+    let is_in_an_array = path.match_indices('/').any(|(end, _)| keys.contains(&path[..end]));
+    let is_taken = path != key && keys.contains(path);
+    if !is_in_an_array && !is_taken && !path.split('/').any(|part| matches!(part, "" | ".")) {
+        return path.to_owned();
+    }
+    match key {
+        "" => "%".to_owned(),
+        "." => "%2E".to_owned(),
+        _ => key.replace('%', "%25").replace('/', "%2F"),
+    }
 }
 
 /// A member's header, and the member read up to its data.
@@ -166,7 +185,7 @@ pub(in crate::convert) fn read_in_memory(mut bytes: &[u8]) -> Result<u64> {
             let extent = grid::lengths(&slab);
             let len = extent.iter().product::<u64>() * layout.item_bytes();
             dense::read_exactly(source, len, &mut data)?;
-            data = layout.normalize(data, &extent, &extent);
+            data = layout.normalize(data, &extent, &extent)?;
         }
         Ok::<_, Error>(data.len() as u64)
     };

@@ -8,10 +8,10 @@
 //! After a 16-byte header comes the offset of each block. A block is one stream, or one for each
 //! byte of an element, and a stream is its length followed by its bytes.
 
-use std::io::Read;
+use std::io::{self, Read};
 
-use super::compression::{append_lz4, ensure_within};
-use super::unsupported;
+use super::errors::{ensure_within, unsupported};
+use crate::array::memory::{copied, reserve};
 use crate::array::shuffle;
 use crate::{Error, Result};
 
@@ -20,34 +20,41 @@ const BYTE_SHUFFLE: u8 = 0x01;
 const STORED: u8 = 0x02;
 const BIT_SHUFFLE: u8 = 0x04;
 const ONE_STREAM: u8 = 0x10;
-/// Three bytes of Snappy yield at most 64.
-const MAX_SNAPPY_RATIO: usize = 22;
+/// One byte of LZ4 or `BloscLZ` adds at most this much to a match, and one of Snappy less.
+const MAX_RATIO: usize = 255;
 
 pub(super) fn decode(frame: &[u8], limit: u64) -> Result<Vec<u8>> {
-    let damaged = || Error::corrupt("the blosc data is damaged or cut short");
     let &[version, _, flags, item, ..] = frame else { return Err(damaged()) };
-    let len = length_at(frame, 4).ok_or_else(damaged)?;
+    let len = length_at(frame, 4)?;
     match version {
         1 | 2 if flags >> 5 <= 4 && flags & 0x08 == 0 => {}
         3..=5 => return Err(unsupported("the codec \"blosc2\"")),
         _ => return Err(damaged()),
     }
     ensure_within(len as u64, limit)?;
-    decode_blocks(frame, flags, item.into(), len).ok_or_else(damaged)
+    decode_blocks(frame, flags, item.into(), len)
 }
 
-fn length_at(bytes: &[u8], at: usize) -> Option<usize> {
-    Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?) as usize)
+fn damaged() -> Error {
+    Error::corrupt("the blosc data is damaged or cut short")
 }
 
-fn decode_blocks(frame: &[u8], flags: u8, item: usize, len: usize) -> Option<Vec<u8>> {
+fn bytes_at(bytes: &[u8], at: usize, len: usize) -> Result<&[u8]> {
+    bytes.get(at..at + len).ok_or_else(damaged)
+}
+
+fn length_at(bytes: &[u8], at: usize) -> Result<usize> {
+    Ok(bytes_at(bytes, at, 4)?.iter().rfold(0, |len, &byte| len << 8 | usize::from(byte)))
+}
+
+fn decode_blocks(frame: &[u8], flags: u8, item: usize, len: usize) -> Result<Vec<u8>> {
     let full_block = length_at(frame, 8)?;
-    let frame = frame.get(..length_at(frame, 12)?)?;
+    let frame = bytes_at(frame, 0, length_at(frame, 12)?)?;
     if flags & STORED != 0 || len == 0 {
-        return Some(frame.get(HEADER_BYTES..HEADER_BYTES + len)?.to_vec());
+        return copied(bytes_at(frame, HEADER_BYTES, len)?);
     }
     if full_block == 0 || item == 0 {
-        return None;
+        return Err(damaged());
     }
     let (mut out, mut block) = (Vec::new(), Vec::new());
     let mut zstd = None;
@@ -62,22 +69,20 @@ fn decode_blocks(frame: &[u8], flags: u8, item: usize, len: usize) -> Option<Vec
         let mut at = length_at(frame, HEADER_BYTES + 4 * number)?;
         block.clear();
         for _ in 0..streams {
-            let stream = frame.get(at + 4..at + 4 + length_at(frame, at)?)?;
+            let stream = bytes_at(frame, at + 4, length_at(frame, at)?)?;
             append_stream(flags >> 5, stream, block_len / streams, &mut block, &mut zstd)?;
             at += 4 + stream.len();
         }
         if block.len() != block_len {
-            return None;
+            return Err(damaged());
         }
-        if flags & BYTE_SHUFFLE != 0 && item > 1 {
-            unshuffle(&block, item, &mut out);
-        } else if flags & BIT_SHUFFLE != 0 {
-            unshuffle_bits(&block, item, &mut out);
+        if flags & BIT_SHUFFLE != 0 && (flags & BYTE_SHUFFLE == 0 || item == 1) {
+            unshuffle_bits(&block, item, &mut out)?;
         } else {
-            out.extend_from_slice(&block);
+            unshuffle(&block, if flags & BYTE_SHUFFLE == 0 { 1 } else { item }, &mut out)?;
         }
     }
-    Some(out)
+    Ok(out)
 }
 
 /// Appends the `len` bytes that a stream must decode to.
@@ -87,25 +92,38 @@ fn append_stream(
     len: usize,
     out: &mut Vec<u8>,
     zstd: &mut Option<zstd::zstd_safe::DCtx<'static>>,
-) -> Option<()> {
+) -> Result<()> {
     let start = out.len();
-    let mut drain = |source: &mut dyn Read| source.take(len as u64 + 1).read_to_end(out).ok();
-    match compressor {
-        _ if stream.len() == len => out.extend_from_slice(stream),
-        0 => append_blosclz(stream, len, out)?,
+    reserve(out, len.min(stream.len() * MAX_RATIO))?;
+    let mut drain = |source: &mut dyn Read| match source.take(len as u64 + 1).read_to_end(out) {
+        Err(error) if error.kind() == io::ErrorKind::OutOfMemory => {
+            Err(Error::io("decode the chunk", error))
+        }
+        outcome => Ok(outcome.is_ok()),
+    };
+    let is_sound = match compressor {
+        _ if stream.len() == len => drain(&mut &*stream)?,
+        0 => append_blosclz(stream, len, out).is_some(),
         1 => append_lz4(stream, len, out)?,
         2 => {
-            (len <= stream.len() * MAX_SNAPPY_RATIO).then(|| out.resize(start + len, 0))?;
-            let written = snap::raw::Decoder::new().decompress(stream, &mut out[start..]).ok()?;
-            out.truncate(start + written);
+            out.resize(start + len.min(stream.len() * MAX_RATIO), 0);
+            snap::raw::Decoder::new().decompress(stream, &mut out[start..]).ok() == Some(len)
         }
-        3 => drop(drain(&mut flate2::bufread::ZlibDecoder::new(stream))?),
+        3 => drain(&mut flate2::bufread::ZlibDecoder::new(stream))?,
         _ => {
             let context = zstd.get_or_insert_with(zstd::zstd_safe::DCtx::create);
-            drain(&mut zstd::Decoder::with_context(stream, context))?;
+            drain(&mut zstd::Decoder::with_context(stream, context))?
         }
-    }
-    (out.len() == start + len).then_some(())
+    };
+    if is_sound && out.len() == start + len { Ok(()) } else { Err(damaged()) }
+}
+
+/// Appends what an LZ4 block decodes to, and says whether that is `len` bytes.
+pub(super) fn append_lz4(block: &[u8], len: usize, out: &mut Vec<u8>) -> Result<bool> {
+    let (start, room) = (out.len(), len.min(block.len() * MAX_RATIO));
+    reserve(out, room)?;
+    out.resize(start + room, 0);
+    Ok(lz4_flex::block::decompress_into(block, &mut out[start..]).ok() == Some(len))
 }
 
 /// A control byte below 32 announces literals. In any other, the top three bits are a match's
@@ -149,7 +167,8 @@ fn append_blosclz(stream: &[u8], len: usize, out: &mut Vec<u8>) -> Option<()> {
 }
 
 /// Appends elements whose first bytes were stored together, then their second bytes, and so on.
-pub(super) fn unshuffle(planes: &[u8], item: usize, out: &mut Vec<u8>) {
+pub(super) fn unshuffle(planes: &[u8], item: usize, out: &mut Vec<u8>) -> Result<()> {
+    reserve(out, planes.len())?;
     let start = out.len();
     // Bytes after the last whole element are stored as they are.
     out.extend_from_slice(planes);
@@ -157,22 +176,23 @@ pub(super) fn unshuffle(planes: &[u8], item: usize, out: &mut Vec<u8>) {
         let whole = planes.len() - planes.len() % item;
         shuffle::unshuffle(&planes[..whole], &mut out[start..][..whole], item);
     }
+    Ok(())
 }
 
 /// The same for single bits. Blosc 1 leaves a block alone unless its elements come in eights.
-fn unshuffle_bits(rows: &[u8], item: usize, out: &mut Vec<u8>) {
+fn unshuffle_bits(rows: &[u8], item: usize, out: &mut Vec<u8>) -> Result<()> {
     let count = rows.len() / item;
     if count == 0 || !count.is_multiple_of(8) {
-        return out.extend_from_slice(rows);
+        return unshuffle(rows, 1, out);
     }
-    let mut planes = rows.to_vec();
+    let mut planes = copied(rows)?;
     for (plane, rows) in planes.chunks_exact_mut(count).zip(rows.chunks_exact(count)).take(item) {
         for (group, bytes) in plane.as_chunks_mut::<8>().0.iter_mut().enumerate() {
             let square = std::array::from_fn(|bit| rows[bit * count / 8 + group]);
             *bytes = transpose_bits(u64::from_le_bytes(square)).to_le_bytes();
         }
     }
-    unshuffle(&planes, item, out);
+    unshuffle(&planes, item, out)
 }
 
 /// Transposes a square of 8 by 8 bits by swapping ever larger corners.

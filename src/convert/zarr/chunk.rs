@@ -7,35 +7,73 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::codec::{Encoding, Sharding};
-use super::compression::{MAX_DECODED_BYTES, Source, decoder, read_all};
+use super::compression::{Stream, decoder, read_all};
+use super::errors::MAX_DECODED_BYTES;
 use super::metadata::ArrayMetadata;
-use crate::convert::dense::{cut_short, ensure_ended, read_error, read_exactly, strides};
-use crate::convert::grid::{Region, clipped, for_each_offset, lengths, origin_of, positions};
+use crate::array::ArrayMut;
+use crate::array::memory::with_capacity;
+use crate::convert::dense::{Layout, cut_short, ensure_ended, read_error, read_exactly, strides};
+use crate::convert::grid::{
+    Region, clipped, for_each_offset, lengths, origin_of, positions, slabs,
+};
 use crate::{Error, Result};
 
 /// What an index gives as offset and length of a chunk that is not there.
 const ABSENT: u64 = u64::MAX;
+/// How many elements of variable length are written at a time.
+const ELEMENTS_PER_WRITE: u64 = 1 << 16;
 
 /// The encoded bytes of a chunk or shard, and where it starts in the array.
+#[derive(Clone)]
 pub(super) struct Part {
     pub(super) origin: Vec<u64>,
     file: Arc<PathBuf>,
     /// The contents of a shard that was encoded as a whole, which `range` then refers to.
     decoded: Option<Arc<Vec<u8>>>,
     range: Range<u64>,
-    /// How many shards lie around it.
-    level: usize,
 }
 
-/// The elements of a chunk that lie inside the array, in C order.
-pub(super) enum Elements {
-    Fixed(Vec<u8>),
-    Variable(Vec<Vec<u8>>),
+/// A decoded chunk.
+pub(super) struct Decoded {
+    /// The part of the array that it covers.
+    pub(super) region: Region,
+    /// The elements in `region`, in C order. If their length varies: the whole chunk as Zarr has it.
+    pub(super) bytes: Vec<u8>,
+    /// If their length varies: where each one's length stands in `bytes`, and then the end.
+    bounds: Vec<u32>,
+}
+
+impl Decoded {
+    /// `poll` may stop a long write.
+    pub(super) fn write(
+        &self,
+        layout: &Layout,
+        array: &mut ArrayMut<'_>,
+        mut poll: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        if layout.dtype.item_size().is_some() {
+            return array.write_raw(&self.region, &self.bytes);
+        }
+        let strides = strides(&layout.shape, &layout.order);
+        slabs(&lengths(&self.region), 1, ELEMENTS_PER_WRITE).try_for_each(|slab| {
+            poll()?;
+            let first: u64 = slab.iter().zip(&strides).map(|(at, step)| at.start * step).sum();
+            let mut elements = Vec::new();
+            for_each_offset(&lengths(&slab), &strides, |offset| {
+                let bounds = &self.bounds[(first + offset) as usize..];
+                elements.push(&self.bytes[bounds[0] as usize + 4..bounds[1] as usize]);
+            });
+            let shifted = slab.iter().zip(&self.region);
+            let region: Region =
+                shifted.map(|(at, chunk)| chunk.start + at.start..chunk.start + at.end).collect();
+            array.write_bytes(&region, &elements)
+        })
+    }
 }
 
 impl Part {
     pub(super) fn whole_file(file: PathBuf, len: u64, origin: Vec<u64>) -> Self {
-        Self { origin, file: Arc::new(file), decoded: None, range: 0..len, level: 0 }
+        Self { origin, file: Arc::new(file), decoded: None, range: 0..len }
     }
 
     /// The bytes of its file that it stands for.
@@ -43,11 +81,11 @@ impl Part {
         if self.decoded.is_some() { 0 } else { self.range.end - self.range.start }
     }
 
-    pub(super) fn blame(&self, error: Error) -> Error {
+    pub(super) fn attach_path(&self, error: Error) -> Error {
         error.in_file(&self.file)
     }
 
-    fn open(&self, range: &Range<u64>) -> Result<Source<'_>> {
+    fn open(&self, range: &Range<u64>) -> Result<Stream<'_>> {
         if let Some(bytes) = &self.decoded {
             return Ok(Box::new(&bytes[range.start as usize..range.end as usize]));
         }
@@ -56,34 +94,26 @@ impl Part {
         Ok(Box::new(file.take(range.end - range.start)))
     }
 
-    /// The bytes of an innermost chunk's elements, as a stream.
-    pub(super) fn stream(&self, leaf: &Encoding) -> Result<Source<'_>> {
-        let is_fixed = leaf.layout.dtype.item_size().is_some();
-        let expected = if is_fixed { leaf.layout.bytes() } else { MAX_DECODED_BYTES };
+    /// The bytes of an innermost chunk's elements, as a stream. About `expected` are accepted.
+    pub(super) fn stream(&self, leaf: &Encoding, expected: u64) -> Result<Stream<'_>> {
         decoder(&leaf.codecs, self.open(&self.range)?, expected)
     }
 
-    /// Decodes an innermost chunk in memory.
-    pub(super) fn decode(&self, array: &ArrayMetadata) -> Result<(Region, Elements)> {
-        let layout = &array.chain.leaf.layout;
+    /// Decodes an innermost chunk in memory. Elements of variable length may take `limit` bytes.
+    pub(super) fn decode(&self, array: &ArrayMetadata, limit: u64) -> Result<Decoded> {
+        let leaf @ Encoding { layout, .. } = &array.chain.leaf;
         let region = clipped(&self.origin, &layout.shape, &array.shape);
-        let (source, kept) = (self.stream(&array.chain.leaf)?, lengths(&region));
         if layout.dtype.item_size().is_some() {
-            let data = read_whole(source, layout.bytes())?;
-            return Ok((region, Elements::Fixed(layout.normalize(data, &layout.shape, &kept))));
+            let data = read_whole(self.stream(leaf, layout.bytes())?, layout.bytes())?;
+            let bytes = layout.normalize(data, &layout.shape, &lengths(&region))?;
+            return Ok(Decoded { region, bytes, bounds: Vec::new() });
         }
-        let data = read_all(source, MAX_DECODED_BYTES)?;
-        let stored = split_variable(&data, layout.element_count())
-            .ok_or_else(|| Error::corrupt("the strings in the chunk are damaged or cut short"))?;
-        let mut elements = Vec::new();
-        for_each_offset(&kept, &strides(&layout.shape, &layout.order), |offset| {
-            elements.push(stored[offset as usize].to_vec());
-        });
-        Ok((region, Elements::Variable(elements)))
+        let bytes = read_all(self.stream(leaf, limit)?, limit)?;
+        Ok(Decoded { region, bounds: find_bounds(&bytes, layout.element_count())?, bytes })
     }
 
     /// The parts of a shard that exist and start inside the array.
-    fn split(&mut self, sharding: &Sharding, shape: &[u64]) -> Result<Vec<Self>> {
+    fn split<'a>(&mut self, sharding: &'a Sharding, shape: &'a [u64]) -> Result<Parts<'a>> {
         if !sharding.codecs.is_empty() {
             let source = decoder(&sharding.codecs, self.open(&self.range)?, MAX_DECODED_BYTES)?;
             let bytes = read_all(source, MAX_DECODED_BYTES)?;
@@ -96,68 +126,70 @@ impl Part {
         let at = if sharding.index_at_start { start } else { start + spare };
         let source = decoder(codecs, self.open(&(at..at + index_len))?, layout.bytes())?;
         let index =
-            layout.normalize(read_whole(source, layout.bytes())?, &layout.shape, &layout.shape);
+            layout.normalize(read_whole(source, layout.bytes())?, &layout.shape, &layout.shape)?;
 
         let grid = layout.shape[..shape.len()].iter().map(|&count| 0..count).collect();
-        let mut parts = Vec::new();
-        for (position, entry) in positions(grid).zip(index.as_chunks::<8>().0.as_chunks::<2>().0) {
+        let shard = self.clone();
+        Ok(Box::new(positions(grid).enumerate().filter_map(move |(number, position)| {
+            let entry = index.as_chunks::<8>().0.as_chunks::<2>().0[number];
             let [offset, len] = entry.map(u64::from_le_bytes);
             let mut origin = origin_of(&position, &sharding.inner);
-            origin.iter_mut().zip(&self.origin).for_each(|(start, outer)| *start += outer);
+            origin.iter_mut().zip(&shard.origin).for_each(|(start, outer)| *start += outer);
             if [offset, len] == [ABSENT; 2] || origin.iter().zip(shape).any(|(at, end)| at >= end) {
-                continue;
+                return None;
             }
             if offset.checked_add(len).is_none_or(|last| last > end - start) {
-                return Err(Error::corrupt("the shard's index points outside the shard"));
+                let error = Error::corrupt("the shard's index points outside the shard");
+                return Some(Err(shard.attach_path(error)));
             }
-            parts.push(Self {
+            Some(Ok(Self {
                 origin,
-                file: Arc::clone(&self.file),
-                decoded: self.decoded.clone(),
+                file: Arc::clone(&shard.file),
+                decoded: shard.decoded.clone(),
                 range: start + offset..start + offset + len,
-                level: self.level + 1,
-            });
-        }
-        Ok(parts)
+            }))
+        })))
     }
 }
 
+type Parts<'a> = Box<dyn Iterator<Item = Result<Part>> + 'a>;
+
 /// The innermost chunks of `files`, in order.
-pub(super) fn innermost(
-    array: &ArrayMetadata,
-    mut files: impl Iterator<Item = Part>,
-) -> impl Iterator<Item = Result<Part>> {
-    let mut waiting = Vec::new();
-    std::iter::from_fn(move || {
-        loop {
-            let mut part = waiting.pop().or_else(|| files.next())?;
-            let Some(sharding) = array.chain.shards.get(part.level) else { return Some(Ok(part)) };
-            match part.split(sharding, &array.shape) {
-                Ok(parts) => waiting.extend(parts.into_iter().rev()),
-                Err(error) => return Some(Err(part.blame(error))),
-            }
-        }
+pub(super) fn innermost<'a>(
+    array: &'a ArrayMetadata,
+    files: impl Iterator<Item = Part> + 'a,
+) -> Parts<'a> {
+    array.chain.shards.iter().fold(Box::new(files.map(Ok)), |shards: Parts<'a>, sharding| {
+        Box::new(shards.flat_map(move |shard| {
+            let split = |mut shard: Part| {
+                shard.split(sharding, &array.shape).map_err(|error| shard.attach_path(error))
+            };
+            shard.and_then(split).unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+        }))
     })
 }
 
-fn read_whole(mut source: Source<'_>, len: u64) -> Result<Vec<u8>> {
+fn read_whole(mut source: Stream<'_>, len: u64) -> Result<Vec<u8>> {
     let mut data = Vec::new();
     read_exactly(&mut source, len, &mut data)?;
     ensure_ended(&mut source).map(|()| data)
 }
 
-/// The number of elements, then each one's length and bytes; numbers take four bytes.
-fn split_variable(mut data: &[u8], count: u64) -> Option<Vec<&[u8]>> {
-    let number = |data: &mut &[u8]| Some(u32::from_le_bytes(*data.split_off(..4)?.first_chunk()?));
-    if u64::from(number(&mut data)?) != count {
-        return None;
+/// The number of elements comes first, then each one's length and bytes; numbers take four bytes.
+fn find_bounds(data: &[u8], count: u64) -> Result<Vec<u32>> {
+    let damaged = || Error::corrupt("the strings in the chunk are damaged or cut short");
+    let number = |at: usize| Some(u32::from_le_bytes(*data.get(at..)?.first_chunk()?) as usize);
+    let count = count as usize;
+    if number(0) != Some(count) || count > data.len() / 4 {
+        return Err(damaged());
     }
-    let mut elements = Vec::new();
+    let (mut bounds, mut at) = (with_capacity(count + 1)?, 4);
     for _ in 0..count {
-        let len = number(&mut data)? as usize;
-        elements.push(data.split_off(..len)?);
+        bounds.push(at as u32);
+        at += 4 + number(at).ok_or_else(damaged)?;
     }
-    data.is_empty().then_some(elements)
+    bounds.push(at as u32);
+    if at == data.len() { Ok(bounds) } else { Err(damaged()) }
 }
 
 /// Decodes `chunk` as the first of the array that `metadata` describes, and counts the elements.
@@ -179,6 +211,6 @@ pub(in crate::convert) fn read_in_memory(metadata: &[u8], chunk: &[u8]) -> Resul
         ..Part::whole_file(PathBuf::new(), chunk.len() as u64, origin)
     });
     innermost(&array, part).try_fold(0, |sum, part| {
-        Ok(sum + lengths(&part?.decode(&array)?.0).iter().product::<u64>())
+        Ok(sum + lengths(&part?.decode(&array, MAX_DECODED_BYTES)?.region).iter().product::<u64>())
     })
 }

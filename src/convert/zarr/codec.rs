@@ -5,8 +5,8 @@
 use serde_json::Value;
 
 use super::compression::ByteCodec;
-use super::metadata::{lengths, named};
-use super::{invalid, unsupported};
+use super::errors::{invalid, unsupported};
+use super::members::{lengths, named};
 use crate::Result;
 use crate::array::DType;
 use crate::convert::dense::{Layout, axis_order};

@@ -6,14 +6,10 @@ use std::io::{Cursor, Read};
 
 use serde_json::Value;
 
-use super::{blosc, invalid, unsupported};
+use super::blosc::{self, append_lz4};
+use super::errors::{MAX_DECODED_BYTES, ensure_within, invalid, unsupported};
 use crate::convert::dense::read_error;
-use crate::{Error, ErrorKind, Result};
-
-/// The most that is decoded in one piece: the limit of Blosc and LZ4 themselves.
-pub(super) const MAX_DECODED_BYTES: u64 = 1 << 31;
-/// One byte of LZ4 adds at most this much to a match.
-const MAX_LZ4_RATIO: usize = 255;
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum ByteCodec {
@@ -26,7 +22,7 @@ pub(super) enum ByteCodec {
     Shuffle { item_bytes: usize },
 }
 
-pub(super) type Source<'a> = Box<dyn Read + 'a>;
+pub(super) type Stream<'a> = Box<dyn Read + 'a>;
 
 impl ByteCodec {
     pub(super) fn parse(name: &str, configuration: &Value) -> Result<Self> {
@@ -59,7 +55,7 @@ impl ByteCodec {
         matches!(self, Self::Blosc { shuffled: true } | Self::Shuffle { .. })
     }
 
-    fn decoder(self, source: Source<'_>, limit: u64) -> Result<Source<'_>> {
+    fn decoder(self, source: Stream<'_>, limit: u64) -> Result<Stream<'_>> {
         let decoded = match self {
             Self::Zstd => return Ok(Box::new(zstd::Decoder::new(source).map_err(read_error)?)),
             Self::Gzip => return Ok(Box::new(flate2::read::MultiGzDecoder::new(source))),
@@ -69,7 +65,7 @@ impl ByteCodec {
             Self::Crc32c { at_start } => verify_crc32c(read_all(source, limit)?, at_start)?,
             Self::Shuffle { item_bytes } => {
                 let (data, mut out) = (read_all(source, limit)?, Vec::new());
-                blosc::unshuffle(&data, item_bytes, &mut out);
+                blosc::unshuffle(&data, item_bytes, &mut out)?;
                 out
             }
         };
@@ -80,28 +76,18 @@ impl ByteCodec {
 /// Undoes `codecs`, given in the order they were applied, for about `expected` bytes of output.
 pub(super) fn decoder<'a>(
     codecs: &[ByteCodec],
-    source: Source<'a>,
+    source: Stream<'a>,
     expected: u64,
-) -> Result<Source<'a>> {
+) -> Result<Stream<'a>> {
     // No codec makes its input twice as long, headers apart.
     let limit = expected.saturating_mul(2).saturating_add(1 << 16).min(MAX_DECODED_BYTES);
     codecs.iter().rev().try_fold(source, |source, codec| codec.decoder(source, limit))
 }
 
-pub(super) fn read_all(source: Source<'_>, limit: u64) -> Result<Vec<u8>> {
+pub(super) fn read_all(source: Stream<'_>, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(limit + 1).read_to_end(&mut bytes).map_err(read_error)?;
     ensure_within(bytes.len() as u64, limit).map(|()| bytes)
-}
-
-pub(super) fn ensure_within(len: u64, limit: u64) -> Result<()> {
-    if len <= limit {
-        Ok(())
-    } else if limit == MAX_DECODED_BYTES {
-        Err(Error::new(ErrorKind::TooLarge, "a chunk with these codecs is limited to 2 GiB"))
-    } else {
-        Err(Error::corrupt("the chunk holds more data than its shape and dtype account for"))
-    }
 }
 
 /// Numcodecs' LZ4: the decoded length, then one block.
@@ -110,15 +96,7 @@ fn decode_lz4(data: &[u8], limit: u64) -> Result<Vec<u8>> {
     let (len, block) = data.split_first_chunk().ok_or_else(damaged)?;
     let (len, mut out) = (u32::from_le_bytes(*len) as usize, Vec::new());
     ensure_within(len as u64, limit)?;
-    append_lz4(block, len, &mut out).ok_or_else(damaged)?;
-    Ok(out)
-}
-
-/// Appends the `len` bytes that an LZ4 block must decode to.
-pub(super) fn append_lz4(block: &[u8], len: usize, out: &mut Vec<u8>) -> Option<()> {
-    let start = out.len();
-    (len <= block.len() * MAX_LZ4_RATIO).then(|| out.resize(start + len, 0))?;
-    (lz4_flex::block::decompress_into(block, &mut out[start..]).ok()? == len).then_some(())
+    if append_lz4(block, len, &mut out)? { Ok(out) } else { Err(damaged()) }
 }
 
 fn verify_crc32c(mut data: Vec<u8>, at_start: bool) -> Result<Vec<u8>> {

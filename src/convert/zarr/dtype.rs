@@ -5,8 +5,8 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use half::{bf16, f16};
 use serde_json::{Value, json};
 
-use super::metadata::named;
-use super::{invalid, unsupported};
+use super::errors::{invalid, unsupported};
+use super::members::named;
 use crate::Result;
 use crate::array::DType;
 

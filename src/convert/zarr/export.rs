@@ -5,8 +5,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use super::V3_METADATA;
-use super::render::{Rendered, chunk_key, group_metadata};
+use super::render::{Rendered, V3_METADATA, chunk_key, group_metadata};
 use crate::array::Codec;
 use crate::convert::destination::{ensure_room, folder_of, new_folder};
 use crate::convert::grid::positions;
@@ -44,6 +43,7 @@ pub(in crate::convert) fn export(
 
     let (mut plans, mut needed) = (Vec::new(), 0u64);
     for name in &arrays {
+        meter.poll()?;
         let array = snapshot.array(name)?;
         let level = match array.codec() {
             Codec::None => None,
@@ -62,10 +62,12 @@ pub(in crate::convert) fn export(
     meter.expect(summary.bytes);
     new_folder(destination, |root| {
         for name in &groups {
+            meter.poll()?;
             let metadata = group_metadata(&snapshot.attributes(name)?);
             write_file(&root.join(folder_for(top, name)?).join(V3_METADATA), metadata.as_bytes())?;
         }
         for (folder, rendered, stored) in &plans {
+            meter.poll()?;
             write_array(&root.join(folder), rendered, stored, meter)?;
         }
         meter.finish()

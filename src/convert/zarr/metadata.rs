@@ -5,8 +5,9 @@ use serde_json::Value;
 use super::codec::Chain;
 use super::compression::ByteCodec;
 use super::dtype::{parse_data_type, parse_fill, xarray_mask};
+use super::errors::{invalid, unsupported};
+use super::members::{lengths, named};
 use super::render::parse_index;
-use super::{invalid, unsupported};
 use crate::Result;
 use crate::array::{ArraySpec, Codec, DType, MAX_RANK};
 use crate::convert::dense::{Layout, axis_order};
@@ -153,11 +154,20 @@ impl ArrayMetadata {
 
     /// Where the chunk with this key starts, if the key is that of a chunk inside the array.
     pub(super) fn origin_of(&self, key: &str) -> Option<Vec<u64>> {
+        self.parse_key(key, self.keys_are_prefixed, self.separators)
+    }
+
+    /// Whether this would be the key of a chunk if the metadata declared another encoding of keys.
+    pub(super) fn could_name_a_chunk(&self, key: &str) -> bool {
+        self.parse_key(key, key.starts_with('c'), &['.', '/']).is_some()
+    }
+
+    fn parse_key(&self, key: &str, is_prefixed: bool, separators: &[char]) -> Option<Vec<u64>> {
         if self.shape.is_empty() {
-            return (key == if self.keys_are_prefixed { "c" } else { "0" }).then(Vec::new);
+            return (key == if is_prefixed { "c" } else { "0" }).then(Vec::new);
         }
-        let mut parts = key.split(self.separators);
-        if self.keys_are_prefixed && parts.next()? != "c" {
+        let mut parts = key.split(separators);
+        if is_prefixed && parts.next()? != "c" {
             return None;
         }
         let start = |(len, chunk): (&u64, &u64)| {
@@ -211,18 +221,6 @@ fn shapes(document: &Object, member: &str, declared: &Value) -> Result<(Vec<u64>
         return Err(invalid(member, declared));
     }
     Ok((shape, chunks.into_iter().map(|len| len.max(1)).collect()))
-}
-
-pub(super) fn lengths(member: &str, list: &Value) -> Result<Vec<u64>> {
-    let length = |len: &Value| len.as_i64().and_then(|len| u64::try_from(len).ok());
-    (list.as_array().and_then(|list| list.iter().map(length).collect()))
-        .ok_or_else(|| invalid(member, list))
-}
-
-/// The name and configuration of an extension, which may be written as a bare name.
-pub(super) fn named<'a>(member: &str, extension: &'a Value) -> Result<(&'a str, &'a Value)> {
-    let name = extension.as_str().or(extension["name"].as_str());
-    Ok((name.ok_or_else(|| invalid(member, extension))?, &extension["configuration"]))
 }
 
 fn separators(declared: &Value, default: &'static [char]) -> Result<&'static [char]> {

@@ -3,12 +3,14 @@
 use serde_json::{Value, json};
 
 use super::dtype::{render_data_type, render_fill};
+use crate::array::memory::{collected, repeat_into, with_capacity, zeroed};
 use crate::array::{Array, DType};
 use crate::convert::dense::{axis_order, strides};
 use crate::convert::grid::{cell_counts, clipped, for_each_offset, lengths, origin_of, slab_shape};
 use crate::convert::json::Object;
 use crate::{Error, ErrorKind, Result};
 
+pub(super) const V3_METADATA: &str = "zarr.json";
 /// Zarr reads and writes a chunk whole, so a larger one is presented as several.
 const MAX_CHUNK_BYTES: u64 = 128 << 20;
 /// What an element of variable length is taken to need, for that limit.
@@ -92,13 +94,14 @@ impl Rendered {
     /// The encoded chunk at `position` in the grid. One at the edge is padded to the full shape.
     pub(super) fn chunk(&self, position: &[u64]) -> Result<Vec<u8>> {
         let region = clipped(&origin_of(position, &self.chunks), &self.chunks, self.array.shape());
-        let (kept, count) = (lengths(&region), self.chunks.iter().product::<u64>() as usize);
-        let strides = strides(&self.chunks, &axis_order(kept.len(), false));
-        let bytes = match (self.array.dtype().item_size(), kept.split_last()) {
-            (Some(item), Some((&row, outer))) if kept != self.chunks => {
+        let (inside, count) = (lengths(&region), self.chunks.iter().product::<u64>() as usize);
+        let strides = strides(&self.chunks, &axis_order(inside.len(), false));
+        let bytes = match (self.array.dtype().item_size(), inside.split_last()) {
+            (Some(item), Some((&row, outer))) if inside != self.chunks => {
                 let data = self.array.read_raw(&region)?;
                 let mut rows = data.chunks_exact(row as usize * item);
-                let mut padded = self.array.fill_bytes().repeat(count);
+                let mut padded = zeroed(count * item)?;
+                repeat_into(&mut padded, self.array.fill_bytes());
                 for_each_offset(outer, &strides, |offset| {
                     let row = rows.next().unwrap_or_default();
                     padded[offset as usize * item..][..row.len()].copy_from_slice(row);
@@ -108,21 +111,25 @@ impl Rendered {
             (Some(_), _) => self.array.read_raw(&region)?,
             (None, _) => {
                 let elements = self.array.read_bytes(&region)?;
-                let (mut elements, mut padded) =
-                    (elements.iter(), vec![self.array.fill_bytes(); count]);
-                for_each_offset(&kept, &strides, |offset| {
+                let (mut elements, mut padded) = (
+                    elements.iter(),
+                    collected(count, std::iter::repeat_n(self.array.fill_bytes(), count))?,
+                );
+                for_each_offset(&inside, &strides, |offset| {
                     padded[offset as usize] = elements.next().map_or(&[], Vec::as_slice);
                 });
                 join_variable(&padded)?
             }
         };
         let Some(level) = self.zstd_level else { return Ok(bytes) };
-        let compress = || {
+        let mut packed = with_capacity::<u8>(zstd::zstd_safe::compress_bound(bytes.len()))?;
+        let mut compress = || {
             let mut compressor = zstd::bulk::Compressor::new(level)?;
             compressor.include_checksum(true)?;
-            compressor.compress(&bytes)
+            compressor.compress_to_buffer(&bytes, &mut packed)
         };
-        compress().map_err(|error| Error::io("compress a chunk", error))
+        compress().map_err(|error| Error::io("compress a chunk", error))?;
+        Ok(packed)
     }
 }
 
@@ -132,7 +139,8 @@ fn join_variable(elements: &[&[u8]]) -> Result<Vec<u8>> {
         let too_long = |_| Error::new(ErrorKind::TooLarge, "Zarr limits an element to 4 GiB");
         u32::try_from(len).map(u32::to_le_bytes).map_err(too_long)
     };
-    let mut bytes = number(elements.len())?.to_vec();
+    let mut bytes = with_capacity(elements.iter().fold(4, |sum, element| sum + 4 + element.len()))?;
+    bytes.extend(number(elements.len())?);
     for element in elements {
         bytes.extend(number(element.len())?);
         bytes.extend_from_slice(element);

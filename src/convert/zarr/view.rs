@@ -1,7 +1,6 @@
 //! A snapshot's arrays and groups as the keys and values of a Zarr v3 store, made on demand.
 
-use super::V3_METADATA;
-use super::render::{Rendered, chunk_key, group_metadata, parse_index};
+use super::render::{Rendered, V3_METADATA, chunk_key, group_metadata, parse_index};
 use crate::array::NodeKind;
 use crate::convert::grid::{Region, lengths, positions};
 use crate::convert::paths::join_names;

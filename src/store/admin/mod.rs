@@ -8,6 +8,6 @@ mod stats;
 pub use check::Report;
 pub(super) use check::check;
 #[cfg(feature = "convert")]
-pub(crate) use staged::StagedFile;
+pub(crate) use staged::{StagedFile, StagingPath};
 pub use stats::Stats;
 pub(super) use stats::stats;

@@ -1,9 +1,10 @@
-//! A store that is built under a hidden name, and gets its real one only when it is complete.
+//! What is built under a hidden name, and gets its real one only when it is complete.
 //!
 //! The hidden name follows from the real one, and a lock says whether someone is building there.
 //! So what a killed process leaves behind is cleared away by the next attempt.
 
 use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,21 +16,44 @@ use crate::store::wait::{Wait, busy};
 use crate::store::write::{Owner, WriteTxn, close};
 use crate::{Error, ErrorKind, Result};
 
+const STORE_NAME: &str = "store";
+
 pub(crate) struct StagedFile {
     owner: Arc<Owner>,
-    site: Site,
+    staging: StagingPath,
     destination: PathBuf,
 }
 
-/// The hidden files, which go when this does.
-struct Site {
-    store: PathBuf,
+/// A hidden name that nobody else builds under. The file or folder that has it goes when this does.
+pub(crate) struct StagingPath {
+    path: PathBuf,
     _lock: LockFile,
 }
 
-impl Drop for Site {
+impl StagingPath {
+    /// `failed` describes a refusal by the system.
+    pub(crate) fn claim(destination: &Path, failed: impl Fn(io::Error) -> Error) -> Result<Self> {
+        let absolute = std::path::absolute(destination).map_err(&failed)?;
+        let lock = LockFile::try_take(&sibling(&absolute, "building")).map_err(failed)?;
+        let busy =
+            || Error::new(ErrorKind::Busy, "another process is building it").in_file(destination);
+        let staging = Self { path: sibling(&absolute, "partial"), _lock: lock.ok_or_else(busy)? };
+        staging.clear();
+        Ok(staging)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn clear(&self) {
+        let _ = fs::remove_file(&self.path).or_else(|_| fs::remove_dir_all(&self.path));
+    }
+}
+
+impl Drop for StagingPath {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.store);
+        self.clear();
     }
 }
 
@@ -45,14 +69,13 @@ impl StagedFile {
                 "it exists already; remove it or choose another name",
             ));
         }
-        let lock = LockFile::try_take(&sibling(destination, "building"))
-            .map_err(cannot_create)?
-            .ok_or_else(|| Error::new(ErrorKind::Busy, "another process is building this store"))?;
-        let site = Site { store: sibling(destination, "partial"), _lock: lock };
-        let _ = fs::remove_file(&site.store);
-        // Nobody else knows the file, so file systems without locks work too.
-        let owner = open(&Options::new().create_new(true).without_locks(true), &site.store)?;
-        Ok(Self { owner, site, destination: destination.to_owned() })
+        let staging = StagingPath::claim(destination, cannot_create)?;
+        // A folder, because creating a store takes a temporary file that a kill would leave too.
+        fs::create_dir(staging.path()).map_err(cannot_create)?;
+        let path = staging.path().join(STORE_NAME);
+        // Nobody else knows the file, so file systems without them work too.
+        let owner = open(&Options::new().create_new(true).without_locks(true), &path)?;
+        Ok(Self { owner, staging, destination: destination.to_owned() })
     }
 
     #[cfg(feature = "convert")]
@@ -75,10 +98,10 @@ impl StagedFile {
 
     /// Syncs the store and gives it its name, unless that has been taken meanwhile.
     pub(crate) fn finish(self) -> Result<()> {
-        let Self { owner, site, destination } = self;
+        let Self { owner, staging, destination } = self;
         close(&owner.0, Wait::Forever).map_err(|error| error.renamed(&destination))?;
         drop(owner);
-        link_into_place(&RealDisk, &site.store, &destination)
+        link_into_place(&RealDisk, &staging.path().join(STORE_NAME), &destination)
             .map_err(|error| cannot_create(error).in_file(&destination))
     }
 }

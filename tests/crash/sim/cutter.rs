@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::disk::{Event, Promise, Trace};
-use super::platter::Change;
+use super::durable_image::Change;
 use super::{Defect, Dice, Model, PAGE, Start, Workload, scratch};
 
 /// What the cuts have met, to show that the workloads reach what they are meant to.
@@ -75,12 +75,12 @@ impl Cutter {
         is_wanted: impl Fn(Option<usize>, &mut Dice) -> bool,
         keep: usize,
     ) -> Vec<Start> {
-        let (mut platter, mut promise) = (trace.start.clone(), None);
-        let (mut kept, mut candidates) = (Vec::new(), 0);
+        let (mut durable, mut promise) = (trace.start.clone(), None);
+        let (mut starts, mut candidates) = (Vec::new(), 0);
         let (mut since_fault, mut len, mut log_was_chained) = (None, 0, false);
         for event in &trace.events {
             match event {
-                Event::Change(change) => platter.apply(change),
+                Event::Change(change) => durable.apply(change),
                 Event::Fault => {
                     since_fault = Some(0);
                     continue;
@@ -105,7 +105,7 @@ impl Cutter {
                 Event::Change(Change::DropDirtyPages { .. }) => self.tally.after_a_failed_sync += 1,
                 _ => {}
             }
-            if !platter.cut(&mut self.image, &mut self.dice) {
+            if !durable.cut(&mut self.image, &mut self.dice) {
                 assert!(!promise.file_exists, "after a power cut the file is gone");
                 self.tally.without_a_file += 1;
                 continue;
@@ -118,14 +118,14 @@ impl Cutter {
             }
             candidates += usize::from(needs_repair);
             if needs_repair && self.dice.below(candidates) < keep {
-                if kept.len() == keep {
-                    kept.swap_remove(self.dice.below(keep));
+                if starts.len() == keep {
+                    starts.swap_remove(self.dice.below(keep));
                 }
                 let promise = Promise { file_exists: true, ..promise.clone() };
-                kept.push(Start { image: self.image.clone(), promise, holds });
+                starts.push(Start { image: self.image.clone(), promise, holds });
             }
         }
-        kept
+        starts
     }
 
     /// Whether the space log of root copy A has several segments, if that can be told.

@@ -1,5 +1,5 @@
 //! The disk under a simulated store. A real file plays the page cache, so maps and locks are real;
-//! this keeps the record of what has reached the platter, and fails the calls that it is told to.
+//! this keeps the record of what is durable, and fails the calls that it is told to.
 
 use std::fs::{File, OpenOptions};
 use std::io;
@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use chunkwell::testing::{Call, Disk, RealDisk};
 
-use super::platter::{Change, Platter};
+use super::durable_image::{Change, DurableImage};
 use super::{Dice, Model, PAGE};
 
 /// Where root copy A lies.
@@ -28,9 +28,9 @@ pub(crate) enum Event {
     Fault,
 }
 
-/// A run, from the platter that it began with.
+/// A run, from the durable image that it began with.
 pub(crate) struct Trace {
-    pub(crate) start: Platter,
+    pub(crate) start: DurableImage,
     pub(crate) events: Vec<Event>,
 }
 
@@ -115,7 +115,7 @@ pub(crate) struct Trouble {
 }
 
 struct State {
-    platter: Platter,
+    durable: DurableImage,
     trace: Trace,
     len: usize,
     dice: Dice,
@@ -130,7 +130,7 @@ struct State {
 
 impl State {
     fn record(&mut self, change: Change) {
-        self.platter.apply(&change);
+        self.durable.apply(&change);
         self.trace.events.push(Event::Change(change));
     }
 
@@ -199,10 +199,10 @@ pub(crate) struct SimDisk(Mutex<State>);
 impl SimDisk {
     /// A disk with this file on it, or with none.
     pub(crate) fn new(file: Option<&[u8]>, seed: u64, defect: Option<Defect>) -> Arc<Self> {
-        let platter = file.map(Platter::holding).unwrap_or_default();
+        let durable = file.map(DurableImage::holding).unwrap_or_default();
         Arc::new(Self(Mutex::new(State {
-            trace: Trace { start: platter.clone(), events: Vec::new() },
-            platter,
+            trace: Trace { start: durable.clone(), events: Vec::new() },
+            durable,
             len: file.map_or(0, <[u8]>::len),
             dice: Dice::new(seed),
             fault: None,
@@ -255,7 +255,7 @@ impl SimDisk {
         let file = OpenOptions::new().write(true).open(path).unwrap();
         let (odds, mut changed) = (state.dice.pick(&[1, 2, 8]), false);
         for (index, cached) in cache.chunks_exact(PAGE).enumerate() {
-            let stored = state.platter.clean_page(index * PAGE).filter(|stored| stored != cached);
+            let stored = state.durable.clean_page(index * PAGE).filter(|stored| stored != cached);
             if let Some(stored) = stored.filter(|_| state.dice.one_in(odds)) {
                 assert_eq!(RealDisk.write_at(&file, &stored, (index * PAGE) as u64).unwrap(), PAGE);
                 changed = true;
@@ -266,7 +266,7 @@ impl SimDisk {
 
     pub(crate) fn take_trace(&self) -> Trace {
         let mut state = self.state();
-        let next = Trace { start: state.platter.clone(), events: Vec::new() };
+        let next = Trace { start: state.durable.clone(), events: Vec::new() };
         std::mem::replace(&mut state.trace, next)
     }
 }

@@ -1,15 +1,16 @@
 //! A seeded simulation of a store on a disk that fails. The fuzzers share it.
 //!
 //! A [`Workload`] runs on a [`SimDisk`], which records each change to the file and each promise
-//! that the store makes. A [`Cutter`] then replays that record onto a [`Platter`](platter::Platter),
-//! cuts the power after each step, and holds what is left to the promise of that moment.
+//! that the store makes. A [`Cutter`] then replays that record onto a
+//! [`DurableImage`](durable_image::DurableImage), cuts the power after each step, and holds what is
+//! left to the promise of that moment.
 
 mod cutter;
 mod dice;
 mod disk;
+mod durable_image;
 mod forgery;
 mod model;
-mod platter;
 mod sample;
 mod workload;
 

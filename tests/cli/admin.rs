@@ -104,3 +104,15 @@ fn copy_cleans_up_after_ctrl_c() {
         assert_eq!(shell.names(), ["s.cw"]);
     }
 }
+
+#[test]
+fn json_and_usage_errors_hold_nothing_that_a_terminal_acts_on() {
+    let (shell, name) = (Shell::new(), "csi\u{9b}del\u{7f}rlo\u{202e}é\u{1b}");
+    shell.build("s.cw", |txn| txn.create_table(name).map(drop));
+    let json = shell.run("info s.cw --json").stdout;
+    assert_eq!(parsed(&json)["tables"][0]["name"], name);
+    for shown in [text(&json), text(&shell.run(name).stderr)] {
+        assert!(shown.contains("rlo"), "{shown}");
+        assert!(!shown.contains(['\u{9b}', '\u{7f}', '\u{1b}', '\u{202e}']), "{shown:?}");
+    }
+}

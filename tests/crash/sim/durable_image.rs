@@ -35,7 +35,7 @@ enum Name {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Platter {
+pub(crate) struct DurableImage {
     bytes: Vec<u8>,
     /// The length as of the last sync. Pages that a failed sync wrote may lie beyond it.
     len: usize,
@@ -44,7 +44,7 @@ pub(crate) struct Platter {
     unsynced: Vec<Change>,
 }
 
-impl Platter {
+impl DurableImage {
     pub(crate) fn holding(bytes: &[u8]) -> Self {
         Self { bytes: bytes.to_vec(), len: bytes.len(), name: Name::Synced, unsynced: Vec::new() }
     }

@@ -1,0 +1,62 @@
+//! The choices that hold for an import of any format.
+
+use std::path::Path;
+
+use super::job::Summary;
+use crate::array::Codec;
+use crate::{ErrorKind, Result};
+
+/// How [`import`](super::import()) works.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ImportOptions {
+    /// The name of a single array, the group that takes a hierarchy or an `.npz`, or the table
+    /// that takes LMDB's main database. By default a single array is named after its file.
+    pub name: Option<String>,
+    /// The codec of the new arrays. By default it is zstd if the source is compressed, else none.
+    pub codec: Option<Codec>,
+    /// Leaves out the arrays of a hierarchy or an `.npz` whose dtype or codec is not supported,
+    /// and lists them in the summary, where one would fail the whole import.
+    pub skip_unsupported: bool,
+}
+
+impl ImportOptions {
+    pub(super) fn codec_for(&self, source_is_compressed: bool) -> Codec {
+        self.codec.unwrap_or(if source_is_compressed { Codec::Zstd(3) } else { Codec::None })
+    }
+
+    /// The name of the one array that `source` holds.
+    pub(super) fn array_name(&self, source: &Path) -> String {
+        self.name.clone().unwrap_or_else(|| {
+            // A path such as "." has no name until it is resolved.
+            let resolved = source.canonicalize().unwrap_or_default();
+            let source = if source.file_name().is_some() { source } else { &resolved };
+            let is_suffix = |suffix| ["npy", "zarr", "zr"].iter().any(|known| suffix == *known);
+            let name = match source.extension() {
+                Some(suffix) if is_suffix(suffix.to_ascii_lowercase()) => source.file_stem(),
+                _ => source.file_name(),
+            };
+            name.map_or("array".into(), |name| name.to_string_lossy().into_owned())
+        })
+    }
+
+    /// The outcome of examining one array among several: nothing, if it is to be skipped.
+    pub(super) fn screen<T>(
+        &self,
+        name: &str,
+        outcome: Result<T>,
+        summary: &mut Summary,
+    ) -> Result<Option<T>> {
+        match outcome {
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                if !self.skip_unsupported {
+                    let remedy = "turn skip-unsupported on to import the other arrays";
+                    return Err(error.leading_to(ErrorKind::Unsupported, remedy));
+                }
+                summary.skip(name, error.message());
+                Ok(None)
+            }
+            outcome => outcome.map(Some),
+        }
+    }
+}
