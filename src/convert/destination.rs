@@ -10,8 +10,8 @@ use crate::os::{self, RealDisk};
 use crate::store::{StagedFile, StagingPath, link_into_place};
 use crate::{Error, ErrorKind, Result, Store, WriteTxn};
 
-/// How long a wait for another writer goes on before the callback may stop it.
-const WAIT_STEP: Duration = Duration::from_millis(100);
+/// How often to look whether another process has finished building a store.
+const BUILDER_POLL: Duration = Duration::from_millis(10);
 
 /// The folder that holds `path`.
 pub(crate) fn folder_of(path: &Path) -> &Path {
@@ -58,7 +58,7 @@ pub(super) fn add_to_store(
         match StagedFile::new(path) {
             Ok(staged) if is_absent() => return build(staged, path, bytes, meter, fill),
             Err(error) if error.kind() == ErrorKind::Busy => {
-                std::thread::sleep(WAIT_STEP / 10);
+                std::thread::sleep(BUILDER_POLL);
                 meter.wait()?;
             }
             Err(error) if is_absent() => return Err(error),
@@ -95,12 +95,7 @@ fn transact(
     meter: &mut Meter<'_>,
     fill: impl FnOnce(&mut WriteTxn, &mut Meter<'_>) -> Result<Summary>,
 ) -> Result<Summary> {
-    let mut txn = loop {
-        match store.write_timeout(WAIT_STEP) {
-            Err(error) if error.kind() == ErrorKind::Busy => meter.wait()?,
-            outcome => break outcome?,
-        }
-    };
+    let mut txn = store.write_with(None, || meter.wait())?;
     let summary = fill(&mut txn, meter)?;
     meter.finish()?;
     txn.commit()?;
