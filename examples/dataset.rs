@@ -87,7 +87,7 @@ fn epoch(snapshot: &Snapshot, folder: &Path) -> Result<Duration> {
     let mut reading = Duration::ZERO;
     for indices in order.chunks(BATCH) {
         let started = Instant::now();
-        // Samples are found by position, so no list of keys is needed. Their bytes are lent.
+        // Samples are found by position, so no list of keys is needed. Their bytes are borrowed.
         let samples = snapshot.nth_many(indices)?;
         let rows = array.take::<f32>(indices)?;
         samples.iter().flatten().for_each(|(_, value)| touch(value));

@@ -133,13 +133,9 @@ class Dataset:
             raise IndexingError(f"a mask of shape {indices.shape} cannot index {len(self)} samples")
         return np.flatnonzero(indices)
 
-    @property
-    def _wants_keys(self) -> bool:
-        return self._keyed and self.transform is not None
-
     def _read(self, indices: Any, apart: bool = False) -> list[Any]:
         """The items at `indices`. With `apart`, holding one does not hold the others' memory."""
-        columns = self._samples.read(indices, self._wants_keys)
+        columns = self._samples.read(indices, self._keyed and self.transform is not None)
         if not self._single:
             self._check_keys()
         if apart:
@@ -248,8 +244,8 @@ class Loader:
     def _batches(self, order: Any) -> Iterator[Any]:
         data = self.dataset
         options = self.batch_size, self.drop_last, *self._limits
-        is_native = isinstance(order, Order)
-        batches = data._samples.load(order if is_native else None, data._wants_keys, options)
+        is_native, keys = isinstance(order, Order), data._keyed and data.transform is not None
+        batches = data._samples.load(order if is_native else None, keys, options)
         for columns in batches if is_native else self._fed(batches, order):
             data._check_keys()
             if data.transform is not None:

@@ -1,6 +1,6 @@
 """The order in which a process reads a dataset, and where it has got to."""
 
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Callable, Iterator, Mapping, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, SupportsIndex
@@ -22,12 +22,17 @@ class Pass:
     order: Order
     sharers: int = 1
     """Among how many ranks a trainer divides what this one hands out."""
-    is_ahead: bool = False
-    """Whether samples are handed out some time before they are trained on."""
+    read_ahead: Callable[[], bool] | None = None
+    """For a loader that reads ahead, whether it is known to hold samples."""
     taken: int = 0
     has_ended: bool = False
     is_outdated: bool = False
     coming: list[int] = field(default_factory=list)
+
+    @property
+    def is_ahead(self) -> bool:
+        """Whether more has been handed out than trained on."""
+        return self.read_ahead is not None and (self.taken < len(self.order) or self.read_ahead())
 
     def check(self) -> None:
         """Warns if the sampler has moved since the iteration began."""
@@ -135,7 +140,7 @@ class Sampler:
             # The loader throws this iteration away, so it must not use up the loaded position.
             current = Pass(self._order({**self._state, "position": 0}))
         else:
-            current = self._begin(_trainers.reads_ahead())
+            current = self._begin(_trainers.read_ahead())
         with self._passing(current):
             while coming := current.order.indices(current.taken, _INDICES_PER_STEP):
                 current.check()
@@ -198,7 +203,7 @@ class Sampler:
         else:
             # A share without padding may end one step before the others.
             taken = current.taken + (current.has_ended and not (self.pad or self.drop_last))
-            if current.is_ahead and taken < len(current.order) and not _trainers.saves_state():
+            if current.is_ahead and not _trainers.saves_state():
                 warn(
                     SamplingWarning,
                     "this state skips samples that the loader has read ahead; "
@@ -270,7 +275,7 @@ class Sampler:
         """Whether the splitting is left to a trainer, which then needs the whole order."""
         return splitter is not None and (not self._ranks_given or splitter.ranks == self.world_size)
 
-    def _begin(self, is_ahead: bool = False) -> Pass:
+    def _begin(self, read_ahead: Callable[[], bool] | None = None) -> Pass:
         """Begins an iteration. A loaded position serves one, and later ones are whole."""
         if self._pass is not None:
             self._count_replay(self._pass)
@@ -281,7 +286,7 @@ class Sampler:
         order = self._order(self._state, splitter)
         if splitter:
             self._check_splitter(splitter, len(order))
-        current = self._pass = Pass(order, splitter.ranks if splitter else 1, is_ahead)
+        current = self._pass = Pass(order, splitter.ranks if splitter else 1, read_ahead)
         self._requested = None
         return current
 

@@ -7,13 +7,13 @@ is imported, and `tests/test_trainers.py` holds each finding against the real pa
 
 import functools
 import sys
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
 _LIGHTNING = ("lightning", "pytorch_lightning", "lightning_fabric")
 _PACKAGES = frozenset((*_LIGHTNING, "accelerate", "torchdata"))
-_READING_AHEAD = ("MultiProcessingDataLoaderIter", "DataLoaderShard", "DataLoaderDispatcher")
 _STATEFUL_ITERATORS = (
     "_StatefulSingleProcessDataLoaderIter.__init__",
     "_StatefulMultiProcessingDataLoaderIter.__init__",
@@ -144,10 +144,23 @@ def restore() -> Restore | None:
     return None
 
 
-def reads_ahead() -> bool:
-    """Whether the caller draws samples some time before they are trained on."""
-    kinds = (name.partition(".")[0] for name, _ in _callers(_PACKAGES | {"torch"}))
-    return any(kind.endswith(_READING_AHEAD) for kind in kinds)
+def read_ahead() -> Callable[[], bool] | None:
+    """If the caller draws samples before they are trained on: whether it still holds some."""
+    found = None
+    for name, frame in _callers(_PACKAGES | {"torch", "chunkwell"}):
+        kind = name.partition(".")[0]
+        if kind.endswith("MultiProcessingDataLoaderIter"):
+            found = _while_alive(frame, lambda loader: loader._rcvd_idx < loader._send_idx)
+        elif kind in ("DataLoaderShard", "DataLoaderDispatcher"):
+            found = _while_alive(frame, lambda loader: not loader.end_of_dataloader)
+        elif name == "Loader._fed":
+            found = _while_alive(frame, lambda _: False)
+    return found
+
+
+def _while_alive(frame: FrameType, test: Callable[[Any], bool]) -> Callable[[], bool]:
+    owner = weakref.ref(frame.f_locals["self"])
+    return lambda: (loader := owner()) is not None and test(loader)
 
 
 def saves_state() -> bool:

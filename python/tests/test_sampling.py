@@ -137,6 +137,7 @@ def test_bad_samplers_are_refused():
 def test_the_loader_yields_batches_in_the_samplers_order(filled):
     data = cw.Dataset((filled.arrays["x"], filled.arrays["y"], filled), prefix="img/")
     sampler = cw.Sampler(data, seed=3)
+    sampler.set_epoch(0)
     loader = cw.Loader(data, 32, sampler, memory=1)
     rows, labels, values = zip(*loader, strict=True)
     assert [len(batch) for batch in rows] == [32, 32, 32, 4] and len(loader) == 4
@@ -294,3 +295,15 @@ def test_moving_a_sampler_under_a_running_iteration_warns(filled, through_loader
     with pytest.warns(cw.SamplingWarning, match="before iterating"):
         assert len(list(running)) == 99
     assert len(list(sampler)) == 30
+
+
+def test_the_loader_honours_a_samplers_subclass_and_says_that_it_reads_ahead(filled):
+    class Even(cw.Sampler):
+        def __iter__(self):
+            return (index - index % 2 for index in super().__iter__())
+
+    sampler = Even(100, shuffle=False)
+    batches = iter(cw.Loader(cw.Dataset(filled, prefix="img/"), 1, sampler))
+    assert list(itertools.islice(batches, 3)) == [[b"0"], [b"0"], [b"2"]]
+    with pytest.warns(cw.SamplingWarning, match="consumed="):
+        sampler.state_dict()

@@ -201,8 +201,8 @@ def accelerate_by_hand():
     sampler = cw.Sampler(COUNT)
     loader = prepared(DataLoader(ids(), 4, sampler=sampler))
     sampler.set_epoch(3)
-    seen = flat(itertools.islice(loader, 2))
-    assert sampler.state_dict(consumed=len(seen)) == state_at(3, 16)
+    seen = flat(itertools.islice(loader, 5))
+    assert sampler.state_dict(consumed=len(seen)) == state_at(3, 40)
     with pytest.warns(cw.SamplingWarning, match="consumed="):
         sampler.state_dict()
     loader.set_epoch(7)
@@ -210,7 +210,7 @@ def accelerate_by_hand():
 
 
 def test_accelerate_keeps_the_programs_epoch_and_counts_every_rank(on_ranks):
-    assert_epochs(on_ranks(2, accelerate_by_hand), [order(3)[:16], order(7)])
+    assert_epochs(on_ranks(2, accelerate_by_hand), [order(3)[:40], order(7)])
 
 
 def accelerate_skipping():
@@ -284,6 +284,32 @@ def test_a_stateful_loader_resumes_in_and_between_epochs(stateful, workers, drop
     list(loader)
     loader.load_state_dict(states[2])
     assert flat(loader) == order(2)[15:end]
+
+
+def test_a_state_that_counts_what_workers_have_read_ahead_gets_a_warning(store):
+    sampler = cw.Sampler(COUNT)
+    data = cw.Dataset(store.create_array("ids", data=np.arange(COUNT)))
+    batches = iter(DataLoader(data, 16, sampler=sampler, num_workers=1))
+    for _ in range(3):
+        with pytest.warns(cw.SamplingWarning, match="consumed="):
+            sampler.state_dict()
+        next(batches)
+    assert sampler.state_dict() == state_at(0, COUNT)
+
+
+def fabric_stateful(steps):
+    join_group()
+    first, second = (StatefulDataLoader(ids(), 4, sampler=cw.Sampler(COUNT)) for _ in range(2))
+    first.sampler.set_epoch(2)
+    list(itertools.islice(first, steps))
+    second.load_state_dict(first.state_dict())
+    return under_fabric(second, 2)
+
+
+@pytest.mark.parametrize("steps", [2, 6])
+def test_fabric_resumes_a_stateful_loader(on_ranks, steps):
+    epochs = [epoch for epoch in (order(2)[8 * steps :], order(3), order(4)) if epoch]
+    assert_epochs(on_ranks(2, fabric_stateful, steps), epochs[:2])
 
 
 def accelerate_stateful(state):

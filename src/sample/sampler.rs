@@ -17,7 +17,7 @@ use crate::{Error, ErrorKind, Result};
 /// assert!(Sampler::new(4).shuffle(Shuffle::None).iter().eq(0..4));
 ///
 /// let runs = Sampler::new(1000).shuffle(Shuffle::Blocks { size: 50, window: 4 });
-/// assert_eq!(runs.iter().sum::<u64>(), (0..1000).sum());
+/// assert_eq!(runs.iter().sum::<u64>(), 999 * 1000 / 2);
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]

@@ -35,10 +35,10 @@ fn numbers(
 
 #[test]
 fn batches_keep_their_order_when_a_later_read_finishes_first() {
-    let (release, gate) = bounded(1);
+    let (release, released) = bounded(1);
     let data = numbers(move |indices| {
         match indices[0] {
-            0 => gate.recv().unwrap(),
+            0 => released.recv().unwrap(),
             8 => release.send(()).unwrap(),
             _ => {}
         }
@@ -113,9 +113,9 @@ fn dropping_an_endless_loader_ends_its_threads() {
 
 #[test]
 fn waiting_says_whether_a_batch_is_ready() {
-    let (release, gate) = bounded(1);
+    let (release, released) = bounded(1);
     let data = numbers(move |_| {
-        gate.recv().unwrap();
+        released.recv().unwrap();
         Ok(())
     });
     let mut loader = Loader::options().start(data, 0..1).unwrap();
