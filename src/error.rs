@@ -59,6 +59,12 @@ pub enum ErrorKind {
 }
 
 /// A failure, which displays as a sentence.
+///
+/// ```
+/// let error = chunkwell::Store::open("no-such-store.cw").unwrap_err();
+/// assert_eq!(error.kind(), chunkwell::ErrorKind::NotFound);
+/// assert!(error.to_string().starts_with("no-such-store.cw: cannot open the store"));
+/// ```
 pub struct Error(Box<Details>);
 
 struct Details {

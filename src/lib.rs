@@ -31,7 +31,7 @@
 
 #[cfg(not(all(target_pointer_width = "64", target_endian = "little")))]
 compile_error!(
-    "Chunkwell maps whole files and lends their numbers: it needs a 64-bit, little-endian target"
+    "Chunkwell maps whole files and reads their numbers in place: it needs a 64-bit, little-endian target"
 );
 
 pub mod array;
@@ -51,6 +51,7 @@ mod store;
 mod tree;
 mod workers;
 
+pub use array::readable::Readable;
 pub use error::{Error, ErrorKind, Result};
 #[doc(hidden)]
 pub use os::OutBuf;

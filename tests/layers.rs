@@ -29,12 +29,6 @@ const CRATE: Layers = &[
 ];
 const STORE: Layers = &[&["mod"], &["admin"], &["write"], &["read"], &["pin", "options"]];
 
-/// Folders whose entries still import each other. Nothing is ever added here.
-const TANGLED: &[&str] = &[
-    "src/format",
-    "src/space",
-];
-
 /// The parts of a module's path, from the root of its crate or package.
 type Module = Vec<String>;
 type Sources = Vec<(Module, String)>;
@@ -62,10 +56,10 @@ impl Graph {
         arrows.map(|(_, example)| example.clone()).collect()
     }
 
-    /// The imports that lie on a cycle, in the folders that `is_chosen` picks.
-    fn cyclic(&self, is_chosen: impl Fn(&str) -> bool) -> Vec<String> {
+    /// The imports that lie on a cycle.
+    fn cyclic(&self) -> Vec<String> {
         let mut found = Vec::new();
-        for (_, arrows) in self.0.iter().filter(|(folder, _)| is_chosen(folder)) {
+        for arrows in self.0.values() {
             for ((from, to), example) in arrows {
                 let (mut reached, mut waiting) = (BTreeSet::new(), vec![to]);
                 while let Some(entry) = waiting.pop() {
@@ -245,10 +239,6 @@ fn assert_none(imports: &[String]) {
     assert!(imports.is_empty(), "these imports break the rule:\n  {}", imports.join("\n  "));
 }
 
-fn cycles(root: &str, graph: &Graph) -> Vec<String> {
-    graph.cyclic(|folder| !TANGLED.contains(&format!("{root}/{folder}").as_str()))
-}
-
 #[test]
 fn imports_point_one_way_in_the_crate() {
     let sources = sources("src", &["rs"]);
@@ -258,18 +248,18 @@ fn imports_point_one_way_in_the_crate() {
     }
     let graph = rust_graph(sources);
     let upward = [graph.upward("", CRATE), graph.upward("store", STORE)].concat();
-    assert_none(&[upward, cycles("src", &graph)].concat());
+    assert_none(&[upward, graph.cyclic()].concat());
 }
 
 #[test]
 fn imports_point_one_way_in_the_binding() {
-    assert_none(&cycles("python/src", &rust_graph(sources("python/src", &["rs"]))));
+    assert_none(&rust_graph(sources("python/src", &["rs"])).cyclic());
 }
 
 #[test]
 fn imports_point_one_way_in_the_python_package() {
     let graph = python_graph(&sources("python/chunkwell", &["py", "pyi"]));
-    assert_none(&cycles("python/chunkwell", &graph));
+    assert_none(&graph.cyclic());
 }
 
 fn planted(files: &[(&str, &str)]) -> Sources {
@@ -296,19 +286,19 @@ fn a_planted_import_is_found_however_rust_spells_it() {
     ] {
         let graph = with(reading);
         assert_eq!(graph.upward("store", STORE), ["/store/read imports from /store/write"]);
-        assert!(graph.cyclic(|_| true).len() >= 2, "{reading}");
+        assert!(graph.cyclic().len() >= 2, "{reading}");
     }
     let harmless = with(
         "/// [`crate::WriteTxn`]\npub(in crate::store) struct Table; mod tests { use crate::WriteTxn; }",
     );
-    assert_none(&[harmless.upward("store", STORE), harmless.cyclic(|_| true)].concat());
+    assert_none(&[harmless.upward("store", STORE), harmless.cyclic()].concat());
 }
 
 #[test]
 fn a_planted_import_is_found_however_python_spells_it() {
     let cycle_with = |text| {
         let files = [("", ""), ("a", "from chunkwell.b import B"), ("b", text)];
-        python_graph(&planted(&files)).cyclic(|_| true).len()
+        python_graph(&planted(&files)).cyclic().len()
     };
     assert_eq!(cycle_with("import os, chunkwell.a as a"), 2);
     assert_eq!(cycle_with("def f():\n    from chunkwell.a import A"), 2);

@@ -166,7 +166,7 @@ impl Table {
                 |at| u64::try_from(at).map_or(len.saturating_add_signed(at), |at| at.min(len));
             let (start, stop) = (clip(start).min(clip(stop)), clip(stop));
             new_bytes(py, (stop - start) as usize, |out| {
-                detach_if(py, !is_quick(value), || value.read_into(start, out)).or_raise()
+                detach_if(py, !is_quick(value), || value.read_at(start, out)).or_raise()
             })
         })
     }

@@ -30,6 +30,15 @@ impl<'a> Origin<'a> {
         })
     }
 
+    /// An array as it lies in its tree.
+    pub(super) fn stored_array(self, path: &str) -> Result<ArrayRef<'a>> {
+        let (table, layout) = self.open(path)?;
+        Ok(ArrayRef {
+            layout: Held::Owned(Arc::new(layout)),
+            source: BlockSource::new(self, table),
+        })
+    }
+
     /// Everything below a group, with full paths.
     fn descendants(self, group: &str) -> Result<Vec<(String, NodeKind)>> {
         let prefix = if group.is_empty() { String::new() } else { format!("{group}/") };
@@ -201,10 +210,7 @@ impl WriteTxn {
             let Reader { layout, source } = arrays.slots[slot].reader(self, Interrupt::default());
             return Ok(ArrayRef { layout: Held::Borrowed(layout), source });
         }
-        let origin = Origin::Txn(self);
-        let (table, layout) = origin.open(path)?;
-        let source = BlockSource::new(origin, table);
-        Ok(ArrayRef { layout: Held::Owned(Arc::new(layout)), source })
+        Origin::Txn(self).stored_array(path)
     }
 
     /// Creates a group and any groups above it, unless it exists.

@@ -46,6 +46,7 @@ mod pending;
 mod plan;
 mod read;
 mod read_calls;
+pub(crate) mod readable;
 pub(crate) mod region;
 mod resize;
 mod scan;

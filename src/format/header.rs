@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::root::{CommitId, Root, Slot};
-use super::{Commit, PAGE, checksum, read_words};
+use super::{Commit, DATA_START, PAGE, checksum, read_words};
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) const VERSION: u32 = 1;
@@ -26,8 +26,6 @@ pub(crate) const ROLLBACKS_KEPT: u64 = 256;
 pub(crate) fn rollback_entry(number: u64) -> u64 {
     ROLLBACK_COUNT + 8 + number % ROLLBACKS_KEPT * 8
 }
-
-pub(crate) const DATA_START: u64 = 6 * PAGE;
 
 pub(crate) const WRITER_LOCK: u64 = 1 << 60;
 /// Held on Windows while searching for other locks.

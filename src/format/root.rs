@@ -1,7 +1,6 @@
 //! A root describes one commit. Four slots hold roots, and together they say which commit is the newest.
 
-use super::header::DATA_START;
-use super::{BlobPtr, Commit, MAX_FILE_LEN, NodePtr, PAGE, checksum, read_words};
+use super::{BlobPtr, Commit, DATA_START, MAX_FILE_LEN, NodePtr, PAGE, checksum, read_words};
 
 pub(crate) const ROOT_WORDS: usize = 32;
 pub(crate) const ROOT_LEN: usize = ROOT_WORDS * 8;

@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::freed_twice;
-use crate::format::header::DATA_START;
-use crate::format::{Extent, page_ceil, page_floor};
+use crate::format::{DATA_START, Extent, page_ceil, page_floor};
 use crate::{Error, Result};
 
 pub(super) struct FreeSet {
@@ -132,4 +130,8 @@ impl FreeSet {
         }
         self.bytes -= end - start;
     }
+}
+
+pub(super) fn freed_twice(extent: Extent) -> Error {
+    Error::corrupt(format!("{extent} are freed twice"))
 }

@@ -2,9 +2,8 @@
 //! once the log has outgrown what it describes. Either way a commit's average cost follows its changes.
 
 use super::Space;
-use crate::format::header::DATA_START;
 use crate::format::space_log::{self, Change, pages_of};
-use crate::format::{BlobPtr, Commit, Extent, MAX_FILE_LEN, PAGE, page_ceil};
+use crate::format::{BlobPtr, Commit, DATA_START, Extent, MAX_FILE_LEN, PAGE, page_ceil};
 use crate::{Error, Result};
 
 /// A generous estimate of an extent's size in a checkpoint.

@@ -51,8 +51,8 @@ pub(crate) use write::Attachment;
 use write::Owner;
 pub use write::{TableMut, WriteTxn};
 
+use crate::format::DATA_START;
 pub(crate) use crate::format::catalog::Kind;
-use crate::format::header::DATA_START;
 use crate::{Error, Result};
 
 /// A handle on a store. Clones share it, between threads and across `fork`.

@@ -7,6 +7,18 @@ use crate::Verify;
 use crate::os::{Disk, RealDisk};
 
 /// When a commit reaches the disk. Either way it is atomic, and visible to all at once.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let mut txn = store.write()?;
+/// txn.put("step", "1")?;
+/// txn.commit_with(chunkwell::Durability::Deferred)?;
+/// assert!(store.stats()?.unsynced_bytes > 0);
+/// store.sync()?;
+/// assert_eq!(store.stats()?.unsynced_bytes, 0);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Durability {
@@ -20,10 +32,14 @@ pub enum Durability {
 
 /// How to open a store.
 ///
-/// ```no_run
+/// ```
 /// use chunkwell::{Store, Verify};
-/// let store = Store::options().read_only(true).verify(Verify::Always).open("data.cw")?;
-/// # Ok::<(), chunkwell::Error>(())
+/// # let dir = tempfile::tempdir()?;
+/// # let path = dir.path().join("data.cw");
+/// # Store::create(&path)?;
+/// let store = Store::options().read_only(true).verify(Verify::Always).open(path)?;
+/// assert!(store.write().is_err());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
 #[must_use]

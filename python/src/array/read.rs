@@ -170,8 +170,8 @@ pub(crate) fn from_items<'py>(
     let list = PyList::empty(py);
     for item in items {
         py.check_signals()?;
-        list.append(new_bytes(py, item.len(), |out| {
-            out.copy_from_slice(item);
+        list.append(new_bytes(py, item.len(), |mut out| {
+            out.copy_from(item);
             Ok(())
         })?)?;
     }

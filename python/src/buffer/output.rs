@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
+use chunkwell::OutBuf;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyMemoryView};
@@ -16,11 +17,11 @@ use crate::errors::OutOfMemoryError;
 pub(crate) fn new_bytes(
     py: Python<'_>,
     len: usize,
-    fill: impl FnOnce(&mut [u8]) -> PyResult<()>,
+    fill: impl FnOnce(OutBuf<'_>) -> PyResult<()>,
 ) -> PyResult<Bound<'_, PyBytes>> {
-    let (bytes, mut memory) = blank_bytes(py, len)?;
+    let (bytes, memory) = blank_bytes(py, len)?;
     // SAFETY: Nobody else has the object yet, and it outlives the call.
-    fill(unsafe { memory.as_mut() })?;
+    fill(unsafe { OutBuf::uninitialised(memory) })?;
     Ok(bytes)
 }
 
@@ -28,16 +29,16 @@ pub(crate) fn new_bytes(
 pub(crate) fn new_bytes_many(
     py: Python<'_>,
     lens: impl Iterator<Item = usize>,
-    fill: impl FnOnce(&mut [&mut [u8]]) -> PyResult<()>,
+    fill: impl FnOnce(&mut [OutBuf<'_>]) -> PyResult<()>,
 ) -> PyResult<Vec<Bound<'_, PyBytes>>> {
     let count = lens.size_hint().0;
     let (mut all, mut outs) = (Vec::with_capacity(count), Vec::with_capacity(count));
     for len in lens {
-        let (bytes, mut memory) = blank_bytes(py, len)?;
+        let (bytes, memory) = blank_bytes(py, len)?;
         all.push(bytes);
         // SAFETY: Nobody else has the object yet, and `all` outlives `outs`. Only the empty
         // `bytes` is ever shared, and it has nothing to write to.
-        outs.push(unsafe { memory.as_mut() });
+        outs.push(unsafe { OutBuf::uninitialised(memory) });
     }
     fill(&mut outs)?;
     Ok(all)

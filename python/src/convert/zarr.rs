@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use chunkwell::OutBuf;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyInt, PyMemoryView, PySlice};
 
@@ -36,10 +37,10 @@ pub(super) fn read_slice<'py>(
         }
         return Ok(Some(PyInt::new(py, len).into_any()));
     }
-    let read = |out: &mut [u8]| detach_if(py, slow, || value.read_into(start, out)).or_raise();
+    let read = |out: OutBuf<'_>| detach_if(py, slow, || value.read_at(start, out)).or_raise();
     if (QUICK_BYTES..=MAX_BUFFER_BYTES).contains(&len) {
         let mut buffer = Buffer::take(len);
-        read(&mut buffer.0[..len])?;
+        read((&mut buffer.0[..len]).into())?;
         return Ok(lend(py, buffer, |buffer| Ok(Some(&buffer.0[..len])))?.map(Bound::into_any));
     }
     Ok(Some(new_bytes(py, len, read)?.into_any()))

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use chunkwell::Snapshot;
 use chunkwell::convert::lmdb::{Databases, Found, LmdbFile, Name, NameCache, Tables, Tree};
-use chunkwell::{OutBuf, Snapshot};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
@@ -54,11 +54,11 @@ pub(super) fn get<'py>(
 ) -> Result<Option<Bound<'py, PyBytes>>> {
     let Some(found) = tree.find(key)? else { return Ok(None) };
     let len = found.value_len() as usize;
-    let copy = new_bytes(py, len, |out| {
+    let copy = new_bytes(py, len, |mut out| {
         if len < QUICK_BYTES && found.is_warm() {
-            return found.bytes().map(|bytes| out.copy_from_slice(bytes)).or_raise();
+            return found.bytes().map(|bytes| out.copy_from(bytes)).or_raise();
         }
-        interruptible(py, |interrupt| found.read_all(out.into(), || interrupt.check()))
+        interruptible(py, |interrupt| found.read_all(out, || interrupt.check()))
     });
     Ok(Some(copy?))
 }
@@ -69,8 +69,6 @@ pub(super) fn copy_all<'py>(
     found: &[Found<'_>],
 ) -> PyResult<Vec<Bound<'py, PyBytes>>> {
     new_bytes_many(py, found.iter().map(|found| found.value_len() as usize), |outs| {
-        let outs: &mut Vec<OutBuf<'_>> =
-            &mut outs.iter_mut().map(|out| (&mut **out).into()).collect();
         interruptible(py, |interrupt| Found::read_many(found, outs, || interrupt.check()))
     })
 }

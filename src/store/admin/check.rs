@@ -1,8 +1,8 @@
 //! Checking a whole store: every checksum, every rule of the trees, and every byte's owner.
 
-use crate::format::header::{DATA_START, IDENTITY_LEN, Identity, cut_short};
+use crate::format::header::{IDENTITY_LEN, Identity, cut_short};
 use crate::format::root::Root;
-use crate::format::{Commit, Extent};
+use crate::format::{Commit, DATA_START, Extent};
 use crate::pager::Fetched;
 use crate::pager::Pager;
 use crate::space::Space;
@@ -11,6 +11,19 @@ use crate::store::read::{Damage, Snapshot, Value};
 use crate::{Error, ErrorKind, Result};
 
 /// What a check or a salvage found.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// # let mut txn = store.write()?;
+/// # for key in ["ant", "cat", "cow", "dog"] { txn.put(key, key.to_uppercase())?; }
+/// # txn.commit()?;
+/// let report = store.inspect()?; // of four entries
+/// assert!(report.damage.is_empty() && !report.rolled_back);
+/// assert_eq!(report.entries, 4);
+/// assert_eq!(store.salvage_to(dir.path().join("saved.cw"))?.entries, 4);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Report {

@@ -7,6 +7,15 @@ use crate::store::handle::Handle;
 use crate::store::pin::Pin;
 
 /// A store's size and state, from [`Store::stats`](crate::Store::stats).
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let stats = store.stats()?;
+/// assert_eq!(stats.commit, stats.durable_commit);
+/// assert_eq!(stats.file_bytes, stats.used_bytes + stats.free_bytes + stats.held_bytes);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {

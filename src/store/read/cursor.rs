@@ -20,6 +20,20 @@ enum Position {
 /// from where it can move back. A move that fails leaves it where it was.
 ///
 /// It reads ahead while it keeps moving in one direction.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// # let mut txn = store.write()?;
+/// # for key in ["ant", "cat", "cow", "dog"] { txn.put(key, key.to_uppercase())?; }
+/// # txn.commit()?;
+/// let snap = store.read()?; // holds ant, cat, cow and dog
+/// let mut cursor = snap.cursor();
+/// assert_eq!(cursor.seek("b")?.unwrap().0, b"cat");
+/// assert_eq!(cursor.prev()?.unwrap().0, b"ant");
+/// assert_eq!(cursor.prev()?, None);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Cursor<'a> {
     pager: &'a Pager,
     root: NodePtr,

@@ -13,6 +13,22 @@ use crate::{Error, Result};
 /// The keys and values of a range, in key order from either end. It reads ahead as it goes.
 ///
 /// An error is the last item: it never skips what it could not read.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// # let mut txn = store.write()?;
+/// # for key in ["ant", "cat", "cow", "dog"] { txn.put(key, key.to_uppercase())?; }
+/// # txn.commit()?;
+/// let snap = store.read()?; // holds ant, cat, cow and dog
+/// let keys = snap.prefix("c").keys().rev().collect::<Result<Vec<_>, _>>()?;
+/// assert_eq!(keys, [b"cow", b"cat"]);
+/// for entry in snap.range("b".."d") {
+///     let (key, value) = entry?;
+///     assert_eq!(key.to_ascii_uppercase(), value);
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use]
 pub struct Iter<'a> {
     pager: &'a Pager,

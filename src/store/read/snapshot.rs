@@ -23,6 +23,19 @@ use crate::{Error, ErrorKind, Result};
 /// It is cheap to clone, outlives its [`Store`](crate::Store), and can be used in a forked child.
 /// While it lives, that commit's space is not reused. On Linux's local file systems it needs no
 /// file descriptor of its own, and elsewhere one.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let before = store.read()?;
+/// let mut txn = store.write()?;
+/// txn.put("key", "value")?;
+/// txn.commit()?;
+///
+/// assert!(!before.contains("key")? && !before.is_newest());
+/// assert!(store.read()?.contains("key")?);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Snapshot(Arc<Pinned>);
 
@@ -198,6 +211,18 @@ impl fmt::Debug for Snapshot {
 }
 
 /// A table together with its snapshot, to keep in a struct or send to a thread.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let mut txn = store.write()?;
+/// txn.create_table("labels")?.put("cat", "7")?;
+/// txn.commit()?;
+///
+/// let labels = store.read()?.owned_table("labels")?;
+/// assert_eq!(std::thread::spawn(move || labels.len()).join().unwrap(), 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct OwnedTable {
     snapshot: Snapshot,

@@ -14,7 +14,24 @@ use crate::{Error, ErrorKind, Result};
 
 /// One table as a snapshot or write transaction sees it: byte strings, sorted by key.
 ///
-/// What it lends borrows from the snapshot or transaction, not from the table.
+/// What it returns borrows from the snapshot or transaction, not from the table.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let mut txn = store.write()?;
+/// let mut sounds = txn.create_table("sounds")?;
+/// sounds.put("cat", "meow")?;
+/// sounds.put("dog", "woof")?;
+/// txn.commit()?;
+///
+/// let snap = store.read()?;
+/// let sounds = snap.table("sounds")?;
+/// assert_eq!(sounds.get("cat")?, Some(&b"meow"[..]));
+/// assert_eq!(sounds.nth(1)?, Some((&b"dog"[..], &b"woof"[..])));
+/// assert_eq!((sounds.len(), sounds.rank("dog")?), (2, 1));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Table<'a> {
     pub(crate) pager: &'a Pager,
@@ -33,7 +50,7 @@ impl<'a> Table<'a> {
         self.root.is_empty()
     }
 
-    /// Lends the value of `key`.
+    /// Borrows the value of `key`.
     #[inline]
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<&'a [u8]>> {
         self.get_bytes(key.as_ref())
@@ -43,7 +60,7 @@ impl<'a> Table<'a> {
         self.find_one(ByKey(key))?.map(|value| value.bytes()).transpose()
     }
 
-    /// Lends the values of `keys`, in the order asked. Their cache misses and disk reads overlap.
+    /// Borrows the values of `keys`, in the order asked. Their cache misses and disk reads overlap.
     pub fn get_many<K: AsRef<[u8]>>(&self, keys: &[K]) -> Result<Vec<Option<&'a [u8]>>> {
         self.get_all(&keys.iter().map(AsRef::as_ref).collect::<Vec<_>>())
     }
@@ -52,7 +69,7 @@ impl<'a> Table<'a> {
         self.gather(keys.iter().copied().map(ByKey), |(_, value)| value)
     }
 
-    /// Lends a range of the value of `key`, cut off at the value's end, and reads little else.
+    /// Borrows a range of the value of `key`, cut off at the value's end, and reads little else.
     pub fn get_part(&self, key: impl AsRef<[u8]>, range: Range<u64>) -> Result<Option<&'a [u8]>> {
         self.find(key)?.map(|value| value.part(range)).transpose()
     }
@@ -78,12 +95,12 @@ impl<'a> Table<'a> {
         Ok(self.find(key)?.map(|value| value.len()))
     }
 
-    /// Lends the key and value at position `index` in key order.
+    /// Borrows the key and value at position `index` in key order.
     pub fn nth(&self, index: u64) -> Result<Option<Pair<'a>>> {
         self.find_nth(index)?.map(|value| Ok((value.key(), value.bytes()?))).transpose()
     }
 
-    /// Lends the entries at these positions, in the order asked, as [`get_many`](Self::get_many) does.
+    /// Borrows the entries at these positions, in the order asked, as [`get_many`](Self::get_many) does.
     pub fn nth_many(&self, indices: &[u64]) -> Result<Vec<Option<Pair<'a>>>> {
         self.gather(indices.iter().copied().map(ByOrdinal), |pair| pair)
     }

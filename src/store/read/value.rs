@@ -19,6 +19,19 @@ const BYTES_BETWEEN_CHECKS: usize = 64 << 20;
 /// An entry's key, and the means to read its value in whole or in part.
 ///
 /// Finding it touches none of the value's pages.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let mut txn = store.write()?;
+/// txn.put("video", vec![7; 1 << 20])?;
+///
+/// let video = txn.find("video")?.unwrap();
+/// let mut frame = [0; 4096];
+/// video.read_into(video.len() - 4096, &mut frame)?;
+/// assert_eq!(video.part(0..4096)?, frame);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Value<'a> {
     pub(crate) pager: &'a Pager,
@@ -81,6 +94,13 @@ impl<'a> Value<'a> {
     /// Fills `out` with the bytes from `offset` on. A long copy does not add to the resident size.
     #[inline]
     pub fn read_into(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        self.read_at(offset, out.into())
+    }
+
+    /// As [`read_into`](Self::read_into). For the binding.
+    #[inline]
+    #[doc(hidden)]
+    pub fn read_at(&self, offset: u64, out: OutBuf<'_>) -> Result<()> {
         if offset.checked_add(out.len() as u64).is_none_or(|end| end > self.len()) {
             let message = format!(
                 "cannot read {} bytes at offset {offset} of a value of {}",
@@ -89,7 +109,7 @@ impl<'a> Value<'a> {
             );
             return Err(self.about(Error::new(ErrorKind::OutOfBounds, message)));
         }
-        self.copy(offset, out.into(), Fetched::No)
+        self.copy(offset, out, Fetched::No)
     }
 
     /// Fills each of `outs` with its value, which is as long, as one batch for each store.

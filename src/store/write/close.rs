@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::workspace::Workspace;
 use super::writer::Writer;
-use crate::format::header::DATA_START;
+use crate::format::DATA_START;
 use crate::format::root::Slot;
 use crate::space::Checkpoint;
 use crate::store::handle::Handle;

@@ -14,6 +14,19 @@ use crate::store::read::{KeyRange, Table, TreeId, Value, forward_reads};
 use crate::{Error, ErrorKind, Result, tree};
 
 /// One table in a write transaction.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let mut txn = store.write()?;
+/// let mut frames = txn.create_table("frames")?;
+/// for number in 0..10_u32 {
+///     frames.put(number.to_be_bytes(), "pixels")?;
+/// }
+/// assert_eq!(frames.delete_range(7_u32.to_be_bytes()..)?, 3);
+/// txn.commit()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct TableMut<'t> {
     pub(super) txn: &'t mut WriteTxn,
     pub(super) id: TreeId,

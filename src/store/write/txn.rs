@@ -25,6 +25,20 @@ const EDGE_NODES: usize = 8;
 ///
 /// A refused argument leaves it as it was. A failed write to the disk, damage met while changing
 /// a tree, or a panic in mid-change ends it: every later call fails with [`ErrorKind::Poisoned`].
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let mut txn = store.write()?;
+/// txn.put("kept", "value")?;
+/// txn.commit()?;
+///
+/// let mut txn = store.write()?;
+/// assert!(txn.delete("kept")? && txn.is_empty());
+/// txn.abort();
+/// assert_eq!(store.read()?.len(), 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use = "a write transaction does nothing unless it is committed"]
 pub struct WriteTxn {
     pub(super) work: Box<Workspace>,
