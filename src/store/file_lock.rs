@@ -23,6 +23,9 @@ const TICKET_AFTER: Duration = Duration::from_millis(4);
 /// A commit this long after a waiter has become the first suggests a writer that ignores tickets.
 const OVERTAKEN_AFTER: Duration = Duration::from_millis(5);
 const LONGEST_SPIN: Duration = Duration::from_secs(1);
+/// Even a spinning waiter sleeps briefly after these, or it would never run in a gap that the
+/// writer leaves on the same core.
+const SPIN_ATTEMPTS: usize = 32;
 const PERIOD_MS: u64 = 64;
 
 pub(super) struct FileLock {
@@ -62,7 +65,7 @@ impl FileLock {
         loop {
             let is_first = place.is_first().map_err(failed)?;
             let spins = is_first && now < self.spin_end;
-            for _ in 0..if spins { 256 } else { usize::from(is_first) } {
+            for _ in 0..if spins { SPIN_ATTEMPTS } else { usize::from(is_first) } {
                 if try_lock()? {
                     (self.slice_end, self.spin_end) = (now + TIME_SLICE, now);
                     return Ok(true);
@@ -82,15 +85,15 @@ impl FileLock {
                 }
             }
             // A writer of version 0.1 ignores tickets and frees the lock only for microseconds,
-            // which a waiter that sleeps would miss.
+            // which a waiter that polls slowly would miss.
             first_since = is_first.then(|| first_since.unwrap_or(now));
             let latest = file.stamp();
             let has_committed = stamp.replace(latest).is_some_and(|before| before != latest);
             if has_committed && first_since.is_some_and(|first| now - first > OVERTAKEN_AFTER) {
                 self.spin_end = now + waited.min(LONGEST_SPIN);
-            } else if !spins {
-                std::thread::sleep(poll_interval(waited).min(left));
             }
+            let pause = if spins { Duration::from_micros(1) } else { poll_interval(waited) };
+            std::thread::sleep(pause.min(left));
             now = Instant::now();
         }
     }
