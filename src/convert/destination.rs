@@ -109,12 +109,12 @@ pub(super) fn new_file(
 ) -> Result<()> {
     let failed = |error| Error::io("write the file", error).in_file(path);
     let staging = StagingPath::claim(path, failed)?;
-    let file = File::create_new(staging.path()).map_err(failed)?;
-    let mut out = BufWriter::with_capacity(1 << 18, file);
+    let mut out =
+        BufWriter::with_capacity(1 << 18, File::create_new(staging.path()).map_err(failed)?);
     fill(&mut out).map_err(|error| error.in_file(path))?;
-    let file = out.into_inner().map_err(|error| failed(error.into_error()))?;
-    os::Disk::sync(&RealDisk, &file).map_err(failed)?;
-    drop(file);
+    let written = out.into_inner().map_err(|error| failed(error.into_error()))?;
+    os::Disk::sync(&RealDisk, &written).map_err(failed)?;
+    drop(written);
     link_into_place(&RealDisk, staging.path(), path).map_err(failed)
 }
 

@@ -82,7 +82,7 @@ impl Drop for LockFile {
 }
 
 /// A hidden name beside `path` that is short enough however long the name of `path` is.
-pub(crate) fn sibling(path: &Path, suffix: &str) -> PathBuf {
+pub(super) fn sibling(path: &Path, suffix: &str) -> PathBuf {
     let name = path.file_name().unwrap_or_default();
     let hash = xxhash_rust::xxh3::xxh3_64(name.as_encoded_bytes());
     path.with_file_name(format!(".chunkwell-{hash:016x}.{suffix}"))

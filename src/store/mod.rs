@@ -39,7 +39,7 @@ pub use admin::{Report, Stats};
 #[cfg(feature = "convert")]
 pub(crate) use admin::{StagedFile, StagingPath};
 #[cfg(feature = "convert")]
-pub(crate) use create::{link_into_place, sibling};
+pub(crate) use create::link_into_place;
 use handle::Handle;
 #[cfg(feature = "testing")]
 pub use options::Tuning;

@@ -1,7 +1,7 @@
 //! An open LMDB file: its last commit and its databases.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
@@ -10,12 +10,12 @@ use super::header::{LAYOUT_SPAN, Layout, MAGIC_SPAN, Meta, TreeRecord, has_magic
 use super::pages::Pages;
 use super::record::Record;
 use super::scan::Scan;
+use crate::convert::destination::new_file;
 use crate::error::Printable;
 use crate::format::Extent;
 use crate::format::blob::pieces;
-use crate::os::{DataFile, RealDisk, random};
+use crate::os::DataFile;
 use crate::pager::Need;
-use crate::store::{link_into_place, sibling};
 use crate::{Error, Result};
 
 const COPY_BYTES: u64 = 4 << 20;
@@ -191,12 +191,10 @@ impl LmdbFile {
     /// An error from `check` stops it.
     pub fn copy_to(&self, path: &Path, mut check: impl FnMut() -> Result<()>) -> Result<()> {
         let failed = |error| Error::io("make the copy", error).in_file(path);
-        let temporary = sibling(path, &format!("{:016x}.new", random()));
-        let mut copy = || {
-            if path.symlink_metadata().is_ok() {
-                return Err(failed(io::ErrorKind::AlreadyExists.into()));
-            }
-            let mut out = File::create_new(&temporary).map_err(failed)?;
+        if path.symlink_metadata().is_ok() {
+            return Err(failed(io::ErrorKind::AlreadyExists.into()));
+        }
+        new_file(path, |out| {
             let extents: Vec<_> = pieces(0..self.pages.map.len(), COPY_BYTES)
                 .map(|piece| Extent::between(piece.start, piece.end))
                 .collect();
@@ -208,12 +206,8 @@ impl LmdbFile {
                 let read = origin.read(extents[at].offset, (&mut *piece).into());
                 read.map_err(|error| self.pages.with_path(error))?;
                 out.write_all(piece).map_err(failed)
-            })?;
-            out.sync_all().map_err(failed)?;
-            drop(out);
-            link_into_place(&RealDisk, &temporary, path).map_err(failed)
-        };
-        copy().inspect_err(|_| drop(std::fs::remove_file(&temporary)))
+            })
+        })
     }
 }
 
