@@ -251,3 +251,23 @@ def test_a_deletion_that_takes_several_steps_has_exact_bounds(store):
         txn.abort()
     store.drop_table("t")
     assert store.table_names() == []
+
+
+@needs_timers
+def test_a_deletion_that_ctrl_c_stops_is_never_committed_in_part(tmp_path):
+    with lmdb.open(tmp_path, sync=False) as env:
+        with env.begin(write=True) as txn:
+            for i in range(20_000):
+                env.open_db(b"%d" % i, txn)
+        main, txn = env.open_db(), env.begin(write=True)
+        with pytest.raises(KeyboardInterrupt), alarm(0.005):
+            while True:
+                txn.drop(main)
+        # A fast machine finishes the deletion before it looks for signals.
+        try:
+            txn.commit()
+            expected = 0
+        except lmdb.BadTxnError:
+            expected = 20_000
+        assert len(env.dbs()) == expected
+        env.begin(write=True).abort()
