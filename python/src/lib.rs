@@ -4,6 +4,7 @@
 //! `chunkwell` crate's work. The package's public classes derive from the ones here and inherit
 //! their hot calls, which therefore run no Python code.
 
+mod admin;
 mod array;
 mod batch;
 mod buffer;

@@ -10,18 +10,18 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use chunkwell::{Durability, ErrorKind, Snapshot, Store, WriteTxn};
+use chunkwell::{Durability, Snapshot, Store, WriteTxn};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 
 use crate::errors::{BusyError, ClosedError, InvalidError, OrRaise, ReadOnlyError, WrongTypeError};
-use crate::interrupt::{Interrupt, interruptible, lock};
+use crate::interrupt::lock;
 use crate::opened::Opened;
 use crate::origin::Origin;
 use crate::rollback::{self, Occasion, RollbackWarnings};
 use crate::transaction::SharedTxn;
 use crate::turns::{Purpose, Turns};
-use crate::{handle_cache, writer, writes};
+use crate::{admin, handle_cache, writer, writes};
 
 const MAX_OPENED_ARRAYS: usize = 1024;
 
@@ -429,26 +429,18 @@ impl Source {
 
     fn check<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let store = self.store()?;
-        let report = interruptible(py, |interrupt| store.check_with(|_| interrupt.check()))?;
         self.rollback.give(py, &store, Occasion::Check)?;
-        fields!(py, report: commit, entries, nodes, value_bytes, rolled_back)
+        admin::check(py, &store)
     }
 
     fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let store = self.store()?;
-        let stats = py.detach(|| store.stats()).or_raise()?;
-        fields!(py, stats: format_version, commit, durable_commit, file_bytes, used_bytes, free_bytes,
-            held_bytes, unsynced_bytes, entries, tables, pinned_commits, rolled_back)
+        admin::stats(py, &self.store()?)
     }
 
     fn copy_to(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         let store = self.store()?;
         self.rollback.give(py, &store, Occasion::Copy)?;
-        let interrupt = Interrupt::new();
-        match py.detach(|| store.read()?.copy_to_with(path, |_| interrupt.check())) {
-            Err(error) if error.kind() == ErrorKind::Interrupted => interrupt.finish(Err(error)),
-            copied => copied.or_raise_for_path(),
-        }
+        admin::copy_to(py, &store, &path)
     }
 
     fn table_names(&self, py: Python<'_>) -> PyResult<Vec<String>> {
@@ -465,16 +457,6 @@ impl Source {
         })
     }
 }
-
-/// A dict of a struct's fields.
-macro_rules! fields {
-    ($py:expr, $from:ident: $($field:ident),+) => {{
-        let dict = PyDict::new($py);
-        $(dict.set_item(stringify!($field), $from.$field)?;)+
-        Ok(dict)
-    }};
-}
-use fields;
 
 #[cold]
 fn store_closed() -> PyErr {

@@ -8,9 +8,9 @@ use pyo3::types::{PyBytes, PyList, PyMemoryView, PyString, PyTuple};
 
 use crate::array::index::{integers, positions, resolve};
 use crate::batch::{self, QUICK_LOOKUPS, find_in_runs, in_runs};
-use crate::buffer::{Input, Key, copy_bytes, lend, new_bytes, new_list, new_pair};
+use crate::buffer::{Input, Key, borrowed_view, copy_bytes, new_bytes, new_list, new_pair};
 use crate::errors::{CorruptionError, NotFoundError, OrRaise, WrongTypeError};
-use crate::interrupt::detach_if;
+use crate::interrupt::{detach_if, interruptible};
 use crate::source::{Source, State};
 use crate::values::{self, is_quick};
 use crate::writes;
@@ -166,7 +166,10 @@ impl Table {
                 |at| u64::try_from(at).map_or(len.saturating_add_signed(at), |at| at.min(len));
             let (start, stop) = (clip(start).min(clip(stop)), clip(stop));
             new_bytes(py, (stop - start) as usize, |out| {
-                detach_if(py, !is_quick(value), || value.read_at(start, out)).or_raise()
+                if is_quick(value) {
+                    return value.read_at(start, out).or_raise();
+                }
+                interruptible(py, |interrupt| value.read_at_with(start, out, || interrupt.check()))
             })
         })
     }
@@ -185,7 +188,7 @@ impl Table {
             return PyMemoryView::from(self.__getitem__(key)?.as_any());
         }
         let (py, bytes) = (key.py(), Key::new(key)?);
-        let view = lend(py, self.to_owned_table()?, |table| {
+        let view = borrowed_view(py, self.to_owned_table()?, |table| {
             let found = table.find(&bytes).or_raise()?;
             found
                 .map(|value| detach_if(py, !is_quick(value), || value.bytes()))

@@ -277,3 +277,9 @@ def test_a_buffer_that_is_not_what_the_value_shows_warns(store, value):
     with pytest.warns(cw.LossyCastWarning) as caught:
         store["k"] = value
     assert caught[0].filename == __file__ and store["k"] == memoryview(value).tobytes()
+
+
+def test_a_part_that_is_read_in_pieces(store):
+    value = np.arange(17 << 20, dtype="u4").tobytes()
+    store["k"] = value
+    assert store.get_part("k", 3, -5) == value[3:-5]

@@ -1,6 +1,6 @@
 //! Bytes that cross between Python and Rust. This module holds all of the binding's `unsafe`.
 //!
-//! Memory lent to Python is read-only and outlives every view of it. Memory that another Python
+//! Memory that Python borrows is read-only and outlives every view of it. Memory that another Python
 //! thread can change is copied before anything depends on its contents.
 
 #![expect(unsafe_code, reason = "the buffer protocol and NumPy's C API deal in raw pointers")]
@@ -17,5 +17,5 @@ pub(crate) use dlpack::retype_tensor;
 pub(crate) use input::{Input, Key};
 pub(crate) use ndarray::{borrow_array, fill_array, new_array};
 pub(crate) use objects::{copy_bytes, new_list, new_pair};
-pub(crate) use output::{lend, new_bytes, new_bytes_many};
+pub(crate) use output::{borrowed_view, new_bytes, new_bytes_many};
 pub(crate) use shared::{SharedArray, copy_integers};

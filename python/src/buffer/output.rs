@@ -1,4 +1,4 @@
-//! Bytes that go to Python: fresh `bytes`, and read-only loans of a snapshot's memory.
+//! Bytes that go to Python: fresh `bytes`, and read-only views of a snapshot's memory.
 
 use std::any::Any;
 use std::ffi::c_int;
@@ -59,7 +59,7 @@ fn blank_bytes(py: Python<'_>, len: usize) -> PyResult<(Bound<'_, PyBytes>, NonN
 }
 
 /// A read-only `memoryview` of the bytes that `find` borrows from `owner`, which it keeps alive.
-pub(crate) fn lend<O: Any + Send + Sync>(
+pub(crate) fn borrowed_view<O: Any + Send + Sync>(
     py: Python<'_>,
     owner: O,
     find: impl for<'a> FnOnce(&'a O) -> PyResult<Option<&'a [u8]>>,
@@ -68,24 +68,24 @@ pub(crate) fn lend<O: Any + Send + Sync>(
     let Some(bytes) = find(&owner)?.map(NonNull::from) else {
         return Ok(None);
     };
-    let loan = Bound::new(py, Loan { bytes, _owner: owner })?;
-    PyMemoryView::from(&loan).map(Some)
+    let exporter = Bound::new(py, Exporter { bytes, _owner: owner })?;
+    PyMemoryView::from(&exporter).map(Some)
 }
 
 /// Exports bytes that are borrowed from its owner.
 #[pyclass(frozen, module = "chunkwell._native")]
-struct Loan {
+struct Exporter {
     bytes: NonNull<[u8]>,
     _owner: Arc<dyn Any + Send + Sync>,
 }
 
 // SAFETY: `bytes` stands for a `&[u8]` borrowed from the owner, and both are `Send`.
-unsafe impl Send for Loan {}
+unsafe impl Send for Exporter {}
 // SAFETY: Both are `Sync` too.
-unsafe impl Sync for Loan {}
+unsafe impl Sync for Exporter {}
 
 #[pymethods]
-impl Loan {
+impl Exporter {
     unsafe fn __getbuffer__(
         slf: Bound<'_, Self>,
         view: *mut ffi::Py_buffer,

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyInt, PyMemoryView, PySlice};
 
 use super::spare::{Buffer, MAX_BUFFER_BYTES};
-use crate::buffer::{Input, lend, new_bytes};
+use crate::buffer::{Input, borrowed_view, new_bytes};
 use crate::errors::OrRaise;
 use crate::interrupt::detach_if;
 use crate::resident;
@@ -41,7 +41,9 @@ pub(super) fn read_slice<'py>(
     if (QUICK_BYTES..=MAX_BUFFER_BYTES).contains(&len) {
         let mut buffer = Buffer::take(len);
         read((&mut buffer.0[..len]).into())?;
-        return Ok(lend(py, buffer, |buffer| Ok(Some(&buffer.0[..len])))?.map(Bound::into_any));
+        return Ok(
+            borrowed_view(py, buffer, |buffer| Ok(Some(&buffer.0[..len])))?.map(Bound::into_any)
+        );
     }
     Ok(Some(new_bytes(py, len, read)?.into_any()))
 }
@@ -87,7 +89,7 @@ impl ZarrView {
     fn get<'py>(&self, py: Python<'py>, key: &str) -> PyResult<Option<Bound<'py, PyMemoryView>>> {
         let value = py.detach(|| self.0.get(key)).or_raise()?;
         resident::note_read(py, self.0.snapshot(), value.as_ref().map_or(0, Vec::len));
-        lend(py, value, |value| Ok(value.as_deref()))
+        borrowed_view(py, value, |value| Ok(value.as_deref()))
     }
 
     fn contains(&self, key: &str) -> PyResult<bool> {

@@ -29,6 +29,13 @@ impl Failure {
     }
 
     #[cold]
+    pub(super) fn self_wait() -> Self {
+        let what =
+            "this thread already has a write transaction on the file, and would wait for itself";
+        Self::new("Error", what)
+    }
+
+    #[cold]
     pub(super) fn no_duplicates() -> Self {
         Self::new("IncompatibleError", "this call needs duplicate keys, which are not supported")
     }

@@ -12,8 +12,7 @@ use pyo3::prelude::*;
 use super::failure::{Failure, Result};
 use super::view::View;
 use super::writer::Writer;
-use crate::errors::TransactionError;
-use crate::interrupt::lock;
+use crate::interrupt::{interruptible, lock};
 use crate::rollback::{Occasion, RollbackWarnings};
 use crate::transaction::SharedTxn;
 use crate::writer;
@@ -132,15 +131,12 @@ impl Handle {
             return Err(self.refusal("the environment was opened with readonly=True"));
         }
         let File::Store(store) = self.file()? else { return Ok(None) };
-        let txn = writer::begin(py, &store, None).map_err(|error| {
-            // A handle that a failed sync has poisoned raises the same class, but is not busy.
-            if error.is_instance_of::<TransactionError>(py) && matches!(store.try_write(), Ok(None)) {
-                let what = "this thread already has a write transaction on the file, and would wait for itself";
-                Failure::new("Error", what)
-            } else {
-                error.into()
-            }
-        })?;
+        let txn =
+            interruptible(py, |interrupt| match store.write_with(None, || interrupt.check()) {
+                Err(error) if error.kind() == ErrorKind::Deadlock => Ok(None),
+                txn => txn.map(Some),
+            })?;
+        let txn = txn.ok_or_else(Failure::self_wait)?;
         let writer = Writer::new(txn);
         self.rollback.give(py, &store, Occasion::Write)?;
         self.ensure_open()?;

@@ -18,7 +18,7 @@ use super::place::Place;
 use super::view::{self, View, tree};
 use super::writer::{PutRule, Writer};
 use crate::batch::in_runs;
-use crate::buffer::{Input, lend};
+use crate::buffer::{Input, borrowed_view};
 use crate::errors::report_unraisable;
 use crate::interrupt::{interruptible, lock};
 use crate::transaction::SharedTxn;
@@ -62,14 +62,11 @@ impl Session {
         if let Some(db) = &db {
             ensure_belongs(db.get(), &env)?;
         }
-        let writer = if write { env.get().begin_writing(py)? } else { None };
-        Ok(match writer {
-            Some(writer) => Self::new(env, db, buffers, Access::Write(writer)),
-            None => {
-                let view = env.get().view()?;
-                Self::reading(env, db, buffers, view)
-            }
-        })
+        if write && let Some(writer) = env.get().begin_writing(py)? {
+            return Ok(Self::new(env, db, buffers, Access::Write(writer)));
+        }
+        let view = env.get().view()?;
+        Ok(Self::reading(env, db, buffers, view))
     }
 
     #[inline]
@@ -257,7 +254,7 @@ impl Session {
             let copy = self.read_tree(py, name, |tree| view::get(py, tree, key))?;
             return copy.map(|bytes| self.output(bytes)).transpose();
         };
-        let borrowed = lend(py, view, |view| {
+        let borrowed = borrowed_view(py, view, |view| {
             let find = || -> Result<_> {
                 Ok(tree(view.databases(), name)?.find(key)?.map(|it| it.bytes()).transpose()?)
             };

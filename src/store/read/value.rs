@@ -112,6 +112,22 @@ impl<'a> Value<'a> {
         self.copy(offset, out, Fetched::No)
     }
 
+    /// As [`read_at`](Self::read_at). An error from `check` stops a long read. For the binding.
+    #[doc(hidden)]
+    pub fn read_at_with(
+        &self,
+        offset: u64,
+        out: OutBuf<'_>,
+        mut check: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        if offset == 0 && out.len() as u64 == self.len() {
+            return self.read_all(out, check);
+        }
+        let offsets = (offset..).step_by(BYTES_BETWEEN_CHECKS);
+        (out.chunks(BYTES_BETWEEN_CHECKS).zip(offsets))
+            .try_for_each(|(piece, at)| check().and_then(|()| self.read_at(at, piece)))
+    }
+
     /// Fills each of `outs` with its value, which is as long, as one batch for each store.
     /// `check` is called now and then, and an error from it stops the batch. For the binding.
     #[doc(hidden)]
