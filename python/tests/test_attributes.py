@@ -1,7 +1,11 @@
 """Attributes one at a time: their cost, their atomicity and their limit."""
 
 import json
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import chunkwell as cw
@@ -38,3 +42,22 @@ def test_attributes_may_be_nested_128_deep(store):
     with pytest.raises(cw.InvalidError, match="128"):
         store.attrs["deep"] = [value]
     assert store.attrs["deep"] == value
+
+
+def test_threads_that_share_a_transaction_change_attributes_and_append_atomically(store):
+    def pause(*_):
+        time.sleep(1e-6)
+        return pause
+
+    def work(n):
+        sys.settrace(pause)
+        txn.attrs[f"own {n}"] = n
+        x.append([[n, n]] * 3)
+        return txn.attrs.setdefault("first", n), txn.attrs.pop("prize", 0)
+
+    with store.write() as txn, ThreadPoolExecutor(4) as pool:
+        x = txn.create_array("x", (0, 2), "i4")
+        txn.attrs["prize"] = 1
+        firsts, prizes = zip(*pool.map(work, range(4)), strict=True)
+        assert len(set(firsts)) == sum(prizes) == 1 and len(txn.attrs) == 5
+        assert sorted(map(tuple, np.reshape(x, (4, 6)))) == [(n,) * 6 for n in range(4)]
