@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from chunkwell._access import natural
 from chunkwell._array import Array
+from chunkwell._collate import register_bfloat16
 from chunkwell._errors import IndexingError, InvalidError, SamplingWarning, WrongTypeError, warn
 from chunkwell._native import Batches, Order, Samples, Source
 from chunkwell._sampler import Sampler
@@ -67,6 +68,9 @@ class Dataset:
     def _open(self) -> None:
         self._samples = Samples(self._parts, self._prefix)
         self._length = len(self._samples)
+        self._has_bfloat16 = any(
+            isinstance(part, Array) and part.dtype.name == "bfloat16" for part in self._parts
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_samples"}
@@ -136,6 +140,9 @@ class Dataset:
     def _read(self, indices: Any, apart: bool = False) -> list[Any]:
         """The items at `indices`. With `apart`, holding one does not hold the others' memory."""
         columns = self._samples.read(indices, self._keyed and self.transform is not None)
+        if self._has_bfloat16:
+            # PyTorch may have been imported since the array was opened.
+            register_bfloat16()
         if not self._single:
             self._check_keys()
         if apart:

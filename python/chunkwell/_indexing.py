@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chunkwell._errors import IndexingError, InvalidError, LossyCastWarning, OutOfMemoryError, warn
-from chunkwell._native import SLAB_BYTES
+from chunkwell._native import SLAB_BYTES, Slabs
 from chunkwell._tensors import from_tensor, is_tensor
 
 Part: TypeAlias = int | slice | NDArray[np.int64] | tuple[NDArray[np.int64]]
@@ -102,17 +102,7 @@ def stored_axes(key: tuple[Part, ...]) -> list[int]:
 
 def slabs(lengths: Sequence[int], grains: Sequence[int], size: int) -> Iterator[tuple[slice, ...]]:
     """Cuts a box of elements of `size` bytes into slabs, which are whole numbers of `grains`."""
-    steps = [max(length, 1) for length in lengths]
-    for axis, grain in enumerate(grains):
-        layer = math.prod(steps) // steps[axis] * grain * size
-        steps[axis] = min(steps[axis], max(SLAB_BYTES // layer, 1) * grain)
-    counts = [-(-length // step) for length, step in zip(lengths, steps, strict=True)]
-    for number in range(math.prod(counts)):
-        box = []
-        for count, step in zip(reversed(counts), reversed(steps), strict=True):
-            number, position = divmod(number, count)
-            box.append(slice(position * step, (position + 1) * step))
-        yield tuple(reversed(box))
+    return Slabs(lengths, grains, size, SLAB_BYTES)
 
 
 def narrow(key: tuple[Part, ...], shape: Sequence[int], box: Sequence[slice]) -> tuple[Part, ...]:

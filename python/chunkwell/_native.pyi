@@ -24,6 +24,7 @@ __all__ = [
     "Order",
     "Root",
     "Samples",
+    "Slabs",
     "Source",
     "Table",
     "Tree",
@@ -171,6 +172,14 @@ class Array:
 @final
 class View:
     def __getitem__(self, key: Any, /) -> Any: ...
+
+@final
+class Slabs:
+    def __new__(
+        cls, shape: Sequence[int], cell: Sequence[int], item_bytes: int, budget: int
+    ) -> Self: ...
+    def __iter__(self) -> Self: ...
+    def __next__(self) -> tuple[slice, ...]: ...
 
 @final
 class Tree:

@@ -56,7 +56,7 @@ pub(crate) fn find_in_runs<Q: Sync, T: Send>(
 }
 
 #[inline]
-fn reserve<T>(items: &mut Vec<T>, more: usize) -> PyResult<()> {
+pub(crate) fn reserve<T>(items: &mut Vec<T>, more: usize) -> PyResult<()> {
     items.try_reserve(more).map_err(|_| {
         let count = items.len() + more;
         OutOfMemoryError::new_err(format!("cannot allocate a batch of {count}; use shorter ones"))

@@ -50,6 +50,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<array::Array>()?;
     module.add_class::<array::View>()?;
     module.add_class::<array::Tree>()?;
+    module.add_class::<array::Slabs>()?;
     module.add_function(wrap_pyfunction!(buffer::retype_tensor, module)?)?;
     module.add_class::<sample::Order>()?;
     module.add_class::<sample::Samples>()?;

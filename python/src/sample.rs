@@ -11,10 +11,11 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::array::index::{integers, positions};
-use crate::array::{self, Opened, numpy_dtype, read};
+use crate::array::{self, read};
 use crate::batch::find_in_runs;
 use crate::errors::{OrRaise, TransactionError};
 use crate::interrupt::SIGNAL_INTERVAL;
+use crate::opened::{Opened, numpy_dtype};
 use crate::table::{self, Table};
 use crate::values;
 

@@ -43,6 +43,18 @@ def test_a_dataloader_stacks_bfloat16_rows_and_scalars(store, torch, workers):
         torch.utils.data.default_collate([data[0][0], data[0][2]])
 
 
+@pytest.mark.usefixtures("torch")
+def test_pytorch_may_be_imported_after_a_dataset_of_bfloat16_is_made(store, run_python):
+    store.create_array("x", data=[[1.5]], dtype="bfloat16")
+    script = """
+        import chunkwell as cw
+        data = cw.Dataset(cw.open("data.cw").arrays["x"])
+        from torch.utils.data import DataLoader
+        print(*DataLoader(data))
+    """
+    assert run_python(script) == "tensor([[1.5000]], dtype=torch.bfloat16)\n"
+
+
 def test_a_tensor_may_be_part_of_a_graph(store, torch):
     weights = torch.tensor([1.5, 2.0], requires_grad=True) * 2
     x = store.create_array("x", data=weights, fill_value=weights[0], attrs={"sum": weights.sum()})

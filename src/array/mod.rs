@@ -72,6 +72,8 @@ pub use json::Object as ParsedAttributes;
 pub use layout::{MAX_BLOCK_BYTES, MAX_RANK};
 pub use num_complex::Complex;
 pub use path::NodeKind;
+#[doc(hidden)]
+pub use region::slabs_of_cells;
 pub use scan::{Block, Scan, Storage};
 pub use selection::{Select, Selection};
 pub use spec::ArraySpec;

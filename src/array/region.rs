@@ -55,7 +55,20 @@ pub(crate) fn slab_shape(shape: &[u64], item_bytes: u64, budget: u64) -> Vec<u64
 
 /// Cuts `shape` into boxes of at most `budget` bytes that follow one another in C order.
 pub(crate) fn slabs(shape: &[u64], item_bytes: u64, budget: u64) -> impl Iterator<Item = Region> {
-    let slab = slab_shape(shape, item_bytes, budget);
-    positions(cell_counts(shape, &slab).into_iter().map(|count| 0..count).collect())
-        .map(move |position| clipped(&origin_of(&position, &slab), &slab, shape))
+    slabs_of_cells(shape, &vec![1; shape.len()], item_bytes, budget)
+}
+
+/// The same, without cutting through a grid's cells of lengths `cell`. A slab has at least one.
+pub fn slabs_of_cells(
+    shape: &[u64],
+    cell: &[u64],
+    item_bytes: u64,
+    budget: u64,
+) -> impl Iterator<Item = Region> + use<> {
+    let cell: Vec<u64> = cell.iter().zip(shape).map(|(cell, len)| *cell.min(len).max(&1)).collect();
+    let cell_bytes = cell.iter().fold(item_bytes, |bytes, &len| bytes.saturating_mul(len));
+    let slab = origin_of(&slab_shape(&cell_counts(shape, &cell), cell_bytes, budget), &cell);
+    let shape = shape.to_vec();
+    positions(cell_counts(&shape, &slab).into_iter().map(|count| 0..count).collect())
+        .map(move |position| clipped(&origin_of(&position, &slab), &slab, &shape))
 }

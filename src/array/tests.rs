@@ -106,3 +106,12 @@ fn users_of_the_cache_share_its_budget_but_not_their_blocks() {
     }
     assert!((1..4).contains(&users.iter().filter_map(|user| user.get(id)).count()));
 }
+
+#[test]
+fn slabs_hold_whole_cells_and_end_with_the_shape() {
+    let cut = |cell: &[u64], budget| -> Vec<_> {
+        super::slabs_of_cells(&[5, 6], cell, 2, budget).collect()
+    };
+    assert_eq!(cut(&[2, 9], 59), [[0..4, 0..6], [4..5, 0..6]]);
+    assert_eq!(cut(&[3, 4], 1), [[0..3, 0..4], [0..3, 4..6], [3..5, 0..4], [3..5, 4..6]]);
+}

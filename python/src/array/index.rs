@@ -11,8 +11,9 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyInt, PyList, PySlice, PyTuple, PyType};
 
+use crate::batch::reserve;
 use crate::buffer::copy_integers;
-use crate::errors::{IndexingError, OutOfMemoryError, WrongTypeError};
+use crate::errors::{IndexingError, WrongTypeError};
 
 /// What a key selects on each axis that it names.
 pub(crate) struct Axes(Vec<Axis>);
@@ -135,7 +136,7 @@ pub(crate) fn integers(indices: &Bound<'_, PyAny>) -> PyResult<Vec<i64>> {
     let mut integers = with_capacity(indices.len().unwrap_or(0))?;
     for index in items {
         indices.py().check_signals()?;
-        integers.try_reserve(1).map_err(|_| too_many(integers.len()))?;
+        reserve(&mut integers, 1)?;
         integers.push(integer(&index?)?);
     }
     Ok(integers)
@@ -144,13 +145,8 @@ pub(crate) fn integers(indices: &Bound<'_, PyAny>) -> PyResult<Vec<i64>> {
 /// An empty vector with room for `count` items, or an error where `Vec` would abort the process.
 pub(super) fn with_capacity<T>(count: usize) -> PyResult<Vec<T>> {
     let mut items = Vec::new();
-    items.try_reserve_exact(count).map_err(|_| too_many(count))?;
+    reserve(&mut items, count)?;
     Ok(items)
-}
-
-#[cold]
-fn too_many(count: usize) -> PyErr {
-    OutOfMemoryError::new_err(format!("cannot allocate a list of {count}; use fewer at a time"))
 }
 
 #[inline]
