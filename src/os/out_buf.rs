@@ -98,7 +98,11 @@ impl<'a> OutBuf<'a> {
         })
     }
 
-    /// Fills it with `bytes`, which are as long.
+    /// Fills it with `bytes`.
+    ///
+    /// # Panics
+    ///
+    /// If they are of another length.
     #[inline]
     pub fn copy_from(&mut self, bytes: &[u8]) {
         assert_eq!(bytes.len(), self.len);

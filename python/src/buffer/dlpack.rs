@@ -1,4 +1,4 @@
-//! Changes the element type of a DLPack tensor, so that NumPy can pass on one that it does not know.
+//! Changes the element type in a `__dlpack__` capsule, so that NumPy can pass on one it lacks.
 
 use std::ffi::c_void;
 
