@@ -9,6 +9,8 @@ mod file_systems;
 mod forked;
 #[cfg(target_os = "linux")]
 mod fuse;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod nfs;
 mod rivals;
 mod soak;
 mod spawned;
