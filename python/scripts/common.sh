@@ -4,6 +4,8 @@
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 venv=${CHUNKWELL_VENV:-$PWD/.venv}
 export PATH=$venv/bin:$PATH PYO3_PYTHON=$venv/bin/python PIP_DISABLE_PIP_VERSION_CHECK=1
+export PYTHONPATH=$PWD/scripts/plugins
+[ -z "${CHUNKWELL_NO_SKIPS:-}" ] || export PYTEST_ADDOPTS="-p no_skips ${PYTEST_ADDOPTS:-}"
 
 # when_changed STAMP FINGERPRINT COMMAND: runs COMMAND unless it has succeeded for FINGERPRINT.
 when_changed() {

@@ -143,7 +143,7 @@ fn real_files_import_whole() {
 #[test]
 fn mdb_load_reads_an_export_and_the_result_imports_again() {
     if Command::new("mdb_load").arg("-V").output().is_err() {
-        eprintln!("skipped: mdb_load is not installed (Debian has it in lmdb-utils)");
+        crate::skip::skip("mdb_load is not installed (Debian has it in lmdb-utils)");
         return;
     }
     let dir = tempdir().unwrap();

@@ -6,6 +6,8 @@ mod builder;
 mod commands;
 mod damage;
 mod reader;
+#[path = "../support/skip.rs"]
+mod skip;
 
 use std::collections::BTreeMap;
 use std::ops::Bound;

@@ -118,7 +118,6 @@ fn a_user_who_may_only_read_creates_nothing_and_is_protected_from_a_writer() {
 
 #[cfg(target_os = "linux")]
 mod full {
-    use std::io::Write;
     use std::path::Path;
     use std::process::Command;
 
@@ -137,8 +136,7 @@ mod full {
             if keep_mounts_private() && shell.output().unwrap().status.success() {
                 fill(&scene.dir.path().join("small"));
             } else {
-                // Not `eprintln!`, whose text the harness would capture in this short-lived process.
-                let _ = writeln!(std::io::stderr(), "skipped, as this user cannot `{mount}`");
+                crate::skip::skip(&format!("this user cannot `{mount}`"));
             }
         });
         child.finish();

@@ -1,6 +1,5 @@
 //! Stores on FUSE, through bindfs.
 
-use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::{Child, Command};
@@ -46,7 +45,7 @@ fn on_fuse(options: &[&str], body: impl FnOnce(&Path, &Server)) {
     let child = fork(|| {
         match keep_mounts_private().then(|| Server::start(options, &source, &mount)).flatten() {
             Some(server) => body(&mount.join("store.cw"), &server),
-            None => drop(writeln!(std::io::stderr(), "skipped, as this user cannot run `bindfs`")),
+            None => crate::skip::skip("this user cannot run `bindfs`"),
         }
     });
     child.finish();

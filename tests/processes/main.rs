@@ -12,6 +12,9 @@ mod fuse;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod nfs;
 mod rivals;
+#[cfg(target_os = "linux")]
+#[path = "../support/skip.rs"]
+mod skip;
 mod soak;
 mod spawned;
 mod support;

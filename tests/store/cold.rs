@@ -41,7 +41,7 @@ impl OnDisk {
         txn.commit().unwrap();
         let store = Self { path, _dir: dir };
         if store.cold(|snapshot| assert!(snapshot.get(key(0)).unwrap().is_some())).0 == 0 {
-            eprintln!("skipped: the temporary folder is not on a disk");
+            crate::skip::skip("the temporary folder is not on a disk");
             return None;
         }
         Some(store)

@@ -9,6 +9,9 @@ mod limits;
 mod model;
 mod opening;
 mod reading;
+#[cfg(target_os = "linux")]
+#[path = "../support/skip.rs"]
+mod skip;
 mod space;
 mod support;
 mod surface;
