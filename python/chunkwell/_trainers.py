@@ -60,8 +60,8 @@ def apparent_class(kind: type, world_size: int, is_given: bool) -> type:
     Lightning is left to split where it knows better: it predicts without padding, and gives the
     ranks that share a model the same samples.
     """
-    module = sys.modules.get("torch.utils.data.distributed")
-    if world_size == 1 or not hasattr(module, "DistributedSampler"):
+    base = getattr(sys.modules.get("torch.utils.data.distributed"), "DistributedSampler", None)
+    if world_size == 1 or base is None:
         return kind
     for name, frame in _callers():
         if name.endswith("._requires_distributed_sampler"):
@@ -71,7 +71,7 @@ def apparent_class(kind: type, world_size: int, is_given: bool) -> type:
             agrees = replicas == world_size
             if getattr(trainer, "predicting", False) if agrees else not is_given:
                 return kind
-    return _with_base(kind, module.DistributedSampler)
+    return _with_base(kind, base)
 
 
 @functools.cache

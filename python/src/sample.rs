@@ -144,8 +144,8 @@ impl Samples {
         let (feed, loader) = if let Some(order) = order {
             (None, options.start(data, order.0))
         } else {
-            let (feed, fed) = mpsc::channel::<Vec<u64>>();
-            (Some(feed), options.start(data, fed.into_iter().flatten()))
+            let (feed, queue) = mpsc::channel::<Vec<u64>>();
+            (Some(feed), options.start(data, queue.into_iter().flatten()))
         };
         let running = Running { feed, loader: loader.or_raise()?, indices: Vec::new() };
         Ok(Batches { running: Mutex::new(running), samples: slf, keys })

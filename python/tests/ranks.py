@@ -20,7 +20,7 @@ import chunkwell as cw
 
 
 def launch(folder, count, work, *args):
-    """What `work` returns on each rank, or None if it was killed. A sampling warning is an error."""
+    """What `work` returns on each rank, or None if it was killed. Sampling warnings are errors."""
     return _parent().submit(_launch, folder, count, work, *args).result()
 
 
@@ -84,6 +84,9 @@ class Model(lightning.LightningModule):
     def training_step(self, batch):
         self.observe(self.current_epoch, batch)
         return self.weight.sum()
+
+    def validation_step(self, batch):
+        return batch
 
     def predict_step(self, batch):
         return batch.tolist()

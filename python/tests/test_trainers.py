@@ -51,10 +51,10 @@ def flat(batches):
     return [int(index) for batch in batches for index in batch]
 
 
-def under_lightning(loader, epochs, checkpoint=None, **options):
+def under_lightning(loader, epochs, checkpoint=None, validation=None, **options):
     seen = {}
     model = Model(lambda epoch, batch: seen.setdefault(epoch, []).extend(batch.tolist()))
-    trainer(epochs, **options).fit(model, loader, ckpt_path=checkpoint)
+    trainer(epochs, **options).fit(model, loader, validation, ckpt_path=checkpoint)
     return list(seen.values())
 
 
@@ -153,6 +153,25 @@ def test_lightning_resumes_from_its_own_checkpoints(on_ranks, kind, workers):
     for name, step in steps.items():
         resumed = on_ranks(2, fit_with_checkpoints, kind, workers, f"{name}.ckpt")
         assert [flat(share) for share in resumed] == [flat(s)[4 * step :] for s in whole], name
+
+
+def fit_with_validation(checkpoint):
+    loader = StatefulDataLoader(
+        ids(), 4, sampler=cw.Sampler(COUNT), num_workers=1, persistent_workers=True
+    )
+    validation = DataLoader(ids(), 4, sampler=cw.Sampler(7, pad=False))
+    join_group()
+    saving = ModelCheckpoint(".", "{step}", save_top_k=-1, save_on_train_epoch_end=False)
+    options = {"val_check_interval": 3, **({} if checkpoint else {"callbacks": [saving]})}
+    return flat(under_lightning(loader, 3, checkpoint, validation, **options))
+
+
+def test_lightning_resumes_from_a_validation_in_or_after_an_epoch(on_ranks):
+    whole = on_ranks(2, fit_with_validation, None)
+    assert whole == [flat(order(epoch)[rank::2] for epoch in range(3)) for rank in range(2)]
+    for step in (6, 9):
+        resumed = on_ranks(2, fit_with_validation, f"step={step}.ckpt")
+        assert resumed == [share[4 * step :] for share in whole], step
 
 
 def predict():
