@@ -193,7 +193,7 @@ def _convert(given: _Given, dtype: np.dtype[Any]) -> tuple[NDArray[Any], bool]:
     """The values as NumPy casts them, and whether they need to be compared with the originals."""
     if given.exact.dtype == dtype:
         return given.exact, False
-    if given.value is given.exact and (given.exact.dtype, dtype) == (np.float64, np.float32):
+    if given.value is given.exact and given.exact.dtype == np.float64 and dtype == np.float32:
         # The commonest cast needs no second pass, as the processor flags what it would find.
         try:
             with np.errstate(all="raise"):
