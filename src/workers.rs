@@ -11,6 +11,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam::channel::{Receiver, Sender, unbounded};
+use parking_lot::Mutex;
 
 use crate::Result;
 
@@ -31,7 +32,7 @@ fn cores() -> usize {
 /// The parts of a pool. It is for the submitter to bound the results that have not been taken.
 pub(crate) fn pool<J, R>() -> (Jobs<J>, Worker<J, R>, Results<R>) {
     let ((submit, queue), (finish, finished)) = (unbounded(), unbounded());
-    let results = Results { finished, waiting: VecDeque::new(), taken: 0 };
+    let results = Results { finished, waiting: Mutex::default(), taken: 0 };
     (Jobs { submit, submitted: 0 }, Worker { queue, finish }, results)
 }
 
@@ -77,7 +78,8 @@ impl<J, R> Worker<J, R> {
 pub(crate) struct Results<R> {
     finished: Receiver<(usize, thread::Result<R>)>,
     /// The outcomes of the jobs from number `taken` on, with gaps for those still running.
-    waiting: VecDeque<Option<thread::Result<R>>>,
+    /// Never locked: a panic's payload is not `Sync`, and a loader must be.
+    waiting: Mutex<VecDeque<Option<thread::Result<R>>>>,
     taken: usize,
 }
 
@@ -94,14 +96,14 @@ impl<R> Results<R> {
         true
     }
 
-    fn has_next(&self) -> bool {
-        self.waiting.front().is_some_and(Option::is_some)
+    fn has_next(&mut self) -> bool {
+        self.waiting.get_mut().front().is_some_and(Option::is_some)
     }
 
     fn insert(&mut self, (number, outcome): (usize, thread::Result<R>)) {
-        let place = number - self.taken;
-        self.waiting.resize_with(self.waiting.len().max(place + 1), || None);
-        self.waiting[place] = Some(outcome);
+        let (place, waiting) = (number - self.taken, self.waiting.get_mut());
+        waiting.resize_with(waiting.len().max(place + 1), || None);
+        waiting[place] = Some(outcome);
     }
 }
 
@@ -114,7 +116,12 @@ impl<R> Iterator for Results<R> {
             self.insert(finished);
         }
         self.taken += 1;
-        Some(self.waiting.pop_front()??.unwrap_or_else(|payload| panic::resume_unwind(payload)))
+        Some(
+            self.waiting
+                .get_mut()
+                .pop_front()??
+                .unwrap_or_else(|payload| panic::resume_unwind(payload)),
+        )
     }
 }
 
