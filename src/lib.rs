@@ -55,7 +55,7 @@ pub use array::readable::Readable;
 pub use error::{Error, ErrorKind, Result};
 #[doc(hidden)]
 pub use os::OutBuf;
-pub use pager::Verify;
+pub use pager::{Io, Verify};
 pub use store::{
     Cursor, Damage, Durability, Found, Iter, KeyRange, Keys, Options, OwnedTable, Report, Snapshot,
     Stats, Store, Table, TableMut, Value, WriteTxn,
@@ -66,6 +66,7 @@ pub use store::{
 #[doc(hidden)]
 pub mod testing {
     pub use crate::os::{Call, Disk, RealDisk};
+    pub use crate::pager::Budget;
     pub use crate::store::Tuning;
 }
 

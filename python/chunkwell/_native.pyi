@@ -66,6 +66,7 @@ class Source:
         locks: bool,
         token: bytes | None = None,
         shared: bool = False,
+        io: str = "auto",
     ) -> Self: ...
     @property
     def path(self) -> Path: ...

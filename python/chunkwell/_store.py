@@ -25,6 +25,7 @@ def open(
     *,
     verify: Literal["once", "always", "never"] = "once",
     locks: bool = True,
+    io: Literal["auto", "cached", "direct"] = "auto",
 ) -> "Store":
     """Open the store at `path`.
 
@@ -35,9 +36,12 @@ def open(
     never. `locks=False` allows writing on a file system that has no locks; nobody else may then
     use the file meanwhile.
 
+    With `io="auto"`, stores that fit in memory are read through the page cache, and larger ones
+    mostly past it. "cached" and "direct" force one way.
+
     If commits that had not been synced are found damaged, it gives a `RollbackWarning`.
     """
-    return Store(_native.Source(os.fsdecode(path), mode, verify, locks))
+    return Store(_native.Source(os.fsdecode(path), mode, verify, locks, io=io))
 
 
 class Root(_native.Root, Table):
@@ -197,7 +201,7 @@ class Store(Root):
         return self._source.check()
 
     def stats(self) -> dict[str, Any]:
-        """The file's size, how its bytes are used, and which commits readers hold."""
+        """The file's size, how its bytes are used and read, and which commits readers hold."""
         return self._source.stats()
 
     def copy_to(self, path: PathLike) -> None:

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use chunkwell::{ErrorKind, Store, Verify};
+use chunkwell::{ErrorKind, Io, Store, Verify};
 use pyo3::prelude::*;
 
 use crate::errors::{InvalidError, OrRaise, to_exception};
@@ -14,13 +14,15 @@ pub(crate) struct Origin {
     pub(crate) path: PathBuf,
     pub(crate) verify: String,
     pub(crate) locks: bool,
+    pub(crate) io: Io,
 }
 
 impl Origin {
     /// A `shared` handle is one for unpickled stores.
     pub(crate) fn open(&self, py: Python<'_>, mode: &str, shared: bool) -> PyResult<Store> {
         let options = Store::options().without_locks(!self.locks).trim_on_close(!shared);
-        let options = options.detect_self_waits(true).verify(parse_verify(&self.verify)?);
+        let options =
+            options.detect_self_waits(true).verify(parse_verify(&self.verify)?).io(self.io);
         let options = match mode {
             "r" => options.read_only(true),
             "r+" => options.create(false),
@@ -57,4 +59,10 @@ fn parse_verify(verify: &str) -> PyResult<Verify> {
             "verify must be 'once', 'always' or 'never', not {verify:?}"
         ))),
     }
+}
+
+pub(crate) fn parse_io(io: &str) -> PyResult<Io> {
+    [Io::Auto, Io::Cached, Io::Direct].into_iter().find(|way| way.to_string() == io).ok_or_else(
+        || InvalidError::new_err(format!("io must be 'auto', 'cached' or 'direct', not {io:?}")),
+    )
 }

@@ -17,7 +17,7 @@ use pyo3::types::{PyBytes, PyDict, PyTuple};
 use crate::errors::{BusyError, ClosedError, InvalidError, OrRaise, ReadOnlyError, WrongTypeError};
 use crate::interrupt::lock;
 use crate::opened::Opened;
-use crate::origin::Origin;
+use crate::origin::{Origin, parse_io};
 use crate::rollback::{self, Occasion, RollbackWarnings};
 use crate::transaction::SharedTxn;
 use crate::turns::{Purpose, Turns};
@@ -263,7 +263,8 @@ impl Source {
 impl Source {
     /// Opens a store, or with `token` one of its snapshots. Pickles ask for a `shared` handle.
     #[new]
-    #[pyo3(signature = (path, mode, verify, locks, token=None, shared=false))]
+    #[pyo3(signature = (path, mode, verify, locks, token=None, shared=false, io="auto"))]
+    #[expect(clippy::too_many_arguments, reason = "a pickle passes each by position")]
     fn open(
         py: Python<'_>,
         path: PathBuf,
@@ -272,8 +273,9 @@ impl Source {
         locks: bool,
         token: Option<&[u8]>,
         shared: bool,
+        io: &str,
     ) -> PyResult<Self> {
-        let origin = Origin { path, verify, locks };
+        let origin = Origin { path, verify, locks, io: parse_io(io)? };
         let rollback = RollbackWarnings::default();
         let open = |shared| {
             let store = origin.open(py, mode, shared)?;
@@ -309,8 +311,9 @@ impl Source {
         if mode == "r+" {
             this.pickled_by.store(process::id(), Relaxed);
         }
-        let Origin { path, verify, locks } = &this.origin;
-        (slf.get_type(), (path.as_os_str(), mode, verify, locks, token, true)).into_pyobject(py)
+        let Origin { path, verify, locks, io } = &this.origin;
+        (slf.get_type(), (path.as_os_str(), mode, verify, locks, token, true, io.to_string()))
+            .into_pyobject(py)
     }
 
     #[getter]

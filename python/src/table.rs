@@ -273,7 +273,7 @@ impl Table {
                 return Ok((copy_keys(py, keys.or_raise()?.into_iter())?, Vec::new()));
             }
             let found = detach_if(py, slow, || {
-                first_values(in_order(table.range(range).found(), reverse).take(limit))
+                first_values(in_order(table.range(range).found_to_copy(), reverse).take(limit))
             });
             let found = found.or_raise()?;
             Ok((copy_keys(py, found.iter().map(Value::key))?, values::copy_all(py, &found)?))

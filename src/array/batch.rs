@@ -3,17 +3,12 @@
 use super::codec::Codec;
 use super::coder::{Coder, ELEMENT_HEADER_BYTES, element_len};
 use super::layout::{Layout, in_block};
-use crate::pager::{Access, Fetched};
+use crate::pager::Access;
 use crate::{Result, Value, workers};
 
 /// A batch is looked up and read together. It has at most this many blocks and bytes.
 pub(super) const BATCH_BLOCKS: usize = 256;
 pub(super) const BATCH_BYTES: usize = 4 << 20;
-
-#[inline]
-pub(super) fn whole(value: Value<'_>, fetched: Fetched) -> Result<&[u8]> {
-    value.borrow(0..value.len(), fetched)
-}
 
 /// Shows `visit` the position and the first `limit` bytes of each of `values`, in order.
 fn read_many(
@@ -25,7 +20,9 @@ fn read_many(
     let needs: Vec<_> = values.iter().map(|value| value.need(0..limit)).collect();
     first.pager.read_many(&needs, Access::Copy, |at, fetched| {
         let value = values[at];
-        (value.borrow(0..value.len().min(limit), fetched).and_then(|bytes| visit(at, bytes)))
+        value
+            .visit(0..value.len().min(limit), fetched, |bytes| visit(at, bytes))
+            .flatten()
             .map_err(|error| in_block(error, value.key()))
     })
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::batch::{BATCH_BLOCKS, BATCH_BYTES, whole};
+use super::batch::{BATCH_BLOCKS, BATCH_BYTES};
 use super::cache::{CACHE_BYTES, Cache};
 use super::codec::Codec;
 use super::coder::Coder;
@@ -193,7 +193,7 @@ impl<'a> Reader<'a> {
         self,
         piece: &Piece<'_>,
         found: Found<'a>,
-        fetched: Fetched,
+        fetched: Fetched<'_>,
         cache: Option<&Cache>,
         scratch: &mut Scratch,
         sink: &mut impl Sink,
@@ -209,11 +209,21 @@ impl<'a> Reader<'a> {
                 && let Some(mut target) = sink.target(run)
                 && let Some(target) = target.as_slice()
             {
-                return scratch.coder.decode(self.layout, whole(value, fetched)?, target);
+                return self.decode(value, fetched, &mut scratch.coder, target);
             }
         }
         let visit = |bytes: &[u8]| scatter(piece, bytes, sink);
         self.with_bytes(found, extent, fetched, cache, scratch, visit)
+    }
+
+    fn decode(
+        self,
+        value: Value<'a>,
+        fetched: Fetched<'_>,
+        coder: &mut Coder,
+        out: &mut [u8],
+    ) -> Result<()> {
+        value.visit(0..value.len(), fetched, |stored| coder.decode(self.layout, stored, out))?
     }
 
     /// Shows `visit` a range of a block's decoded bytes.
@@ -221,14 +231,18 @@ impl<'a> Reader<'a> {
         self,
         found: Found<'a>,
         range: Range<usize>,
-        fetched: Fetched,
+        fetched: Fetched<'_>,
         cache: Option<&Cache>,
         scratch: &mut Scratch,
         visit: impl FnOnce(&[u8]),
     ) -> Result<()> {
         let value = match found {
             Found::Encoded(value) => value,
-            plain => return self.borrow(plain, range, fetched).map(visit),
+            Found::Raw(value) => return value.visit(wide(&range), fetched, visit),
+            Found::Decoded(block) => {
+                visit(&block[range]);
+                return Ok(());
+            }
         };
         let block_bytes = self.layout.block_bytes;
         let slot = cache.zip(value.identity());
@@ -241,7 +255,7 @@ impl<'a> Reader<'a> {
         if scratch.block.len() != block_bytes {
             scratch.block = zeroed(block_bytes)?;
         }
-        scratch.coder.decode(self.layout, whole(value, fetched)?, &mut scratch.block)?;
+        self.decode(value, fetched, &mut scratch.coder, &mut scratch.block)?;
         visit(&scratch.block[range]);
         if let Some((cache, id)) = slot {
             scratch.block = cache.insert(id, std::mem::take(&mut scratch.block));
@@ -250,10 +264,10 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    fn borrow(self, found: Found<'a>, range: Range<usize>, fetched: Fetched) -> Result<&'a [u8]> {
+    fn borrow(self, found: Found<'a>, range: Range<usize>) -> Result<&'a [u8]> {
         match found {
             Found::Decoded(block) => Ok(&block[range]),
-            Found::Raw(value) => value.borrow(wide(&range), fetched),
+            Found::Raw(value) => value.borrow(wide(&range), Fetched::No),
             Found::Encoded(value) => {
                 let (len, expected) = (value.len(), self.layout.block_bytes);
                 Err(Error::corrupt(format!("it has {len} bytes instead of {expected}")))
@@ -283,7 +297,7 @@ impl<'a> Reader<'a> {
         let place = self.layout.place_row(row).filter(|_| self.layout.codec == Codec::None)?;
         match self.find(place.key()).ok()? {
             Found::Raw(value) => value.warm_part(wide(&place.bytes)),
-            found => self.borrow(found, place.bytes, Fetched::No).ok(),
+            found => self.borrow(found, place.bytes).ok(),
         }
     }
 
@@ -291,7 +305,7 @@ impl<'a> Reader<'a> {
     pub(super) fn view_row(self, row: u64) -> Result<&'a [u8]> {
         match self.layout.place_row(row) {
             Some(place) if self.layout.codec == Codec::None => self
-                .borrow(self.find(place.key())?, place.bytes.clone(), Fetched::No)
+                .borrow(self.find(place.key())?, place.bytes.clone())
                 .map_err(|error| in_block(error, place.key())),
             _ => self.view(Selection::axes(&[Select::Index(row)])),
         }
@@ -309,7 +323,7 @@ impl<'a> Reader<'a> {
         let batch = plan.batch(0, 1);
         match batch.pieces().find(|piece| piece.single_run() == Some(0..plan.bytes)) {
             Some(piece) => self
-                .borrow(self.find(piece.key)?, piece.extent(), Fetched::No)
+                .borrow(self.find(piece.key)?, piece.extent())
                 .map_err(|error| in_block(error, piece.key)),
             None => Err(no_view(format_args!(
                 "the selection is not one run of bytes within one block of shape {:?}",

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::ops::Range;
 
-use super::batch::{BATCH_BLOCKS, element_lens, whole};
+use super::batch::{BATCH_BLOCKS, element_lens};
 use super::codec::Codec;
 use super::coder::Coder;
 use super::element::Element;
@@ -171,11 +171,13 @@ impl<'a> Reader<'a> {
         let region = layout.region(entry.key())?;
         let mut bytes = match entry {
             Entry::Pending(_, block) => Cow::Borrowed(block),
-            Entry::Stored(value) => match (whole(value, Fetched::Yes)?, layout.is_variable()) {
-                (stored, true) if layout.codec == Codec::None => stored.into(),
-                (stored, false) if stored.len() == layout.block_bytes => stored.into(),
-                (stored, _) => coder.decode_owned(layout, stored)?.into(),
-            },
+            Entry::Stored(value) => {
+                match (value.borrow(0..value.len(), Fetched::Yes)?, layout.is_variable()) {
+                    (stored, true) if layout.codec == Codec::None => stored.into(),
+                    (stored, false) if stored.len() == layout.block_bytes => stored.into(),
+                    (stored, _) => coder.decode_owned(layout, stored)?.into(),
+                }
+            }
         };
         if !layout.is_variable() && layout.region_bytes(&region) != bytes.len() as u64 {
             let plan = Plan::new(layout, (&region).into())?;

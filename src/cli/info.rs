@@ -63,6 +63,7 @@ fn overview(stats: &Stats, snapshot: &Snapshot) -> Vec<[String; 2]> {
         ("format", stats.format_version.to_string()),
         ("commit", commit),
         ("size", format!("{} ({space})", size(stats.file_bytes))),
+        ("reads", format!("{} ({})", stats.io, stats.io_reason)),
         ("main table", counted(snapshot.len(), "key")),
     ];
     rows.into_iter().map(|(name, value)| [name.to_owned(), value]).collect()
@@ -132,6 +133,8 @@ fn to_json(stats: &Stats, snapshot: &Snapshot) -> Result<Value> {
         "format_version": stats.format_version,
         "commit": stats.commit,
         "durable_commit": stats.durable_commit,
+        "io": stats.io.to_string(),
+        "io_reason": stats.io_reason,
         "rolled_back": stats.rolled_back,
         "pinned_commits": stats.pinned_commits,
         "file_bytes": stats.file_bytes,

@@ -20,6 +20,8 @@ pub enum Call {
     Reopen,
     /// Taking or looking for a lock.
     Lock,
+    /// Opening the file for direct reads.
+    OpenDirect,
 }
 
 /// The system calls under a store. Each method defaults to the real call.

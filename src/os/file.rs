@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::disk::Call;
-use super::{Disk, FileSystem, Map, OutBuf, Residency, sys};
+use super::{Disk, FileSystem, Map, OutBuf, ReadQueue, Residency, bypass_cache, is_cached, sys};
 
 pub(crate) struct DataFile {
     file: File,
@@ -17,6 +17,19 @@ pub(crate) struct DataFile {
     disk: Arc<dyn Disk>,
     /// Some file systems count no links at all.
     had_a_name: bool,
+}
+
+/// Another description of a data file, whose reads go past the page cache.
+pub(crate) struct DirectFile {
+    file: File,
+    align: u64,
+}
+
+impl DirectFile {
+    /// What offsets and lengths must be multiples of.
+    pub(crate) fn align(&self) -> u64 {
+        self.align
+    }
 }
 
 impl DataFile {
@@ -111,6 +124,34 @@ impl DataFile {
             return out.read_from(&self.file, offset);
         }
         out.read_with(|bytes| self.read_exact_at(bytes, offset))
+    }
+
+    pub(crate) fn open_direct(&self) -> io::Result<DirectFile> {
+        self.disk.permit(Call::OpenDirect)?;
+        let file = sys::reopen(&self.file, &self.path, false)?;
+        Ok(DirectFile { align: bypass_cache(&file)?, file })
+    }
+
+    /// One read, which may be short.
+    pub(crate) fn read_direct(
+        &self,
+        direct: &DirectFile,
+        bytes: &mut [u8],
+        offset: u64,
+    ) -> io::Result<usize> {
+        retry(|| self.disk.read_at(&direct.file, bytes, offset))
+    }
+
+    /// Starts the reads in `queue`. A simulated disk gets them one by one instead, as they are finished.
+    pub(crate) fn submit(&self, direct: &DirectFile, queue: &mut ReadQueue) {
+        if self.disk.is_real() {
+            queue.submit(&direct.file);
+        }
+    }
+
+    /// Whether the system says that a range is in the page cache.
+    pub(crate) fn is_cached(&self, range: std::ops::Range<u64>) -> bool {
+        is_cached(&self.file, range)
     }
 
     pub(crate) fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {

@@ -10,6 +10,9 @@ mod fork;
 mod interrupt;
 mod lock;
 mod map;
+mod memory;
+#[cfg(not(target_os = "linux"))]
+mod no_direct;
 mod out_buf;
 pub(crate) mod sync;
 mod types;
@@ -25,13 +28,22 @@ mod sys;
 pub use disk::{Call, Disk, RealDisk};
 #[cfg(not(feature = "testing"))]
 pub(crate) use disk::{Disk, RealDisk};
-pub(crate) use file::{DataFile, is_at, write_all_at};
+pub(crate) use file::{DataFile, DirectFile, is_at, write_all_at};
 pub(crate) use fork::{PerProcess, Process};
 #[cfg(feature = "cli")]
 pub(crate) use interrupt::on_interrupt;
 pub(crate) use lock::{Locks, SharedLocks, UninheritedLocks, means_no_locks};
 pub(crate) use map::{Map, cpu_prefetch};
+pub(crate) use memory::memory_limit;
+#[cfg(not(target_os = "linux"))]
+pub(crate) use no_direct::ReadQueue;
+#[cfg(not(target_os = "linux"))]
+use no_direct::{bypass_cache, is_cached};
 pub use out_buf::OutBuf;
+#[cfg(target_os = "linux")]
+pub(crate) use sys::direct::ReadQueue;
+#[cfg(target_os = "linux")]
+use sys::direct::{bypass_cache, is_cached};
 pub(crate) use sys::{
     MAPS_PAST_THE_END, SharedWords, address_space_limit, disk_reads, is_out_of_descriptors,
 };

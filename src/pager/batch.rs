@@ -2,56 +2,21 @@
 
 use std::ops::Range;
 
+use super::direct::{DirectReads, LONGEST_REQUEST};
+use super::need::{Access, Fetched, Need, WINDOW};
 use super::origin::Origin;
 use super::residency::Content;
 use crate::format::{Extent, PAGE};
 use crate::{Result, workers};
 
-/// Reads are fetched this far ahead, so that a long one does not push its own start out of memory.
-pub(crate) const WINDOW: u64 = 8 << 20;
 /// Extents that lie together are joined up to this length, and a batch is fetched in such steps.
 const STEP: u64 = 1 << 20;
 /// On a fast disk the limit is the CPU time that the kernel spends in filling its cache, so a cold
 /// batch gets a thread for so many bytes.
 const BYTES_PER_THREAD: u64 = 2 << 20;
 const MOST_THREADS: u64 = 4;
-
-/// What one read needs from the file first.
-#[derive(Clone, Copy)]
-pub(crate) struct Need {
-    pub(super) extent: Extent,
-    /// Whether this handle has read it before.
-    pub(super) seen: bool,
-}
-
-impl Need {
-    pub(crate) const NOTHING: Self = Self { extent: Extent { offset: 0, len: 0 }, seen: true };
-
-    #[inline]
-    pub(crate) fn new(extent: Extent, seen: bool) -> Self {
-        Self { extent, seen }
-    }
-
-    /// How much of the read-ahead window it takes.
-    #[inline]
-    pub(crate) fn weight(self) -> u64 {
-        if self.extent.len == 0 { 0 } else { self.extent.len.max(PAGE) }
-    }
-}
-
-/// What a batch does with the bytes that it reads.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Access {
-    Borrow,
-    Copy,
-}
-
-/// Whether the disk has already been asked for the bytes of a read.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Fetched {
-    Yes,
-    No,
-}
+/// Direct reads that lie together are joined up to this length, which keeps several in flight.
+const DIRECT_RUN: u64 = 256 << 10;
 
 /// Joins extents that lie close together into one request. The last is sent when it is dropped.
 pub(crate) struct Prefetch<'a> {
@@ -63,13 +28,19 @@ pub(crate) struct Prefetch<'a> {
 impl Prefetch<'_> {
     #[inline]
     pub(crate) fn add(&mut self, need: Need) {
-        let (run, extent) = (self.run.extent, need.extent);
-        if extent.len == 0 {
+        if matches!(self.content, Content::Values) {
+            self.origin.router.note_prefetch(need);
+        }
+        self.join(need);
+    }
+
+    #[inline]
+    fn join(&mut self, need: Need) {
+        if need.extent.len == 0 {
             return;
         }
-        let joined = Extent::between(run.offset.min(extent.offset), run.end().max(extent.end()));
-        if joined.len <= STEP.min(run.len + extent.len + PAGE) {
-            self.run = Need { extent: joined, seen: self.run.seen && need.seen };
+        if let Some(extent) = joined(self.run.extent, need.extent, STEP) {
+            self.run = Need::new(extent, self.run.seen && need.seen);
         } else {
             self.send();
             self.run = need;
@@ -101,7 +72,7 @@ impl Origin {
     /// Whether a read is unlikely to wait for the disk or for a checksum.
     #[inline]
     pub(crate) fn is_warm(&self, need: Need) -> bool {
-        need.extent.len == 0 || (need.seen && !self.is_cold())
+        need.extent.len == 0 || (need.seen && !self.is_cold() && !self.router.may_be_direct(need))
     }
 
     /// Calls `read` with the position of each of `needs`, in order and on this thread, some time
@@ -109,16 +80,65 @@ impl Origin {
     pub(crate) fn read_many(
         &self,
         needs: &[Need],
-        mut read: impl FnMut(usize, Fetched) -> Result<()>,
+        access: Access,
+        mut read: impl FnMut(usize, Fetched<'_>) -> Result<()>,
     ) -> Result<()> {
         if needs.len() == 1 {
-            return read(0, Fetched::No);
+            read(0, Fetched::No)
+        } else if access == Access::Copy && self.router.is_on() {
+            self.read_routed(needs, &mut read)
+        } else {
+            self.read_cached(needs, |at| read(at, Fetched::Yes))
         }
+    }
+
+    /// Reads a batch of which some part may go past the page cache.
+    fn read_routed(
+        &self,
+        needs: &[Need],
+        read: &mut dyn FnMut(usize, Fetched<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let (mut runs, mut cached) = (Vec::<Extent>::new(), needs.to_vec());
+        let route = |need: &mut Need| {
+            let route = if need.extent.len > LONGEST_REQUEST && self.router.may_be_direct(*need) {
+                Route::Alone
+            } else if self.router.is_direct(&self.data, *need) {
+                let run = runs.last().and_then(|&run| joined(run, need.extent, DIRECT_RUN));
+                runs.truncate(runs.len() - usize::from(run.is_some()));
+                runs.push(run.unwrap_or(need.extent));
+                Route::Run(runs.len() - 1)
+            } else {
+                return Route::Cached;
+            };
+            *need = Need::NOTHING;
+            route
+        };
+        let routes: Vec<_> = cached.iter_mut().map(route).collect();
+        let Some(mut reads) = DirectReads::new(&self.data, &self.router, runs) else {
+            return self.read_cached(needs, |at| read(at, Fetched::Yes));
+        };
+        reads.start();
+        let mut failed = None;
+        self.read_cached(&cached, |at| match routes[at] {
+            Route::Cached => read(at, Fetched::Yes),
+            Route::Run(run) if failed != Some(run) => {
+                if let Ok(staged) = reads.get(run) {
+                    return read(at, Fetched::Direct(&staged));
+                }
+                // Each value of the run tries by itself, so that only those that are lost fail.
+                failed = Some(run);
+                read(at, Fetched::No)
+            }
+            Route::Run(_) | Route::Alone => read(at, Fetched::No),
+        })
+    }
+
+    fn read_cached(&self, needs: &[Need], mut read: impl FnMut(usize) -> Result<()>) -> Result<()> {
         let fetch = |step: Range<usize>| {
             let mut prefetch = self.prefetch(Content::Values);
-            needs[step].iter().for_each(|&need| prefetch.add(need));
+            needs[step].iter().for_each(|&need| prefetch.join(need));
         };
-        let mut read = |mut step: Range<usize>| step.try_for_each(|at| read(at, Fetched::Yes));
+        let mut read = |mut step: Range<usize>| step.try_for_each(&mut read);
         let total = needs.iter().map(|need| need.weight()).sum::<u64>();
         let wanted = if self.is_cold() { (total / BYTES_PER_THREAD).min(MOST_THREADS) } else { 1 };
         let threads = workers::worth_starting(wanted as usize);
@@ -146,6 +166,23 @@ impl Origin {
             read(step)
         })
     }
+}
+
+/// How one read of a batch gets its bytes.
+#[derive(Clone, Copy)]
+enum Route {
+    Cached,
+    /// From the direct read with this number.
+    Run(usize),
+    /// It is long enough to keep the disk busy by itself.
+    Alone,
+}
+
+/// One extent of at most `limit` bytes that covers both, if they lie close together.
+#[inline]
+fn joined(a: Extent, b: Extent, limit: u64) -> Option<Extent> {
+    let both = Extent::between(a.offset.min(b.offset), a.end().max(b.end()));
+    (both.len <= limit.min(a.len + b.len + PAGE)).then_some(both)
 }
 
 /// Cuts a batch into runs that weigh about a step, each with its weight.

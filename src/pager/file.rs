@@ -18,7 +18,7 @@ use crate::{Error, Result};
 pub(crate) struct StoreFile {
     /// For writes and locks.
     pub(crate) data: Arc<DataFile>,
-    pub(super) origin: Origin,
+    pub(crate) origin: Origin,
     pub(crate) store_id: u128,
     pub(super) verify: Verify,
     /// A map of the header alone, which never has to grow.
@@ -45,16 +45,16 @@ impl Local {
 impl StoreFile {
     /// The file is known to be as long as its header.
     pub(crate) fn new(
-        data: DataFile,
+        origin: Origin,
         store_id: u128,
         verify: Verify,
         has_locks: bool,
     ) -> Result<Self> {
-        let data = Arc::new(data);
+        let data = origin.data.clone();
         Ok(Self {
             header: Arc::new(Generation::new(&data, DATA_START)?),
             has_locks,
-            origin: Origin::new(data.clone()),
+            origin,
             data,
             store_id,
             verify,

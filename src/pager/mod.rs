@@ -4,30 +4,44 @@
 //! prefetch. It never advises the kernel, guesses what is in memory or touches the map.
 //!
 //! - `origin` is any file that is read: positional reads and read-ahead. `batch` reads many ranges of one.
+//! - `route` decides which reads go past the page cache, and `direct` and `stream` make those.
 //! - `file` is an open store: its origin, root slots and maps.
-//! - `pages` is the [`Pager`] of one commit or write transaction, and `blob` adds its values.
+//! - `pages` is the [`Pager`] of one commit or write transaction, `blob` borrows its values, and
+//!   `copy` copies them.
 
 mod batch;
 mod blob;
+mod budget;
+mod copy;
+mod direct;
+mod direct_blob;
 mod file;
 mod generation;
+mod history;
 #[cfg(all(test, chunkwell_loom))]
 mod loom_tests;
+mod need;
 mod origin;
 mod pages;
 mod read_ahead;
 mod residency;
+mod route;
+mod stream;
 mod uncommitted;
 mod verified;
 
-pub(crate) use batch::{Access, Fetched, Need, WINDOW};
-pub(crate) use blob::BlobReader;
+#[cfg(feature = "testing")]
+pub use budget::Budget;
+#[cfg(not(feature = "testing"))]
+pub(crate) use budget::Budget;
+pub(crate) use copy::BlobReader;
 #[cfg(feature = "convert")]
-pub(crate) use blob::POSITIONAL_READ;
+pub(crate) use copy::POSITIONAL_READ;
 pub(crate) use file::StoreFile;
-#[cfg(feature = "convert")]
+pub(crate) use need::{Access, Fetched, Need, WINDOW};
 pub(crate) use origin::Origin;
 pub(crate) use pages::Pager;
 pub(crate) use residency::Content;
+pub use route::Io;
 pub(crate) use uncommitted::Uncommitted;
 pub use verified::Verify;

@@ -1,9 +1,12 @@
-//! Where a file's bytes come from: the page cache, which is asked for about the bytes that are wanted.
+//! Where a file's bytes come from. The page cache is asked for about the bytes that are wanted.
 
 use std::sync::Arc;
 
+use super::budget::Budget;
+use super::direct::{DirectReads, close_descriptors};
 use super::read_ahead::{ReadAhead, STRIDE};
 use super::residency::{self, Content, ResidencyEstimate};
+use super::route::{Io, Router};
 use crate::format::Extent;
 use crate::os::{DataFile, OutBuf, Residency};
 use crate::{Error, Result};
@@ -15,14 +18,36 @@ const ADVICE_SLICE: u64 = 128 << 10;
 const LONG_ADVICE: u64 = 1 << 20;
 
 pub(crate) struct Origin {
-    data: Arc<DataFile>,
+    pub(super) data: Arc<DataFile>,
+    pub(super) router: Router,
     residency: ResidencyEstimate,
     read_ahead: ReadAhead,
 }
 
 impl Origin {
-    pub(crate) fn new(data: Arc<DataFile>) -> Self {
-        Self { data, residency: ResidencyEstimate::default(), read_ahead: ReadAhead::default() }
+    pub(crate) fn new(data: Arc<DataFile>, io: Io, budget: &Arc<Budget>) -> Result<Self> {
+        let router = Router::new(&data, io, budget)
+            .map_err(|error| Error::io("identify the file", error))?;
+        Ok(Self {
+            data,
+            router,
+            residency: ResidencyEstimate::default(),
+            read_ahead: ReadAhead::default(),
+        })
+    }
+
+    /// Says how much of the file is being read, which counts against the memory.
+    pub(crate) fn set_len(&self, len: u64) {
+        self.router.set_len(len);
+    }
+
+    /// The way in which most of the file is copied, and why.
+    pub(crate) fn explain(&self) -> (Io, String) {
+        if self.router.is_on() {
+            // Only an attempt shows whether the file system allows it.
+            drop(DirectReads::new(&self.data, &self.router, Vec::new()));
+        }
+        self.router.explain()
     }
 
     /// Copies out the bytes at `offset`, unverified. Returns the copy, unless others may change it.
@@ -121,5 +146,11 @@ impl Origin {
     #[inline]
     pub(super) fn is_cold(&self) -> bool {
         self.residency.values_are_cold()
+    }
+}
+
+impl Drop for Origin {
+    fn drop(&mut self) {
+        close_descriptors(&self.data);
     }
 }

@@ -4,9 +4,10 @@
 
 use std::sync::Arc;
 
-use super::batch::{Access, Fetched, Need, Prefetch};
+use super::batch::Prefetch;
 use super::file::StoreFile;
 use super::generation::Generation;
+use super::need::{Access, Fetched, Need};
 use super::residency::Content;
 use super::uncommitted::Uncommitted;
 use super::verified::{Mark, Verify};
@@ -25,6 +26,8 @@ pub(crate) struct Pager {
     limit: u64,
     /// Whatever was born later is uncommitted, and is never remembered as verified.
     pub(super) committed: Commit,
+    /// Whatever was born later may be only in the page cache, and is never read past it.
+    pub(super) durable: Commit,
     verify_nodes: Verify,
     pub(super) verify_blobs: Verify,
     /// Whether to spend a system call on each read so that a bad sector is an error, not a signal.
@@ -40,6 +43,7 @@ impl Pager {
             generation: file.map_covering(limit)?,
             limit,
             committed,
+            durable: Commit(0),
             verify_nodes: file.verify,
             verify_blobs: file.verify,
             is_strict: false,
@@ -58,6 +62,18 @@ impl Pager {
             uncommitted: None,
             ..*self
         }
+    }
+
+    /// The pager of a snapshot, whose commit builds on the `durable` one or is it.
+    pub(crate) fn reading(self, durable: Commit) -> Self {
+        self.file.origin.set_len(self.limit);
+        Self { durable, ..self }
+    }
+
+    /// Whether a batch that copies values may read them past the page cache.
+    #[inline]
+    pub(crate) fn reads_directly(&self) -> bool {
+        self.durable > Commit(0) && self.file.origin.router.is_on()
     }
 
     /// The pager of a write transaction. What that reads may be written again under a fresh
@@ -115,11 +131,12 @@ impl Pager {
         &self,
         needs: &[Need],
         access: Access,
-        mut read: impl FnMut(usize, Fetched) -> Result<()>,
+        mut read: impl FnMut(usize, Fetched<'_>) -> Result<()>,
     ) -> Result<()> {
-        self.file.origin.read_many(needs, |at, fetched| {
+        self.file.origin.read_many(needs, access, |at, fetched| {
             // A short copy is mostly a wait for memory, so the CPU is told of those to come.
             if access == Access::Copy
+                && fetched.is_advised()
                 && let Some(coming) = needs.get(at + READS_AHEAD)
                 && coming.extent.len <= SHORT_BYTES
             {

@@ -16,7 +16,7 @@ use crate::format::DATA_START;
 use crate::format::header::{self, IDENTITY_LEN, Identity, TEST_LOCK};
 use crate::format::root::{ROOT_LEN, Root, Slot};
 use crate::os::{self, DataFile, FileSystem};
-use crate::pager::StoreFile;
+use crate::pager::{Budget, Origin, StoreFile};
 use crate::{Error, ErrorKind, Result};
 
 /// The file's name in LMDB's directory layout, which programs that came from LMDB keep.
@@ -67,7 +67,9 @@ fn open_file(options: &Options, path: &Path) -> Result<Arc<Owner>> {
     let data = data.map_err(|error| Error::io("open the store", error))?;
     let identity = identify(&data, options.allow_truncated)?;
     let has_locks = takes_locks(&data, options, refusal.is_none())?;
-    let file = Arc::new(StoreFile::new(data, identity.store_id, options.verify, has_locks)?);
+    let budget = options.budget.as_ref().unwrap_or_else(|| Budget::of_process());
+    let origin = Origin::new(Arc::new(data), options.io, budget)?;
+    let file = Arc::new(StoreFile::new(origin, identity.store_id, options.verify, has_locks)?);
     if identity.write_flags != 0 {
         refusal.get_or_insert((
             ErrorKind::Unsupported,

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::Verify;
 use crate::os::{Disk, RealDisk};
+use crate::pager::{Budget, Io, Verify};
 
 /// When a commit reaches the disk. Either way it is atomic, and visible to all at once.
 ///
@@ -53,6 +53,8 @@ pub struct Options {
     pub(super) trim_on_close: bool,
     pub(super) detect_self_waits: bool,
     pub(super) verify: Verify,
+    pub(super) io: Io,
+    pub(super) budget: Option<Arc<Budget>>,
     pub(super) durability: Durability,
     pub(super) disk: Arc<dyn Disk>,
     pub(super) tuning: Tuning,
@@ -70,6 +72,8 @@ impl Options {
             trim_on_close: true,
             detect_self_waits: false,
             verify: Verify::default(),
+            io: Io::default(),
+            budget: None,
             durability: Durability::default(),
             disk: Arc::new(RealDisk),
             tuning: Tuning::default(),
@@ -94,6 +98,11 @@ impl Options {
     /// When to verify checksums.
     pub fn verify(self, verify: Verify) -> Self {
         Self { verify, ..self }
+    }
+
+    /// Whether the calls that copy values read through the page cache or past it.
+    pub fn io(self, io: Io) -> Self {
+        Self { io, ..self }
     }
 
     /// What [`WriteTxn::commit`](crate::WriteTxn::commit) does.
@@ -148,6 +157,13 @@ impl Options {
         Self { disk, ..self }
     }
 
+    /// Counts the store against this memory, in place of the process's.
+    #[cfg(feature = "testing")]
+    #[doc(hidden)]
+    pub fn budget(self, budget: Arc<Budget>) -> Self {
+        Self { budget: Some(budget), ..self }
+    }
+
     /// Changes the budgets, so that a small test reaches them.
     #[cfg(feature = "testing")]
     #[doc(hidden)]
@@ -172,6 +188,7 @@ impl fmt::Debug for Options {
             .field("allow_truncated", &self.allow_truncated)
             .field("detect_self_waits", &self.detect_self_waits)
             .field("verify", &self.verify)
+            .field("io", &self.io)
             .field("durability", &self.durability)
             .finish_non_exhaustive()
     }

@@ -3,7 +3,7 @@
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use chunkwell::ErrorKind;
-use chunkwell::convert::lmdb::{Database, LmdbFile, database_name, is_lmdb, table_name};
+use chunkwell::convert::lmdb::{Database, Found, LmdbFile, database_name, is_lmdb, table_name};
 use proptest::prelude::*;
 use tempfile::tempdir;
 
@@ -62,6 +62,30 @@ fn every_format_word_size_and_page_size_reads_back() {
             assert_eq!((u64::from(file.format()), file.transaction()), (flavour.format, 7));
             assert_holds(file.main(), &expected);
         }
+    }
+}
+
+#[test]
+fn values_are_copied_right_past_the_page_cache() {
+    let mut expected = records(60, 70_000);
+    expected.insert(b"long".to_vec(), (0..9_000_000).map(|at: u32| (at % 251) as u8).collect());
+    for flavour in Flavour::all(4096).into_iter().take(2) {
+        let dir = tempdir().unwrap();
+        let path = Builder::new(flavour).write(&expected, dir.path());
+        let file = LmdbFile::open_with(&path, chunkwell::Io::Direct).unwrap();
+        assert_holds(file.main(), &expected);
+
+        let records = file.main().scan(Unbounded, false).unwrap();
+        let found: Vec<_> = records.map(|record| Found::Record(record.unwrap())).collect();
+        let mut copies: Vec<_> = expected.values().map(|value| vec![0; value.len()]).collect();
+        let mut outs: Vec<_> = copies.iter_mut().map(|copy| copy.as_mut_slice().into()).collect();
+        Found::read_many(&found, &mut outs, || Ok(())).unwrap();
+        assert!(copies.iter().eq(expected.values()));
+
+        file.copy_to(&dir.path().join("copy"), || Ok(())).unwrap();
+        assert!(
+            read_all(LmdbFile::open(&dir.path().join("copy")).unwrap().main()).unwrap() == expected
+        );
     }
 }
 

@@ -15,7 +15,7 @@ use crate::error::Printable;
 use crate::format::Extent;
 use crate::format::blob::pieces;
 use crate::os::DataFile;
-use crate::pager::Need;
+use crate::pager::{Access, Io, Need};
 use crate::{Error, Result};
 
 const COPY_BYTES: u64 = 4 << 20;
@@ -51,11 +51,16 @@ pub struct LmdbFile {
 impl LmdbFile {
     /// Opens a file, or a directory that holds `data.mdb`.
     pub fn open(path: &Path) -> Result<Self> {
-        let path = data_path(path);
-        Self::open_file(&path).map_err(|error| error.in_file(&path))
+        Self::open_with(path, Io::Auto)
     }
 
-    fn open_file(path: &Path) -> Result<Self> {
+    /// As [`open`](Self::open), with another way of copying values.
+    pub fn open_with(path: &Path, io: Io) -> Result<Self> {
+        let path = data_path(path);
+        Self::open_file(&path, io).map_err(|error| error.in_file(&path))
+    }
+
+    fn open_file(path: &Path, io: Io) -> Result<Self> {
         let data = DataFile::open_read_only(path).map_err(|error| Error::io("open it", error))?;
         let len = data.len().map_err(|error| Error::io("read its length", error))?;
         if len == 0 {
@@ -74,7 +79,7 @@ impl LmdbFile {
         }
         let stamp = stamp(layout, |at| u64::from_ne_bytes(header.as_chunks().0[at / 8]));
         let count = (len / layout.page_size as u64).min(meta.last_page.saturating_add(1));
-        let file = Self { pages: Pages::new(data, layout, count)?, meta, stamp };
+        let file = Self { pages: Pages::new(data, layout, count, io)?, meta, stamp };
         file.check_length(len)?;
         Ok(file)
     }
@@ -200,10 +205,14 @@ impl LmdbFile {
                 .collect();
             let needs: Vec<_> = extents.iter().map(|&extent| Need::new(extent, false)).collect();
             let (origin, mut buffer) = (&self.pages.origin, vec![0; COPY_BYTES as usize]);
-            origin.read_many(&needs, |at, _| {
+            origin.read_many(&needs, Access::Copy, |at, fetched| {
                 check()?;
                 let piece = &mut buffer[..extents[at].len as usize];
-                let read = origin.read(extents[at].offset, (&mut *piece).into());
+                let (offset, into) = (extents[at].offset, (&mut *piece).into());
+                let read = match origin.stream(needs[at], extents[at], fetched) {
+                    Some(mut stream) => stream.read(offset, into),
+                    None => origin.read(offset, into).map(drop),
+                };
                 read.map_err(|error| self.pages.with_path(error))?;
                 out.write_all(piece).map_err(failed)
             })

@@ -84,7 +84,7 @@ impl<'a> Found<'a> {
 
     /// Reads many values of one tree as a batch, so that borrowing them will not wait.
     pub fn load_many(found: &[Self], mut check: impl FnMut() -> Result<()>) -> Result<()> {
-        Record::visit_many(&records(found), |_, _| check())?;
+        Record::visit_many(&records(found), Access::Borrow, |_, _| check())?;
         let values = values(found);
         let Some(first) = values.first() else { return Ok(()) };
         let needs: Vec<_> = values.iter().map(Value::need_all).collect();

@@ -12,6 +12,7 @@ use super::names::table_name;
 use super::record::Record;
 use crate::error::Printable;
 use crate::limits::{MAX_KEY_LEN, MAX_NAME_LEN};
+use crate::pager::Access;
 use crate::{Error, ErrorKind, Result, TableMut, WriteTxn};
 
 /// A walk opens the file anew after this many bytes of leaves.
@@ -183,7 +184,7 @@ impl Walk {
         let mut visit_batch = |records: &[Record<'_>]| {
             let mut visit = |at: usize| visit(table.as_deref(), Some(&records[at]));
             if reads_values {
-                Record::visit_many(records, |at, _| visit(at))
+                Record::visit_many(records, Access::Borrow, |at, _| visit(at))
             } else {
                 (0..records.len()).try_for_each(visit)
             }

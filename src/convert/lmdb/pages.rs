@@ -7,7 +7,7 @@ use super::header::Layout;
 use super::page::{Page, damaged};
 use crate::format::{Extent, PAGE};
 use crate::os::{DataFile, Map};
-use crate::pager::{Content, Need, Origin};
+use crate::pager::{Budget, Content, Io, Need, Origin};
 use crate::{Error, Result};
 
 /// The size of the bit set of pages read so far. Pages of a larger file share bits.
@@ -25,13 +25,15 @@ pub(super) struct Pages {
 
 impl Pages {
     /// The first `count` pages, which the file has.
-    pub(super) fn new(data: DataFile, layout: Layout, count: u64) -> Result<Self> {
+    pub(super) fn new(data: DataFile, layout: Layout, count: u64, io: Io) -> Result<Self> {
         let map = data.map(count * layout.page_size as u64);
         let map = map.map_err(|error| Error::io("map it", error))?;
         let touched =
             (0..=(count / 64).min(MAX_TOUCHED_WORDS)).map(|_| AtomicU64::new(0)).collect();
         let data = Arc::new(data);
-        Ok(Self { origin: Origin::new(data.clone()), data, map, layout, count, touched })
+        let origin = Origin::new(data.clone(), io, Budget::of_process())?;
+        origin.set_len(map.len());
+        Ok(Self { origin, data, map, layout, count, touched })
     }
 
     #[cold]

@@ -11,7 +11,7 @@ use super::pages::Pages;
 use crate::Result;
 use crate::format::Extent;
 use crate::os::OutBuf;
-use crate::pager::{Content, Fetched, Need, POSITIONAL_READ, WINDOW};
+use crate::pager::{Access, Content, Fetched, Need, POSITIONAL_READ, WINDOW};
 
 /// The page header of 64-bit format 3.
 const MAX_PAGE_HEADER: usize = 24;
@@ -113,11 +113,11 @@ impl<'a> Record<'a> {
     }
 
     #[inline]
-    fn borrow(&self, fetched: Fetched) -> Result<&'a [u8]> {
+    fn borrow(&self, fetched: Fetched<'_>) -> Result<&'a [u8]> {
         match self.data {
             Data::Inline(bytes) | Data::Database(bytes) => Ok(bytes),
             Data::Overflow { page, len } => {
-                if fetched == Fetched::No {
+                if !fetched.is_advised() {
                     self.prefetch(0..len);
                 }
                 let (start, value) = self.offsets(page);
@@ -150,11 +150,12 @@ impl<'a> Record<'a> {
     /// Calls `visit` with the position of each of one file's `records`, while later ones are fetched.
     pub(super) fn visit_many(
         records: &[Self],
-        visit: impl FnMut(usize, Fetched) -> Result<()>,
+        access: Access,
+        visit: impl FnMut(usize, Fetched<'_>) -> Result<()>,
     ) -> Result<()> {
         let Some(first) = records.first() else { return Ok(()) };
         let needs: Vec<_> = records.iter().map(|it| it.need(0..it.value_len())).collect();
-        first.pages.origin.read_many(&needs, visit)
+        first.pages.origin.read_many(&needs, access, visit)
     }
 
     /// Fills each of `outs` with its value, as one batch. An error from `check` stops it.
@@ -163,7 +164,7 @@ impl<'a> Record<'a> {
         outs: &mut [OutBuf<'_>],
         mut check: impl FnMut() -> Result<()>,
     ) -> Result<()> {
-        Self::visit_many(records, |at, fetched| {
+        Self::visit_many(records, Access::Copy, |at, fetched| {
             let len = outs[at].len();
             records[at].copy(outs[at].part(0..len), fetched, &mut check)
         })
@@ -173,15 +174,20 @@ impl<'a> Record<'a> {
     fn copy(
         &self,
         mut out: OutBuf<'_>,
-        fetched: Fetched,
+        fetched: Fetched<'_>,
         mut check: impl FnMut() -> Result<()>,
     ) -> Result<()> {
         assert_eq!(out.len() as u64, self.value_len());
+        if self.pages.origin.may_stream(fetched)
+            && self.copy_directly(&mut out, fetched, &mut check)?
+        {
+            return Ok(());
+        }
         if out.len() < POSITIONAL_READ {
             out.copy_from(self.borrow(fetched)?);
             return Ok(());
         }
-        if fetched == Fetched::No {
+        if !fetched.is_advised() {
             self.prefetch(0..WINDOW);
         }
         (0..).step_by(WINDOW as usize).zip(out.chunks(WINDOW as usize)).try_for_each(
@@ -190,6 +196,36 @@ impl<'a> Record<'a> {
                 self.read_part(at, piece)
             },
         )
+    }
+
+    /// Returns false if the value is to come through the page cache instead.
+    fn copy_directly(
+        &self,
+        out: &mut OutBuf<'_>,
+        fetched: Fetched<'_>,
+        check: &mut dyn FnMut() -> Result<()>,
+    ) -> Result<bool> {
+        let Data::Overflow { page, len } = self.data else { return Ok(false) };
+        let (start, value) = self.offsets(page);
+        let all = Extent::between(start, value + len);
+        let need = Need::new(Extent { len: all.len.min(WINDOW), ..all }, false);
+        let Some(mut stream) = self.pages.origin.stream(need, all, fetched) else {
+            return Ok(false);
+        };
+        let mut read = |offset, out: OutBuf<'_>| {
+            stream.read(offset, out).map_err(|error| self.pages.with_path(error))
+        };
+        let header = &mut [0; MAX_PAGE_HEADER][..self.pages.layout.page_header];
+        read(start, (&mut *header).into())?;
+        self.check_run(page, header)?;
+        for (at, piece) in (value..)
+            .step_by(WINDOW as usize)
+            .zip(out.part(0..len as usize).chunks(WINDOW as usize))
+        {
+            read(at, piece)?;
+            check()?;
+        }
+        Ok(true)
     }
 
     /// Copies the next part of a value that is read in order, without touching its pages in the map.

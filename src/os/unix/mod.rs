@@ -1,5 +1,7 @@
 //! The system calls of Linux and macOS.
 
+#[cfg(target_os = "linux")]
+pub(super) mod direct;
 mod errno;
 mod hints;
 mod locks;

@@ -72,7 +72,7 @@ impl Visitor for Checker<'_> {
         Ok(())
     }
 
-    fn value(&mut self, value: &Value<'_>, fetched: Fetched) -> Result<()> {
+    fn value(&mut self, value: &Value<'_>, fetched: Fetched<'_>) -> Result<()> {
         value.verify(fetched, &mut self.buffer, self.progress)?;
         self.report.count(value);
         Ok(())

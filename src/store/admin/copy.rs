@@ -38,7 +38,7 @@ impl Visitor for Copier<'_> {
         Ok(self.tree.is_some())
     }
 
-    fn value(&mut self, value: &Value<'_>, fetched: Fetched) -> Result<()> {
+    fn value(&mut self, value: &Value<'_>, fetched: Fetched<'_>) -> Result<()> {
         match self.tree {
             Some(id) => self.txn.tree_mut(id),
             None => self.txn.main_table(),

@@ -1,10 +1,10 @@
 //! Figures about a store that cost no more than reading its root.
 
-use crate::Result;
 use crate::format::catalog::Kind;
 use crate::format::header::VERSION;
 use crate::store::handle::Handle;
 use crate::store::pin::Pin;
+use crate::{Io, Result};
 
 /// A store's size and state, from [`Store::stats`](crate::Store::stats).
 ///
@@ -43,6 +43,10 @@ pub struct Stats {
     pub pinned_commits: Vec<u64>,
     /// See [`Store::rolled_back`](crate::Store::rolled_back).
     pub rolled_back: bool,
+    /// How this handle copies most values now: [`Io::Cached`] or [`Io::Direct`].
+    pub io: Io,
+    /// Why, in words for people.
+    pub io_reason: String,
 }
 
 pub(in crate::store) fn stats(handle: &Handle) -> Result<Stats> {
@@ -54,6 +58,7 @@ pub(in crate::store) fn stats(handle: &Handle) -> Result<Stats> {
     let root = if root.id == snapshot.root().id { root } else { *snapshot.root() };
     let file_bytes = file.named(file.len())?;
     let used_bytes = root.end.saturating_sub(root.free_bytes).saturating_sub(root.held_bytes);
+    let (io, io_reason) = file.origin.explain();
     Ok(Stats {
         format_version: VERSION,
         commit: root.id.number.0,
@@ -67,5 +72,7 @@ pub(in crate::store) fn stats(handle: &Handle) -> Result<Stats> {
         tables: snapshot.catalog().count(Kind::TABLE, "")?,
         pinned_commits,
         rolled_back: file.rolled_back(),
+        io,
+        io_reason,
     })
 }

@@ -14,6 +14,7 @@ macro_rules! forward_reads {
                     get_many[K](keys: &[K]) -> Result<Vec<Option<&[u8]>>>;
                     get_part[](key: impl AsRef<[u8]>, range: std::ops::Range<u64>) -> Result<Option<&[u8]>>;
                     get_into[](key: impl AsRef<[u8]>, out: &mut Vec<u8>) -> Result<bool>;
+                    get_many_into[K](keys: &[K], outs: &mut [Vec<u8>]) -> Result<Vec<bool>>;
                     contains[](key: impl AsRef<[u8]>) -> Result<bool>;
                     value_len[](key: impl AsRef<[u8]>) -> Result<Option<u64>>;
                     nth[](index: u64) -> Result<Option<(&[u8], &[u8])>>;

@@ -65,6 +65,14 @@ impl<'a> Iter<'a> {
         Found(self)
     }
 
+    /// As [`found`](Self::found), for values that will be copied in batches. For the binding.
+    #[doc(hidden)]
+    pub fn found_to_copy(mut self) -> Found<'a> {
+        let is_cached = !self.pager.reads_directly();
+        (self.front.prefetches_values, self.back.prefetches_values) = (is_cached, is_cached);
+        Found(self)
+    }
+
     #[inline]
     fn step<T>(
         &mut self,

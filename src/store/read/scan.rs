@@ -50,6 +50,7 @@ pub(super) struct Scan<'a> {
     /// The weight of the blobs that the scan has passed, and of those between it and the prefetcher.
     passed: u64,
     ahead: u64,
+    pub(super) prefetches_values: bool,
 }
 
 impl<'a> Scan<'a> {
@@ -68,6 +69,7 @@ impl<'a> Scan<'a> {
             values_prefetched: 0,
             passed: 0,
             ahead: 0,
+            prefetches_values: true,
         }
     }
 
@@ -99,7 +101,7 @@ impl<'a> Scan<'a> {
     #[inline(always)]
     pub(super) fn next_value(&mut self) -> Result<Value<'a>> {
         let value = Value::new(self.pager, self.next_cell()?)?;
-        if matches!(value.payload, Payload::Blob(_)) {
+        if matches!(value.payload, Payload::Blob(_)) && self.prefetches_values {
             self.prefetch_values(&value);
         }
         Ok(value)

@@ -104,7 +104,8 @@ impl Snapshot {
     }
 
     fn new(file: &Arc<StoreFile>, root: Root, pin: Arc<Pin>) -> Result<Self> {
-        let pager = Pager::new(file, root.id.number, root.end.min(file.len()?))?;
+        let pager =
+            Pager::new(file, root.id.number, root.end.min(file.len()?))?.reading(root.base.number);
         Ok(Self(Arc::new(Pinned {
             pager,
             root,

@@ -85,6 +85,35 @@ impl<'a> Table<'a> {
         Ok(self.pager.named(copied)?.is_some())
     }
 
+    /// Replaces the contents of each of `outs` with the value of its key, as one batch, and says
+    /// which keys have one. The others' buffers are left empty, as are all after an error.
+    ///
+    /// This is the fastest way to read a store that is larger than memory.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+    /// # let mut txn = store.write()?;
+    /// # txn.put("cat", "meow")?;
+    /// # txn.commit()?;
+    /// let mut values = vec![Vec::new(); 2]; // Reuse them for the next batch.
+    /// assert_eq!(store.read()?.get_many_into(&["eel", "cat"], &mut values)?, [false, true]);
+    /// assert_eq!(values[1], b"meow");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn get_many_into<K: AsRef<[u8]>>(
+        &self,
+        keys: &[K],
+        outs: &mut [Vec<u8>],
+    ) -> Result<Vec<bool>> {
+        if keys.len() != outs.len() {
+            let message = format!("there are {} keys but {} buffers", keys.len(), outs.len());
+            return self.pager.named(Err(Error::new(ErrorKind::InvalidInput, message)));
+        }
+        let copied = self.find_many(keys).and_then(|found| copy_many(&found, outs));
+        self.pager.named(copied.inspect_err(|_| outs.iter_mut().for_each(Vec::clear)))
+    }
+
     /// Whether there is an entry for `key`.
     pub fn contains(&self, key: impl AsRef<[u8]>) -> Result<bool> {
         Ok(self.find(key)?.is_some())
@@ -244,8 +273,24 @@ impl<'a> Table<'a> {
     }
 }
 
+fn copy_many(found: &[Option<Value<'_>>], outs: &mut [Vec<u8>]) -> Result<Vec<bool>> {
+    let (mut values, mut buffers) =
+        (Vec::with_capacity(outs.len()), Vec::with_capacity(outs.len()));
+    for (value, out) in found.iter().zip(outs) {
+        resize(out, value.map_or(0, |value| value.len() as usize))?;
+        values.extend(value);
+        buffers.extend(value.map(|_| out.as_mut_slice().into()));
+    }
+    Value::read_many(&values, &mut buffers, || Ok(()))?;
+    Ok(found.iter().map(Option::is_some).collect())
+}
+
 fn copy_out(value: &Value<'_>, out: &mut Vec<u8>) -> Result<()> {
-    let len = value.len() as usize;
+    resize(out, value.len() as usize)?;
+    value.read_into(0, out)
+}
+
+fn resize(out: &mut Vec<u8>, len: usize) -> Result<()> {
     out.try_reserve_exact(len.saturating_sub(out.len())).map_err(|_| {
         Error::new(
             ErrorKind::OutOfMemory,
@@ -253,7 +298,7 @@ fn copy_out(value: &Value<'_>, out: &mut Vec<u8>) -> Result<()> {
         )
     })?;
     out.resize(len, 0);
-    value.read_into(0, out)
+    Ok(())
 }
 
 impl<'a> IntoIterator for &Table<'a> {

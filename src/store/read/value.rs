@@ -141,10 +141,8 @@ impl<'a> Value<'a> {
         values.chunk_by(|a, b| std::ptr::eq(a.pager, b.pager)).try_for_each(|values| {
             let needs: Vec<_> = values.iter().map(Self::need_all).collect();
             values[0].pager.read_many(&needs, Access::Copy, |at, fetched| {
-                if at % VALUES_BETWEEN_CHECKS == VALUES_BETWEEN_CHECKS - 1 {
-                    check()?;
-                }
-                outs.next().map_or(Ok(()), |out| values[at].copy_all(out, fetched, &mut check))
+                outs.next().map_or(Ok(()), |out| values[at].copy_all(out, fetched, &mut check))?;
+                if (at + 1) % VALUES_BETWEEN_CHECKS == 0 { check() } else { Ok(()) }
             })
         })
     }
@@ -160,7 +158,7 @@ impl<'a> Value<'a> {
     fn copy_all(
         &self,
         out: &mut OutBuf<'_>,
-        fetched: Fetched,
+        fetched: Fetched<'_>,
         mut check: impl FnMut() -> Result<()>,
     ) -> Result<()> {
         assert_eq!(out.len() as u64, self.len());
@@ -231,14 +229,14 @@ impl<'a> Value<'a> {
     }
 
     #[inline]
-    pub(super) fn pair(&self, fetched: Fetched) -> Result<Pair<'a>> {
+    pub(super) fn pair(&self, fetched: Fetched<'_>) -> Result<Pair<'a>> {
         Ok((self.key, self.borrow(0..self.len(), fetched)?))
     }
 
     /// Reads the value through, in bounded memory, to see that it passes its checksum.
     pub(in crate::store) fn verify(
         &self,
-        fetched: Fetched,
+        fetched: Fetched<'_>,
         buffer: &mut Vec<u8>,
         progress: &mut dyn FnMut(u64) -> Result<()>,
     ) -> Result<()> {
@@ -254,7 +252,7 @@ impl<'a> Value<'a> {
 
     /// Borrows a range that lies within the value.
     #[inline]
-    pub(crate) fn borrow(&self, range: Range<u64>, fetched: Fetched) -> Result<&'a [u8]> {
+    pub(crate) fn borrow(&self, range: Range<u64>, fetched: Fetched<'_>) -> Result<&'a [u8]> {
         match self.payload {
             Payload::Inline(bytes) => Ok(&bytes[range.start as usize..range.end as usize]),
             Payload::Blob(blob) => {
@@ -263,9 +261,30 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Shows `visit` a range that lies within the value. Unlike a borrowed one, it may be read directly.
+    #[inline]
+    pub(crate) fn visit<T>(
+        &self,
+        range: Range<u64>,
+        fetched: Fetched<'_>,
+        visit: impl FnOnce(&[u8]) -> T,
+    ) -> Result<T> {
+        match self.payload {
+            Payload::Inline(bytes) => Ok(visit(&bytes[range.start as usize..range.end as usize])),
+            Payload::Blob(blob) => {
+                self.pager.visit(blob, range, fetched, visit).map_err(|error| self.about(error))
+            }
+        }
+    }
+
     /// Copies out a range that lies within the value.
     #[inline]
-    pub(crate) fn copy(&self, offset: u64, mut out: OutBuf<'_>, fetched: Fetched) -> Result<()> {
+    pub(crate) fn copy(
+        &self,
+        offset: u64,
+        mut out: OutBuf<'_>,
+        fetched: Fetched<'_>,
+    ) -> Result<()> {
         match self.payload {
             Payload::Inline(bytes) => out.copy_from(&bytes[offset as usize..][..out.len()]),
             Payload::Blob(blob) => {

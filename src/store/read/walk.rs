@@ -94,7 +94,7 @@ pub(in crate::store) trait Visitor {
     }
 
     /// An entry. A failure to read it, if returned, comes back as damage.
-    fn value(&mut self, _value: &Value<'_>, _fetched: Fetched) -> Result<()> {
+    fn value(&mut self, _value: &Value<'_>, _fetched: Fetched<'_>) -> Result<()> {
         Ok(())
     }
 
@@ -177,7 +177,7 @@ impl<'a, S: Visitor> Walk<'a, '_, S> {
         }
     }
 
-    fn entry(&mut self, value: &Value<'a>, fetched: Fetched) -> Result<()> {
+    fn entry(&mut self, value: &Value<'a>, fetched: Fetched<'_>) -> Result<()> {
         match self.visitor.value(value, fetched) {
             Err(error) if is_damage(&error, self.pager) => self.report_entry(value.key(), error),
             result => result.and_then(|()| self.extent_of(value)),
@@ -269,7 +269,7 @@ pub(in crate::store) fn verify_deferred(
             self.0(extent)
         }
 
-        fn value(&mut self, value: &Value<'_>, fetched: Fetched) -> Result<()> {
+        fn value(&mut self, value: &Value<'_>, fetched: Fetched<'_>) -> Result<()> {
             value.verify(fetched, &mut self.1, &mut |_| Ok(()))
         }
     }

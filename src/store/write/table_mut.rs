@@ -115,7 +115,7 @@ impl TableMut<'_> {
         &mut self,
         key: &[u8],
         value: &Value<'_>,
-        fetched: Fetched,
+        fetched: Fetched<'_>,
         progress: &mut dyn FnMut(u64) -> Result<()>,
     ) -> Result<()> {
         match value.payload {
