@@ -30,6 +30,7 @@ mod descriptor;
 mod dtype;
 mod element;
 mod errors;
+mod gather;
 mod grid;
 mod handle;
 mod handle_mut;

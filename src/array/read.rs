@@ -11,6 +11,7 @@ use super::codec::Codec;
 use super::coder::Coder;
 use super::element::Element;
 use super::errors::in_array;
+use super::gather::gather;
 use super::interrupt::Interrupt;
 use super::layout::{Layout, in_block};
 use super::memory::zeroed;
@@ -123,15 +124,30 @@ impl<'a> Reader<'a> {
         self.layout.expect_fixed()?;
         let plan = self.plan(selection)?;
         let mut items = zeroed(plan.bytes / size_of::<T>())?;
-        self.read_plan(&plan, T::output(&mut items))?;
+        if !self.gather(selection, &mut T::output(&mut items))? {
+            self.read_plan(&plan, T::output(&mut items))?;
+        }
         Ok(items)
     }
 
-    pub(super) fn read(self, selection: Selection<'_>, output: Output<'_>) -> Result<()> {
+    pub(super) fn read(self, selection: Selection<'_>, mut output: Output<'_>) -> Result<()> {
         self.layout.expect_fixed()?;
+        if self.gather(selection, &mut output)? {
+            return Ok(());
+        }
         let plan = self.plan(selection)?;
         self.layout.expect_len(output.len(), plan.bytes)?;
         self.read_plan(&plan, output)
+    }
+
+    /// Returns false if the selection needs a plan.
+    fn gather(self, selection: Selection<'_>, output: &mut Output<'_>) -> Result<bool> {
+        match (selection.rows(), output, self.source.pending) {
+            (Some(rows), Output::Bytes(out), None) => {
+                gather(self.layout, self.source.table, rows, out)
+            }
+            _ => Ok(false),
+        }
     }
 
     fn read_plan(self, plan: &Plan<'_>, mut output: Output<'_>) -> Result<()> {

@@ -104,6 +104,11 @@ impl Resolved<'_> {
 }
 
 impl<'a> Selection<'a> {
+    /// The rows, if it is nothing but a list of them.
+    pub(super) fn rows(self) -> Option<&'a [u64]> {
+        if let Form::Axes(&[Select::List(rows)]) = self.0 { Some(rows) } else { None }
+    }
+
     /// The whole array.
     pub fn all() -> Self {
         Self(Form::Box(&[]))

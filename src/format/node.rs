@@ -160,6 +160,17 @@ pub(super) fn head(key: &[u8], skip: usize) -> u32 {
     }
 }
 
+/// Whether a head looks like digits, which may end early. They use only ten of a byte's values.
+#[inline]
+fn is_decimal(head: u32) -> bool {
+    head & 0xf0c0_c0c0 == 0x3000_0000
+}
+
+#[inline]
+fn decimal(head: u32) -> u32 {
+    head.to_be_bytes().iter().fold(0, |sum, byte| sum * 10 + u32::from(byte.saturating_sub(b'0')))
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Node<'a>(pub(crate) &'a [u8; NODE_LEN]);
 
@@ -276,8 +287,12 @@ impl<'a> Node<'a> {
     pub(crate) fn place_in_child(self, index: usize, key: &[u8]) -> Option<u64> {
         let heads = self.0[HEADS..].as_chunks::<4>().0.get(..self.len()).filter(|_| index > 0)?;
         let [low, high] = heads.get(index..)?.first_chunk()?.map(u32::from_le_bytes);
-        let above = head(key, self.field(PREFIX_LEN)).checked_sub(low)?;
-        (u64::from(above) * 256).checked_div(high.checked_sub(low)?.into())
+        let mut heads = [low, head(key, self.field(PREFIX_LEN)), high];
+        if heads.iter().all(|&head| is_decimal(head)) {
+            heads = heads.map(decimal);
+        }
+        let [low, wanted, high] = heads.map(u64::from);
+        (wanted.checked_sub(low)? * 256).checked_div(high.checked_sub(low)?)
     }
 
     /// The bytes that the cells take at the page's end.

@@ -94,7 +94,9 @@ fn place(
         || (full.continues_run(index) && index > node.len() / 2);
     let mut cells = node.cells()?;
     cells.insert(index, cell);
-    let (left, right) = cells.split_at(split_point(&cells, ascending.then_some(index)));
+    let ascending_at = ascending.then_some(index);
+    let seam = if node.is_leaf() { None } else { seam(&cells, ascending) };
+    let (left, right) = cells.split_at(split_point(&cells, seam.or(ascending_at)));
 
     // A branch's separator must stay as it is; a leaf's need only tell the halves apart.
     let first = right[0].key;
@@ -108,14 +110,24 @@ fn place(
     Ok(Some(Split { separator, right: NodePtr::dirty(pages.add(right), right_count) }))
 }
 
+/// The last cell of a group, if a branch's keys fall into a few groups that each share a head, as
+/// the files of two folders do. Split there, its halves get longer prefixes and heads that differ.
+fn seam(cells: &[Cell<'_>], is_ascending: bool) -> Option<usize> {
+    let shared = |index: usize| common_prefix_len(cells[index].key, cells[index + 1].key);
+    let prefix = (1..cells.len() - 1).map(shared).min()?;
+    let seams: Vec<_> = (1..cells.len() - 1).filter(|&index| shared(index) < prefix + 4).collect();
+    let wanted = if is_ascending { 0 } else { cells.len() / 2 };
+    let has_large_groups = seams.len() <= cells.len() / 16;
+    seams.into_iter().filter(|_| has_large_groups).min_by_key(|index| index.abs_diff(wanted))
+}
+
 /// How many cells stay on the left. Both halves fit, and neither is empty.
 ///
-/// When keys are ascending, nothing more will come before the new cell, so the split goes there
-/// and leaves a full node behind. Otherwise it goes in the middle.
-fn split_point(cells: &[Cell<'_>], ascending_at: Option<usize>) -> usize {
+/// The split goes in the middle, or `after` a cell. When keys are ascending, that is the new one:
+/// nothing more will come before it, so a full node is left behind.
+fn split_point(cells: &[Cell<'_>], after: Option<usize>) -> usize {
     let total: usize = cells.iter().map(Cell::size).sum();
-    let wanted =
-        ascending_at.map_or(total / 2, |index| cells[..=index].iter().map(Cell::size).sum());
+    let wanted = after.map_or(total / 2, |index| cells[..=index].iter().map(Cell::size).sum());
     let mut left = 0;
     let sizes = cells[..cells.len() - 1].iter().map(|cell| {
         left += cell.size();
@@ -126,4 +138,23 @@ fn split_point(cells: &[Cell<'_>], ascending_at: Option<usize>) -> usize {
         .filter(|&(_, left)| left.max(total - left) <= NodeBuf::CAPACITY)
         .min_by_key(|&(_, left)| left.abs_diff(wanted))
         .map_or(1, |(point, _)| point)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn split_of(key: impl Fn(usize) -> String, is_ascending: bool) -> usize {
+        let keys: Vec<_> = (0..50).map(key).collect();
+        let cells: Vec<_> = keys.iter().map(|key| Cell::child(key.as_bytes(), &[0; 32])).collect();
+        split_point(&cells, seam(&cells, is_ascending).or(is_ascending.then_some(49)))
+    }
+
+    #[test]
+    fn a_branch_splits_where_large_folders_meet_and_otherwise_as_usual() {
+        let in_folders_of =
+            |size| move |at: usize| format!("train/{:02}/picture_{at:02}", at / size);
+        assert_eq!([false, true].map(|ascending| split_of(in_folders_of(34), ascending)), [34, 34]);
+        assert_eq!([false, true].map(|ascending| split_of(in_folders_of(3), ascending)), [25, 49]);
+    }
 }

@@ -149,3 +149,28 @@ fn ndarrays_of_any_memory_order_are_written_and_read() {
     });
     assert_eq!(fixture.x().read_ndarray::<i32>(..).unwrap(), matrix.t().into_dyn());
 }
+
+#[test]
+fn scattered_rows_come_in_the_order_asked_also_from_unwritten_blocks() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = chunkwell::Store::create(dir.path().join("data.cw")).unwrap();
+    let mut txn = store.write().unwrap();
+    let spec = ArraySpec::new::<u32>(&[4000, 2, 3]).blocks(&[50, 2, 3]);
+    let values: Vec<u32> = (6..3900 * 6 + 6).collect();
+    txn.create_array("x", spec).unwrap().write(&[0..3900], &values).unwrap();
+    txn.commit().unwrap();
+
+    let array = store.read().unwrap().array("x").unwrap();
+    let element = |at: u64| if at < 3900 * 6 { at as u32 + 6 } else { 0 };
+    for rows in [[3899, 0, 2051, 49, 3899], [7, 3999, 1000, 3900, 200]] {
+        let expected: Vec<_> =
+            rows.iter().flat_map(|row| row * 6..row * 6 + 6).map(element).collect();
+        let mut out = [1; 30];
+        array.take_into(&rows, &mut out).unwrap();
+        assert!(out[..] == expected && array.take::<u32>(&rows).unwrap() == expected);
+    }
+    assert_eq!(
+        array.take::<u32>(&[5, 4000]).unwrap_err().kind(),
+        chunkwell::ErrorKind::OutOfBounds
+    );
+}
