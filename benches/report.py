@@ -12,6 +12,8 @@ ROOT = Path(__file__).resolve().parent.parent
 # Each table's title, its results file, and how its rows' ids begin.
 TABLES = {
     "The store, from Rust": ("store", ("S", "M")),
+    "Direct reads, from Rust": ("store", ("D",)),
+    "Direct reads, from Python": ("python", ("D",)),
     "Arrays, from Rust": ("arrays", ("A",)),
     "Arrays, from Python": ("python", ("A",)),
     "The py-lmdb API": ("python", ("P1", "P2")),
@@ -41,6 +43,7 @@ class Figure:
     value: float
     low: float
     high: float
+    cpu_share: float | None
 
 
 @dataclass
@@ -72,7 +75,10 @@ def load(suite: str, ids: tuple[str, ...] = ("",)) -> tuple[dict[str, str], list
             row["work"],
             row["unit"],
             row["lower_is_better"],
-            [Figure(f["name"], f["value"], f["low"], f["high"]) for f in row["results"]],
+            [
+                Figure(f["name"], f["value"], f["low"], f["high"], f.get("cpu_share"))
+                for f in row["results"]
+            ],
             [(c["target"], c["measured"], c["met"]) for c in row["checks"]],
         )
         for row in results["rows"]
@@ -86,6 +92,18 @@ def number(value: float) -> str:
     """Three significant digits, without an exponent."""
     rounded = float(f"{value:.3g}")
     return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
+
+
+def cpu_time(row: Row, figure: Figure) -> str:
+    """For a row that reads from the disk: the CPU time of one operation, or of one megabyte."""
+    if figure.cpu_share is None or not (row.id[0] == "D" or "cold" in row.work.lower()):
+        return ""
+    if row.unit in ("us", "ms"):
+        return f", CPU {number(figure.value * figure.cpu_share)}"
+    if row.unit in ("/s", "MB/s"):
+        each = " a MB" if row.unit == "MB/s" else ""
+        return f", CPU {number(figure.cpu_share / figure.value * 1e6)} us{each}"
+    return ""
 
 
 def versions() -> str:
@@ -108,8 +126,8 @@ def table(title: str) -> str:
             f"{target}: {number(measured)}" + ("" if met else " **missed**")
             for target, measured, met in row.checks
         ]
-        peers = [f"{figure.name}: {number(figure.value)}" for figure in others]
-        cells = [row.id, row.work, row.unit, number(ours.value) + spread]
+        peers = [f"{it.name}: {number(it.value)}{cpu_time(row, it)}" for it in others]
+        cells = [row.id, row.work, row.unit, number(ours.value) + spread + cpu_time(row, ours)]
         lines.append("| " + " | ".join([*cells, "<br>".join(peers), "<br>".join(checks)]) + " |")
     return "\n".join(lines) + "\n"
 

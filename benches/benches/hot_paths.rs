@@ -2,6 +2,7 @@
 
 use std::hint::black_box;
 
+use chunkwell::array::{ArraySpec, Codec};
 use chunkwell::{Durability, Store};
 use criterion::{Criterion, criterion_group, criterion_main};
 
@@ -54,5 +55,53 @@ fn hot_paths(criterion: &mut Criterion) {
     });
 }
 
-criterion_group!(benches, hot_paths);
+fn array_paths(criterion: &mut Criterion) {
+    const ROWS: u64 = 50_000;
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::create(dir.path().join("hot.cw")).unwrap();
+    let mut random = fastrand::Rng::with_seed(0);
+    let data: Vec<f32> = (0..ROWS * 256).map(|_| f32::from(random.u8(..))).collect();
+    let rows: Vec<u64> = (0..1 << 16).map(|_| random.u64(..ROWS)).collect();
+    let (mut one_row, mut row_batch) = (rows.iter().cycle(), rows.chunks(256).cycle());
+    let mut out = vec![0.0_f32; 256 * 256];
+
+    for codec in [Codec::None, Codec::Zstd(3)] {
+        let (name, mut group) =
+            (codec.to_string(), criterion.benchmark_group(format!("array, codec {codec}")));
+        let mut txn = store.write().unwrap();
+        let spec = ArraySpec::new::<f32>(&[ROWS, 256]).codec(codec);
+        txn.create_array(&name, spec).unwrap().write(.., &data).unwrap();
+        txn.commit().unwrap();
+        let array = store.read().unwrap().array(&name).unwrap();
+
+        group.bench_function("one row", |bench| {
+            bench.iter(|| array.take_into(&[*one_row.next().unwrap()], &mut out[..256]).unwrap())
+        });
+        group.bench_function("take of 256", |bench| {
+            bench.iter(|| array.take_into(row_batch.next().unwrap(), &mut out).unwrap())
+        });
+        group.bench_function("slice of 256", |bench| {
+            let starts = &mut one_row.by_ref().map(|&row| row.min(ROWS - 256));
+            bench.iter(|| {
+                let start = starts.next().unwrap();
+                array.read_into(&[start..start + 256, 0..256], &mut out).unwrap()
+            })
+        });
+        group.bench_function("write of a row", |bench| {
+            let mut txn = store.write().unwrap();
+            let mut array = txn.array(&name).unwrap();
+            bench.iter(|| {
+                let row = *one_row.next().unwrap();
+                array.write(&[row..row + 1, 0..256], &data[..256]).unwrap()
+            })
+        });
+        group.bench_function("append of 256 rows, aborted", |bench| {
+            bench.iter(|| {
+                store.write().unwrap().array(&name).unwrap().append(&data[..256 * 256]).unwrap()
+            })
+        });
+    }
+}
+
+criterion_group!(benches, hot_paths, array_paths);
 criterion_main!(benches);

@@ -145,7 +145,7 @@ def raw_batches(bench: Bench) -> Iterator[Row]:
     rows = libraries["lmdb"] = RowsInLmdb(bench.folder / "lmdb", data)
     assert np.array_equal(libraries["chunkwell"].read(...), data)
     row = bench.compare("A5", "256 random rows, raw", gatherers(data, libraries))
-    yield row.at_most("time over NumPy's", 1 / row.ratio("numpy"), 2.5).ahead()
+    yield row.at_most("time over NumPy's", 1 / row.ratio("numpy"), 1.5).ahead()
     rows.env.close()
     close(libraries)
 

@@ -147,9 +147,9 @@ def whole_arrays(bench: Bench) -> Iterator[Row]:
     for codec, zstd in (("raw", False), ("zstd 3", True)):
         fresh = {kind.name: Fresh(bench, kind, partial(create, zstd)) for kind in LIBRARIES}
         writers = {name: it.contender(write, 1) for name, it in fresh.items()}
-        yield bench.compare("A7", f"write a whole array, {codec}", writers).ahead(1.2)
+        yield bench.compare("A7", f"write a whole array, {codec}", writers).ahead()
         writers = {name: it.contender(write_durably, 1) for name, it in fresh.items()}
-        yield bench.compare("A7", f"write a whole array and sync it, {codec}", writers).ahead(1.2)
+        yield bench.compare("A7", f"write a whole array and sync it, {codec}", writers).ahead()
 
         libraries = {name: it.library for name, it in fresh.items()}
         readers = {}
@@ -158,7 +158,7 @@ def whole_arrays(bench: Bench) -> Iterator[Row]:
             size = library.file_bytes()
             assert np.array_equal(library.read(slice(None)), data)
             readers[name] = Contender(partial(read, library), library.warm_up, 1, size)
-        yield bench.compare("A7", f"read a whole array, {codec}", readers).ahead(1.2)
+        yield bench.compare("A7", f"read a whole array, {codec}", readers).ahead()
         close(libraries)
 
 

@@ -31,6 +31,8 @@ class Measured:
     """What one contender cost. Times and traffic are for one operation."""
 
     samples: list[float] = field(default_factory=list)
+    cpu_samples: list[float] = field(default_factory=list)
+    """Of this process's threads, and of the workers that ended within the round."""
     peak_memory_bytes: int = 0
     """The most that the resident size grew within a round."""
     read_bytes: float = 0
@@ -40,6 +42,10 @@ class Measured:
     @property
     def seconds(self) -> float:
         return statistics.median(self.samples)
+
+    @property
+    def cpu_seconds(self) -> float:
+        return statistics.median(self.cpu_samples)
 
 
 @dataclass
@@ -77,6 +83,7 @@ class Row:
                 "value": round(it.seconds * per_second, 3),
                 "low": round(min(it.samples) * per_second, 3),
                 "high": round(max(it.samples) * per_second, 3),
+                "cpu_share": round(it.cpu_seconds / it.seconds, 3),
                 "peak_memory_bytes": it.peak_memory_bytes,
                 "bytes_read": round(it.read_bytes),
                 "bytes_written": round(it.written_bytes),
@@ -123,14 +130,20 @@ class Bench:
             Path("/proc/self/clear_refs").write_text("5")  # Starts this process's peak afresh.
         before = usage()
         gc.disable()
-        began = time.perf_counter()
+        cpu, began = cpu_time(), time.perf_counter()
         yield
         into.samples.append((time.perf_counter() - began) / operations)
+        into.cpu_samples.append((cpu_time() - cpu) / operations)
         gc.enable()
         after, share = usage(), operations * self.rounds
         into.peak_memory_bytes = max(into.peak_memory_bytes, after["VmHWM"] - before["VmRSS"])
         into.read_bytes += (after["read_bytes"] - before["read_bytes"]) / share
         into.written_bytes += (after["write_bytes"] - before["write_bytes"]) / share
+
+
+def cpu_time() -> float:
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
 
 
 def calibrate(contender: Contender) -> int:

@@ -3,8 +3,8 @@
     pip install ./python --group python/pyproject.toml:bench
     python python/benches/run.py --dir /mnt/disk --json results.json
 
-A1 to A8 are arrays, P1 and P2 the py-lmdb API, P3 a DataLoader, and Z1 to Z6 the Zarr store.
-P3 also needs PyTorch. At full size it writes 9 GB, which it deletes again.
+A1 to A8 are arrays, D1 direct reads, P1 and P2 the py-lmdb API, P3 a DataLoader, and Z1 to Z6
+the Zarr store. P3 also needs PyTorch. At full size it writes 9 GB, which it deletes again.
 """
 
 import importlib
@@ -25,6 +25,7 @@ BENCHMARKS = {
     ("A6",): "array_reads.compressed_batches",
     ("A7",): "array_writes.whole_arrays",
     ("A8",): "array_writes.many_arrays",
+    ("D1",): "direct_reads.cold_batches",
     ("P1",): "lmdb_gets.warm_gets",
     ("P2",): "lmdb_gets.cold_gets",
     ("P3",): "dataloader.cold_batches",

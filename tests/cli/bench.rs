@@ -15,6 +15,8 @@ fn bench_reports_every_row_and_cleans_up() {
             .all(|row| row["chunkwell"].as_f64() > Some(0.0)
                 && row["plain_file"].as_f64() > Some(0.0))
     );
+    let direct = rows.iter().filter(|row| row["chunkwell_direct"].as_f64() > Some(0.0));
+    assert_eq!(direct.count(), if cfg!(target_os = "linux") { 2 } else { 0 });
     shell.says("bench absent", 1, &["absent"]);
     assert!(shell.names().is_empty());
 }

@@ -1,7 +1,7 @@
 //! Measures the key-value store beside LMDB, libmdbx and redb.
 
 use chunkwell_benches::harness::{Settings, Suite};
-use chunkwell_benches::store::{VERSIONS, cold, ingest, parallel, space, warm};
+use chunkwell_benches::store::{VERSIONS, cold, direct, ingest, parallel, space, warm};
 use clap::Parser;
 
 fn main() {
@@ -11,7 +11,16 @@ fn main() {
     let settings = Settings::parse();
     let mut suite = Suite::new(&settings, "store", &VERSIONS);
     space::one_large_transaction(&settings, &mut suite);
-    for run in [warm::run, cold::run, ingest::run, space::run, cold::beyond_memory, parallel::run] {
+    for run in [
+        warm::run,
+        cold::run,
+        direct::run,
+        ingest::run,
+        space::run,
+        cold::beyond_memory,
+        direct::beyond_memory,
+        parallel::run,
+    ] {
         run(&settings, &mut suite);
     }
 }

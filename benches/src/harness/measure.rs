@@ -8,11 +8,31 @@ use std::time::Instant;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sample {
     pub seconds: f64,
+    /// Of all threads, in the program and in the kernel.
+    pub cpu_seconds: f64,
     /// How far the resident size rose, mapped file pages included.
     pub peak_memory_bytes: u64,
     /// From and to the disk, not the page cache.
     pub bytes_read: u64,
     pub bytes_written: u64,
+}
+
+impl Sample {
+    /// Runs that followed one another, as one.
+    pub fn sum(runs: &[Self]) -> Self {
+        runs.iter().fold(Self::default(), |all, run| Self {
+            seconds: all.seconds + run.seconds,
+            cpu_seconds: all.cpu_seconds + run.cpu_seconds,
+            peak_memory_bytes: all.peak_memory_bytes.max(run.peak_memory_bytes),
+            bytes_read: all.bytes_read + run.bytes_read,
+            bytes_written: all.bytes_written + run.bytes_written,
+        })
+    }
+}
+
+fn cpu_seconds() -> f64 {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime);
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }
 
 fn counter(file: &str, name: &str) -> u64 {
@@ -27,10 +47,11 @@ pub fn measure(work: impl FnOnce()) -> Sample {
     let _ = fs::write("/proc/self/clear_refs", "5");
     let resident = counter("status", "VmRSS:");
     let (read, written) = (counter("io", "read_bytes:"), counter("io", "write_bytes:"));
-    let start = Instant::now();
+    let (cpu, start) = (cpu_seconds(), Instant::now());
     work();
     Sample {
         seconds: start.elapsed().as_secs_f64(),
+        cpu_seconds: cpu_seconds() - cpu,
         peak_memory_bytes: counter("status", "VmHWM:").saturating_sub(resident) * 1024,
         bytes_read: counter("io", "read_bytes:") - read,
         bytes_written: counter("io", "write_bytes:") - written,

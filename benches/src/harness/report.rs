@@ -109,6 +109,11 @@ impl Row {
         self.figures[0].median_run.unwrap_or_default()
     }
 
+    /// The median run of the contender of this name.
+    pub fn run_of(&self, name: &str) -> Sample {
+        self.figures.iter().find(|figure| figure.name == name).unwrap().median_run.unwrap()
+    }
+
     /// How many times better Chunkwell is than the best of the others whose names start with `peer`.
     pub fn lead_over(&self, peer: &str) -> f64 {
         let peers = self.figures[1..].iter().filter(|figure| figure.name.starts_with(peer));
@@ -144,6 +149,7 @@ impl Row {
             let [low, value, high] = values.map(round);
             let mut result = json!({"name": name, "value": value, "low": low, "high": high});
             if let Some(run) = median_run {
+                result["cpu_share"] = round(run.cpu_seconds / run.seconds).into();
                 result["peak_memory_bytes"] = run.peak_memory_bytes.into();
                 result["bytes_read"] = run.bytes_read.into();
                 result["bytes_written"] = run.bytes_written.into();
@@ -183,9 +189,14 @@ impl<'a> Suite<'a> {
             return;
         }
         println!("{:<4} {} ({})", row.id, row.work, row.unit);
-        for Figure { name, values, .. } in &row.figures {
+        for Figure { name, values, median_run } in &row.figures {
             let [low, median, high] = values.map(round);
-            println!("       {name:<26} {median:>10}   ({low} to {high})");
+            let cpu = median_run
+                .map(|run| format!(", {:.0}% CPU", run.cpu_seconds / run.seconds * 100.0));
+            println!(
+                "       {name:<26} {median:>10}   ({low} to {high}{})",
+                cpu.unwrap_or_default()
+            );
         }
         for (target, measured, met) in &row.checks {
             println!(

@@ -20,7 +20,7 @@ pub(super) fn build(names: &[&str], dir: &Path, records: &Records) {
 }
 
 /// Opening is not timed, and comes after the drop, so that nothing has the file mapped.
-fn cold(name: &str, dir: &Path, work: impl FnOnce(&dyn Engine)) -> Sample {
+pub(super) fn cold(name: &str, dir: &Path, work: impl FnOnce(&dyn Engine)) -> Sample {
     drop_from_cache(&engines::file_of(name, dir));
     let store = engines::open(name, dir);
     measure(|| work(&*store))
@@ -74,7 +74,7 @@ fn random_reads(
     }
     if settings.wants(&["S5"]) {
         let names = [&WITH_SETTINGS[..], &["fio, depth 32"]].concat();
-        let has_fio = Command::new("fio").arg("--version").output().is_ok();
+        let has_fio = has_fio();
         let mut batch_times = vec![Vec::new(); WITH_SETTINGS.len()];
         let samples = settings.alternate(
             &names[..WITH_SETTINGS.len() + usize::from(has_fio)],
@@ -137,8 +137,17 @@ fn report_spread(
     }
 }
 
+pub(super) fn has_fio() -> bool {
+    Command::new("fio").arg("--version").output().is_ok()
+}
+
+pub(super) fn memory_bytes() -> usize {
+    let meminfo = std::fs::read_to_string("/proc/meminfo").unwrap();
+    meminfo.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() * 1024
+}
+
 /// What the device gives without a page cache, for as many reads of the same size.
-fn fio(file: &Path, count: usize, len: usize, seed: u32) -> Sample {
+pub(super) fn fio(file: &Path, count: usize, len: usize, seed: u32) -> Sample {
     let block = len.next_multiple_of(4096);
     let output = Command::new("fio")
         .current_dir(file.parent().unwrap())
@@ -162,10 +171,11 @@ fn fio(file: &Path, count: usize, len: usize, seed: u32) -> Sample {
         .unwrap();
     let report: serde_json::Value =
         serde_json::from_slice(&output.stdout).expect("fio prints JSON");
-    Sample {
-        seconds: count as f64 / report["jobs"][0]["read"]["iops"].as_f64().unwrap(),
-        ..Sample::default()
-    }
+    let number = |value: &serde_json::Value| value.as_f64().unwrap();
+    let job = &report["jobs"][0];
+    let seconds = count as f64 / number(&job["read"]["iops"]);
+    let cpu_seconds = seconds * (number(&job["usr_cpu"]) + number(&job["sys_cpu"])) / 100.0;
+    Sample { seconds, cpu_seconds, ..Sample::default() }
 }
 
 fn scans(settings: &Settings, suite: &mut Suite<'_>, dir: &Path, records: &Records) {
@@ -231,8 +241,7 @@ pub fn beyond_memory(settings: &Settings, suite: &mut Suite<'_>) {
     if !settings.only.iter().any(|id| id == "M1") {
         return;
     }
-    let meminfo = std::fs::read_to_string("/proc/meminfo").unwrap();
-    let memory = meminfo.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() * 1024;
+    let memory = memory_bytes();
     let records =
         Records::new(KeyStyle::Uuid, settings.scaled(memory / 4 * 5 / VALUE_LEN), VALUE_LEN);
     let names = ["chunkwell", "LMDB", "LMDB, no read-ahead"];

@@ -2,6 +2,7 @@
 //! that the interface itself costs nothing.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::hint::black_box;
 use std::path::Path;
 
@@ -21,6 +22,10 @@ pub const ALL: [&str; 4] = ["chunkwell", "LMDB", "libmdbx", "redb"];
 /// For cold reads, where read-ahead helps some work and harms other.
 pub const WITH_SETTINGS: [&str; 6] =
     ["chunkwell", "LMDB", "LMDB, no read-ahead", "libmdbx", "libmdbx, no read-ahead", "redb"];
+/// Chunkwell through the calls that copy: with default options, and with each way forced.
+pub const COPYING: &str = "chunkwell, copying";
+pub const CACHED: &str = "chunkwell, cached copies";
+pub const DIRECT: &str = "chunkwell, direct copies";
 pub const BATCH: usize = 256;
 
 pub type Pairs<'a> = [(&'a [u8], &'a [u8])];
@@ -56,7 +61,12 @@ pub fn file_of(name: &str, dir: &Path) -> std::path::PathBuf {
 
 pub fn open(name: &str, dir: &Path) -> Box<dyn Engine> {
     let (path, read_ahead) = (file_of(name, dir), !name.ends_with("no read-ahead"));
+    let copying =
+        |io| Copying(chunkwell::Store::options().create(true).io(io).open(&path).unwrap());
     match name.split(',').next().unwrap() {
+        _ if name == COPYING => Box::new(copying(chunkwell::Io::Auto)),
+        _ if name == CACHED => Box::new(copying(chunkwell::Io::Cached)),
+        _ if name == DIRECT => Box::new(copying(chunkwell::Io::Direct)),
         "chunkwell" => Box::new(chunkwell::Store::open_or_create(path).unwrap()),
         "LMDB" => Box::new(Lmdb::open(&path, read_ahead)),
         "libmdbx" => Box::new(open_mdbx(&path, read_ahead)),
@@ -115,6 +125,53 @@ impl Engine for chunkwell::Store {
     fn while_reading(&self, work: &mut dyn FnMut()) {
         let _reader = self.read().unwrap();
         work();
+    }
+}
+
+/// Gets values into buffers that it reuses.
+struct Copying(chunkwell::Store);
+
+impl Engine for Copying {
+    fn commit(&self, pairs: &Pairs<'_>, ascending: bool) {
+        self.0.commit(pairs, ascending);
+    }
+
+    fn get_each(&self, keys: &[&[u8]]) -> u64 {
+        let (snapshot, mut value) = (self.0.read().unwrap(), Vec::new());
+        keys.iter().fold(0, |sum, key| {
+            assert!(snapshot.get_into(key, &mut value).unwrap());
+            consume(sum, &value)
+        })
+    }
+
+    fn get_batches(&self, keys: &[&[u8]]) -> u64 {
+        thread_local! {
+            static VALUES: RefCell<Vec<Vec<u8>>> = RefCell::new(vec![Vec::new(); BATCH]);
+        }
+        let snapshot = self.0.read().unwrap();
+        VALUES.with_borrow_mut(|values| {
+            keys.chunks(BATCH).fold(0, |sum, batch| {
+                let values = &mut values[..batch.len()];
+                snapshot.get_many_into(batch, values).unwrap();
+                values.iter().fold(sum, |sum, value| consume(sum, value))
+            })
+        })
+    }
+
+    fn scan(&self, first: &[u8], count: usize) -> u64 {
+        self.0.scan(first, count)
+    }
+
+    fn list_keys(&self) -> usize {
+        self.0.list_keys()
+    }
+
+    fn begin_reads(&self, count: usize) {
+        self.0.begin_reads(count);
+    }
+
+    fn while_reading(&self, work: &mut dyn FnMut()) {
+        self.0.while_reading(work);
     }
 }
 

@@ -24,8 +24,10 @@ pub fn run(settings: &Settings, suite: &mut Suite<'_>) {
         let count = settings.scaled(300_000);
         let queries: Vec<_> =
             (0..settings.rounds).map(|round| records.sample(count, round)).collect();
+        let [single, batched] =
+            if matches!(style, KeyStyle::Path) { [1.6, 3.0] } else { [1.8, 3.5] };
         for (id, work, factor) in
-            [("S1", "Warm random get", 1.6), ("S2", "Warm random get, 256 a batch", 3.0)]
+            [("S1", "Warm random get", single), ("S2", "Warm random get, 256 a batch", batched)]
         {
             if settings.wants(&[id]) {
                 let samples = settings.alternate(&ALL, |index, round| {

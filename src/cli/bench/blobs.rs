@@ -6,7 +6,7 @@ use std::io::Read;
 
 use super::rig::{Rig, Step, Timing, noise, scrambled, stamp, verify};
 use crate::os::DataFile;
-use crate::{Result, Snapshot, Store};
+use crate::{Io, Result, Snapshot, Store};
 
 const VALUE_BYTES: u64 = 110_000;
 const VALUES_PER_COMMIT: u64 = 250;
@@ -38,6 +38,10 @@ pub(super) fn measure(rig: &mut Rig<'_>, bytes: u64) -> Result<u64> {
         rig.cool()?;
         let timings = Readers::open(rig)?.read(rig, &order, batch, count / 4 / batch)?;
         rig.record(label, Step::Count(batch, "values/s"), timings);
+        rig.cool()?;
+        if let Some(direct) = read_directly(rig, &order, batch, count / 4 / batch)? {
+            rig.record_direct(timings[0], direct);
+        }
     }
     rig.cool()?;
     let readers = Readers::open(rig)?;
@@ -85,6 +89,22 @@ fn ingest(rig: &mut Rig<'_>, count: u64) -> Result<u64> {
     store.close()?;
     rig.record(("ingest", "ingest, synced to disk"), Step::Bytes(group * VALUE_BYTES), timings);
     Ok(timings[0].steps * group)
+}
+
+/// Copies the first `batches` batches of `order` past the page cache, if the system can.
+fn read_directly(rig: &Rig<'_>, order: &[u64], batch: u64, batches: u64) -> Result<Option<Timing>> {
+    let store = Store::options().read_only(true).io(Io::Direct).open(&rig.store_path)?;
+    if store.stats()?.io != Io::Direct {
+        return Ok(None);
+    }
+    let (snapshot, mut values) = (store.read()?, vec![noise(VALUE_BYTES as usize); batch as usize]);
+    let timing = rig.time(batches, READ_SECONDS, |step| {
+        let numbers = &order[(step * batch) as usize..][..batch as usize];
+        snapshot
+            .get_many_into(&numbers.iter().copied().map(key).collect::<Vec<_>>(), &mut values)?;
+        values.iter().zip(numbers).try_for_each(|(value, &number)| consume(value, number))
+    });
+    timing.map(Some)
 }
 
 struct Readers {

@@ -46,7 +46,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
         .map_err(|error| Error::io("remove the files", error).in_file(&arguments.dir))?;
 
     if arguments.json {
-        let row = |row: &Row| json!({"id": row.id, "work": row.work, "unit": row.unit, "chunkwell": row.store, "plain_file": row.plain});
+        let row = |row: &Row| json!({"id": row.id, "work": row.work, "unit": row.unit, "chunkwell": row.store, "chunkwell_direct": row.direct, "plain_file": row.plain});
         out.json(&json!({
             "version": env!("CARGO_PKG_VERSION"),
             "dir": arguments.dir.to_string_lossy(),
@@ -61,17 +61,26 @@ pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
         "{values} in values of 110 kB, and {array} in an array with rows of 1 kB."
     ))?;
     out.line("")?;
-    let mut table = vec![["", "Chunkwell", "plain file", "", "ratio"].map(String::from)];
+    let mut table = vec![["", "Chunkwell", "direct", "plain file", "", "ratio"].map(String::from)];
     table.extend(rows.iter().map(|row| {
         let [store, plain] = [row.store, row.plain].map(rounded);
-        [row.work.into(), store, plain, row.unit.into(), format!("{:.2}", row.store / row.plain)]
+        let direct = row.direct.map(rounded).unwrap_or_default();
+        [
+            row.work.into(),
+            store,
+            direct,
+            plain,
+            row.unit.into(),
+            format!("{:.2}", row.store / row.plain),
+        ]
     }));
     let legend = [
         "",
         "Higher is better. Cold reads come from the disk, and warm ones from memory.",
+        "Direct reads go past the page cache, as those of a store larger than memory do.",
         "The plain file has no keys, checksums or transactions: it shows what the disk allows.",
     ];
-    aligned(&table, &[1, 2, 4])
+    aligned(&table, &[1, 2, 3, 5])
         .iter()
         .map(String::as_str)
         .chain(legend)

@@ -22,6 +22,8 @@ pub(super) struct Row {
     pub(super) unit: &'static str,
     pub(super) store: f64,
     pub(super) plain: f64,
+    /// The store's rate past the page cache, where that was measured.
+    pub(super) direct: Option<f64>,
 }
 
 /// What a measurement got done, and how long that took.
@@ -102,8 +104,17 @@ impl<'a> Rig<'a> {
         };
         let [store, plain] = timings
             .map(|timing| amount * timing.steps as f64 / timing.time.as_secs_f64().max(1e-9));
-        self.rows.push(Row { id, work, unit, store, plain });
+        self.rows.push(Row { id, work, unit, store, plain, direct: None });
         self.spinner.set_message(format!("measuring; done: {work}"));
+    }
+
+    /// Adds to the last row the timing of the same work with direct reads, beside the `cached` one.
+    #[expect(clippy::cast_precision_loss, reason = "a rate needs few digits")]
+    pub(super) fn record_direct(&mut self, cached: Timing, direct: Timing) {
+        let rate = |timing: Timing| timing.steps as f64 / timing.time.as_secs_f64().max(1e-9);
+        if let Some(row) = self.rows.last_mut() {
+            row.direct = Some(row.store * rate(direct) / rate(cached));
+        }
     }
 
     pub(super) fn into_rows(self) -> Vec<Row> {
