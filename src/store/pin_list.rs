@@ -1,4 +1,4 @@
-//! The pins that a writer knows of, kept from one transaction to the next.
+//! The pins that a writer knows of, carried from one transaction to the next.
 //!
 //! The kernel names one lock for each question and scans all of a file's locks to answer, so finding
 //! n pins afresh takes n² steps. But an old commit that nobody claims can never be pinned again. So

@@ -53,7 +53,7 @@ fn growth_by_another_process_is_seen_and_moves_nothing() {
     let store = scene.store();
     increment(&store, Durability::Durable);
     let (first, mut later) = (store.read().unwrap(), Vec::new());
-    let (lent, used) = (first.get("counter").unwrap(), store.stats().unwrap().used_bytes);
+    let (borrowed, used) = (first.get("counter").unwrap(), store.stats().unwrap().used_bytes);
     let mut worker = Worker::spawn(this, "grower", &scene.path);
     for _ in 0..10 {
         worker.expect("grown");
@@ -62,7 +62,7 @@ fn growth_by_another_process_is_seen_and_moves_nothing() {
     }
     worker.finish();
     assert!(store.stats().unwrap().file_bytes > 1000 * used);
-    assert_eq!((number(lent), first.len()), (1, 1));
+    assert_eq!((number(borrowed), first.len()), (1, 1));
     for (step, snapshot) in (0..).zip(later) {
         assert_eq!(snapshot.len(), u64::from(step) + 2);
         assert!(snapshot.get([b'+', step]).unwrap() == Some(&vec![step; 48 << 10 << step]));
