@@ -24,6 +24,24 @@ impl Kind {
     }
 }
 
+/// Whether the entries of a tree with `older` metadata mean the same under `newer`. They do if
+/// nothing has changed, or if an array has only grown.
+pub(crate) fn entries_carry_over(key: &[u8], older: &[u8], newer: &[u8]) -> bool {
+    /// The shape in an array's descriptor of version 1, and all that follows it.
+    fn parts(descriptor: &[u8]) -> Option<(&[[u8; 8]], &[u8])> {
+        let [1, rank, rest @ ..] = descriptor else { return None };
+        rest.split_at_checked(usize::from(*rank) * 8)
+            .map(|(shape, rest)| (shape.as_chunks().0, rest))
+    }
+    let has_only_grown = |((before, rest), (after, same)): ((&[_], _), (&[_], _))| {
+        let grew = |(&before, &after)| u64::from_le_bytes(before) <= u64::from_le_bytes(after);
+        rest == same && before.len() == after.len() && before.iter().zip(after).all(grew)
+    };
+    older == newer
+        || (key.first() == Some(&Kind::ARRAY.0)
+            && parts(older).zip(parts(newer)).is_some_and(has_only_grown))
+}
+
 /// Displays a catalog key, as in `table "labels"`.
 pub(crate) struct Described<'a>(pub(crate) &'a [u8]);
 

@@ -104,3 +104,11 @@ pub(crate) fn take_inherited<T: Default>(mutex: &Mutex<T>) -> T {
         value
     })
 }
+
+/// As `get_or_init`, but the value is made outside the cell's lock, which a fork could catch held.
+pub(crate) fn once<T>(cell: &std::sync::OnceLock<T>, make: impl FnOnce() -> T) -> &T {
+    cell.get().unwrap_or_else(|| {
+        let value = make();
+        cell.get_or_init(|| value)
+    })
+}

@@ -102,7 +102,8 @@ impl Origin {
         let route = |need: &mut Need| {
             let route = if need.extent.len > LONGEST_REQUEST && self.router.may_be_direct(*need) {
                 Route::Alone
-            } else if self.router.is_direct(&self.data, *need) {
+            } else if need.extent.len <= LONGEST_REQUEST && self.router.is_direct(&self.data, *need)
+            {
                 let run = runs.last().and_then(|&run| joined(run, need.extent, DIRECT_RUN));
                 runs.truncate(runs.len() - usize::from(run.is_some()));
                 runs.push(run.unwrap_or(need.extent));

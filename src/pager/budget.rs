@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
 use super::history::History;
-use crate::os::sync::{Mutex, take_inherited};
+use crate::os::sync::{Mutex, once, take_inherited};
 use crate::os::{self, PerProcess};
 
 /// Files fit if they take at most so many percent of the memory. If they do not, the page cache
@@ -40,11 +40,7 @@ impl Budget {
 
     pub(crate) fn of_process() -> &'static Arc<Self> {
         static BUDGET: OnceLock<Arc<Budget>> = OnceLock::new();
-        // The files are read outside the lock, which a fork could otherwise catch held.
-        BUDGET.get().unwrap_or_else(|| {
-            let budget = Self::new(os::memory_limit().unwrap_or(u64::MAX));
-            BUDGET.get_or_init(|| budget)
-        })
+        once(&BUDGET, || Self::new(os::memory_limit().unwrap_or(u64::MAX)))
     }
 
     pub(super) fn total(&self) -> u64 {
@@ -64,7 +60,7 @@ impl Budget {
 
     /// Nothing, if there is no memory for it.
     pub(super) fn history(&self) -> Option<&History> {
-        self.history.get_or_init(|| History::new(self.memory)).as_ref()
+        once(&self.history, || History::new(self.memory)).as_ref()
     }
 
     fn files(&self) -> &Mutex<HashMap<FileId, Weak<CountedFile>>> {

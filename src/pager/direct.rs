@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use super::need::Staged;
 use super::route::Router;
 use crate::format::Extent;
-use crate::os::sync::{Mutex, take_inherited};
+use crate::os::sync::{Mutex, once, take_inherited};
 use crate::os::{self, DataFile, DirectFile, PerProcess, ReadQueue};
 use crate::{Error, Result};
 
@@ -39,7 +39,7 @@ impl Pool {
             drop(take_inherited(&parent.queues));
             Self { queues: Mutex::default(), files: Mutex::new(take_inherited(&parent.files)) }
         };
-        POOL.get_or_init(|| PerProcess::new(Self::default())).get(inherit)
+        once(&POOL, || PerProcess::new(Self::default())).get(inherit)
     }
 
     fn take_file(&self, data: &Arc<DataFile>) -> Option<Arc<DirectFile>> {

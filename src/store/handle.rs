@@ -1,7 +1,7 @@
 //! What the clones of a [`Store`](crate::Store) share.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::cached::Cached;
 use super::file_lock::FileLock;
@@ -11,10 +11,11 @@ use super::pin_list::PinList;
 use super::read::Snapshot;
 use super::rollback::Receipt;
 use super::writer_lock::WriterLock;
+use crate::format::Commit;
 use crate::os::PerProcess;
 use crate::pager::StoreFile;
 use crate::space::Space;
-use crate::{ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Handle {
     pub(super) file: Arc<StoreFile>,
@@ -94,6 +95,23 @@ impl Handle {
         self.local()
             .snapshot
             .get(Snapshot::is_newest, || self.file.named(Snapshot::newest(&self.file)))
+    }
+
+    /// Fails for good if deferred commits of this handle are gone, given its `receipt` and that
+    /// `standing` is the newest. Going on would let a later sync claim that they are safe.
+    pub(super) fn ensure_commits_survive(
+        &self,
+        receipt: Option<Receipt>,
+        standing: Commit,
+    ) -> Result<()> {
+        let receipts = receipt.into_iter().chain(self.forked_commits.receipt());
+        let lost_to = receipts.filter_map(|receipt| receipt.lost_to(&self.file, standing)).min();
+        let Some(Commit(kept)) = lost_to else { return Ok(()) };
+        self.poisoned.store(true, Relaxed);
+        Err(Error::corrupt(format!(
+            "the deferred commits after number {kept} are lost or damaged, and some were this \
+             handle's; check the disk, and open the store again to go on without them"
+        )))
     }
 
     pub(super) fn release(&self) {

@@ -17,7 +17,8 @@ const CHECKED: usize = 32;
 pub(super) struct PinList {
     /// In order. It includes the last search's durable commit, which a reader may yet fall back on.
     commits: Vec<Commit>,
-    last_base: u64,
+    /// The commit before the last search's base, which stands again if that one's root is lost.
+    searched_from: u64,
     /// Old pins are checked from this commit on.
     next_checked: u64,
 }
@@ -32,10 +33,10 @@ impl PinList {
     ) -> Result<Vec<Commit>> {
         // After an error the list is empty, and the next search is a whole one.
         let mut commits = std::mem::take(&mut self.commits);
-        if commits.len() <= CHECKED || base.0 < self.last_base {
+        if commits.len() <= CHECKED || base.0 < self.searched_from {
             commits = search(Commit(0)..Commit::LIMIT)?;
         } else {
-            commits.retain(|commit| commit.0 < self.last_base);
+            commits.retain(|commit| commit.0 < self.searched_from);
             let start = commits.partition_point(|commit| commit.0 < self.next_checked);
             commits.rotate_left(start);
             let (mut standing, mut unchecked) = (Vec::new(), commits.into_iter());
@@ -46,13 +47,13 @@ impl PinList {
                 self.next_checked = commit.next().0;
             }
             commits = standing;
-            commits.extend(unchecked.chain(search(Commit(self.last_base)..Commit::LIMIT)?));
+            commits.extend(unchecked.chain(search(Commit(self.searched_from)..Commit::LIMIT)?));
         }
         commits.extend([durable, base]);
         // This sort takes linear time for a few ascending runs.
         commits.sort();
         commits.dedup();
-        self.last_base = base.0;
+        self.searched_from = base.0.saturating_sub(1);
         self.commits.clone_from(&commits);
         Ok(commits)
     }
@@ -75,7 +76,7 @@ mod tests {
                 Ok(pins.range(range).copied().collect())
             })?;
             assert!(pins.iter().all(|pin| listed.binary_search(pin).is_ok()));
-            assert!(found.get() <= CHECKED + 2, "{} pins were looked at", found.get());
+            assert!(found.get() <= CHECKED + 3, "{} pins were looked at", found.get());
             Ok::<_, crate::Error>(listed.len())
         };
         for base in (0..2000).step_by(2) {
@@ -83,7 +84,7 @@ mod tests {
             pins.extend([Commit(base), Commit(base + 1)]);
         }
         pins.retain(|pin| pin.0 % 2 == 0);
-        for _ in 0..1000 / CHECKED + 1 {
+        for _ in 0..=1000 / CHECKED {
             update(&pins, Commit(2000))?;
         }
         assert_eq!(update(&pins, Commit(2000))?, 1001);

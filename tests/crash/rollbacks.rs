@@ -21,7 +21,7 @@ fn value(version: &str, number: usize) -> String {
 
 fn put(store: &Store, durability: Durability, version: &str, number: usize) {
     commit(store, durability, |txn| {
-        txn.put(format!("{number:03}"), value(version, number)).unwrap()
+        txn.put(format!("{number:03}"), value(version, number)).unwrap();
     });
 }
 
@@ -30,7 +30,9 @@ fn damage(path: &Path, marker: &[u8]) {
     let image = std::fs::read(path).unwrap();
     let places: Vec<_> = (0..image.len()).filter(|&at| image[at..].starts_with(marker)).collect();
     assert!(!places.is_empty());
-    places.into_iter().for_each(|at| overwrite(path, at, &[image[at] ^ 1]));
+    for at in places {
+        overwrite(path, at, &[image[at] ^ 1]);
+    }
 }
 
 fn new_store() -> (TempDir, PathBuf, Store) {
@@ -93,6 +95,39 @@ fn salvage_finds_what_damaged_nodes_of_rolled_back_commits_hide() {
     assert!(saved.keys().map(Result::unwrap).eq([&b"earlier"[..], b"old"]));
     assert_eq!(saved.table_names().unwrap(), ["old table"]);
     assert_eq!(saved.table("old table").unwrap().get("key").unwrap(), Some(&b"kept"[..]));
+}
+
+#[test]
+fn salvage_takes_an_older_block_only_for_an_array_that_has_at_most_grown() {
+    for is_replaced in [false, true] {
+        let (_dir, path, store) = new_store();
+        let spec = ArraySpec::new::<u8>(&[2000]).blocks(&[2000]);
+        commit(&store, Durability::Durable, |txn| {
+            txn.create_array("x", spec).unwrap().write(.., value("old", 0).as_bytes()).unwrap();
+        });
+        commit(&store, Durability::Deferred, |txn| {
+            if is_replaced {
+                txn.drop_array("x").unwrap();
+                txn.create_array("x", ArraySpec::new::<u16>(&[1000]).blocks(&[1000])).unwrap();
+            }
+            let mut array = txn.array("x").unwrap();
+            array.write_raw(.., value("new", 0).as_bytes()).unwrap();
+            array.resize(&[4000]).unwrap();
+        });
+        let path = as_if_killed(&path);
+        damage(&path, b"<new 000>");
+        let bytes = salvaged(&path).1.array("x").unwrap().read_raw(..).unwrap();
+        assert_eq!(&bytes[..9], if is_replaced { &[0; 9] } else { b"<old 000>" });
+    }
+}
+
+#[test]
+fn a_close_that_must_wait_for_the_threads_own_transaction_still_tells_of_lost_commits() {
+    let (_dir, path, store) = new_store();
+    put(&store, Durability::Deferred, "new", 1);
+    damage(&path, b"<new 001>");
+    let _txn = Store::options().detect_self_waits(true).open(&path).unwrap().write().unwrap();
+    assert_eq!(store.close().unwrap_err().kind(), ErrorKind::Corruption);
 }
 
 #[test]
@@ -176,7 +211,12 @@ fn a_writer_gives_damaged_bytes_no_fresh_checksum() {
 
         let put = store.write().unwrap().put("neighbour", "");
         assert_eq!(put.unwrap_err().kind(), ErrorKind::Corruption);
-        let write = store.write().unwrap().array("bytes").unwrap().write(&[1999..2000], &[7_u8]);
+        let write = store
+            .write()
+            .unwrap()
+            .array("bytes")
+            .unwrap()
+            .write(std::slice::from_ref(&(1999..2000)), &[7_u8]);
         assert_eq!(write.unwrap_err().kind(), ErrorKind::Corruption);
     }
 }

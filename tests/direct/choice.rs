@@ -56,7 +56,7 @@ fn epochs_of_a_store_twice_the_memory_keep_a_fixed_share_cached() {
         assert!((45..=70).contains(&later), "{later}% in epoch {epoch}");
     }
     let other = open(&filled, &Budget::new(BYTES / 2), &disk);
-    assert_eq!(direct_percent(&filled, &other, &disk, &Vec::from_iter(0..COUNT / 3)), 0);
+    assert_eq!(direct_percent(&filled, &other, &disk, &(0..COUNT / 3).collect::<Vec<_>>()), 0);
 }
 
 #[test]
@@ -66,8 +66,8 @@ fn a_part_that_is_read_again_and_again_is_cached() {
     for is_in_part in [is_in_a_range, |number: &usize| number.is_multiple_of(5)] {
         evict(&filled.path);
         let store = open(&filled, &Budget::new(BYTES / 2), &disk);
-        let epoch = |epoch| {
-            let part = Vec::from_iter(filled.shuffled(epoch).into_iter().filter(is_in_part));
+        let epoch: Vec<_> = |epoch| {
+            let part = filled.shuffled(epoch).into_iter().filter(is_in_part).collect();
             direct_percent(&filled, &store, &disk, &part)
         };
         let percents = [0, 1, 2, 3].map(epoch);

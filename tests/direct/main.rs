@@ -38,7 +38,7 @@ impl Filled {
     fn new(lens: impl IntoIterator<Item = usize>) -> Self {
         // The build's own folder is on a disk, which the system's temporary one need not be.
         let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let (path, lens) = (dir.path().join("data.cw"), Vec::from_iter(lens));
+        let (path, lens) = (dir.path().join("data.cw"), lens.into_iter().collect::<Vec<_>>());
         let mut txn = Store::create(&path).unwrap().write().unwrap();
         for (number, &len) in lens.iter().enumerate() {
             txn.put(key(number), value(number, len)).unwrap();
@@ -56,7 +56,7 @@ impl Filled {
 
     /// Every number, in an order that depends on the epoch.
     fn shuffled(&self, epoch: u64) -> Vec<usize> {
-        let mut numbers = Vec::from_iter(0..self.lens.len());
+        let mut numbers: Vec<_> = (0..self.lens.len()).collect();
         numbers.sort_by_key(|&at| xxhash_rust::xxh3::xxh3_64_with_seed(&at.to_le_bytes(), epoch));
         numbers
     }

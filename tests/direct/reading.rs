@@ -34,11 +34,11 @@ fn values_of_every_length_come_whole_singly_and_in_batches() {
             assert!(snapshot.get_into(key(number), &mut out).unwrap() && out == value(number, len));
         }
     });
-    assert_uncached(total, || filled.assert_batch(&snapshot, &Vec::from_iter(0..LENS.len())));
+    assert_uncached(total, || filled.assert_batch(&snapshot, &(0..LENS.len()).collect::<Vec<_>>()));
     assert_uncached(total, || filled.assert_batch(&snapshot, &filled.shuffled(0)));
     assert_uncached(total, || assert_eq!(store.check().unwrap().value_bytes, total as u64));
     assert_uncached(total, || {
-        let batch = Records::new(snapshot.clone()).read(&Vec::from_iter(0..16)).unwrap();
+        let batch = Records::new(snapshot.clone()).read(&(0..16).collect::<Vec<_>>()).unwrap();
         assert!(batch.iter().enumerate().all(|(at, record)| record.1 == value(at, LENS[at])));
     });
     let copy = filled.dir.path().join("copy.cw");
@@ -53,7 +53,7 @@ fn a_batch_may_repeat_keys_lack_some_and_outgrow_the_queue() {
     let filled = Filled::new((0..3000).map(|number| 1000 + number * 7 % 9000));
     let snapshot = filled.direct().read().unwrap();
     filled.assert_batch(&snapshot, &filled.shuffled(0));
-    filled.assert_batch(&snapshot, &Vec::from_iter((0..3000).rev().flat_map(|it| [it, it])));
+    filled.assert_batch(&snapshot, &(0..3000).rev().flat_map(|it| [it, it]).collect::<Vec<_>>());
 
     let mut outs = vec![vec![1]; 2];
     assert_eq!(snapshot.get_many_into(&["none", "000001"], &mut outs).unwrap(), [false, true]);
@@ -91,7 +91,7 @@ fn arrays_are_gathered_past_the_cache() {
     evict(&filled.path);
 
     let snapshot = filled.direct().read().unwrap();
-    let rows = Vec::from_iter((0..50).map(|row| row * 37 % 400));
+    let rows: Vec<_> = (0..50).map(|row| row * 37 % 400).collect();
     let expected = rows.iter().flat_map(|&row| &noise[row as usize * 16_384..][..16_384]);
     for name in ["raw", "lz4"] {
         let array = snapshot.array(name).unwrap();
@@ -110,9 +110,9 @@ fn arrays_are_gathered_past_the_cache() {
 fn borrowed_and_prefetched_values_come_from_the_disk_once() {
     let filled = Filled::new([50_000; 40]);
     let snapshot = filled.direct().read().unwrap();
-    let numbers = Vec::from_iter(0..20);
+    let numbers: Vec<_> = (0..20).collect();
     let fetched = traffic(|| {
-        snapshot.prefetch(&Vec::from_iter((0..20).map(key))).unwrap();
+        snapshot.prefetch(&(0..20).map(key).collect::<Vec<_>>()).unwrap();
         filled.assert_batch(&snapshot, &numbers);
         for number in (20..40).chain(20..40) {
             assert!(snapshot.get(key(number)).unwrap().unwrap() == value(number, 50_000));
@@ -125,7 +125,7 @@ fn borrowed_and_prefetched_values_come_from_the_disk_once() {
 fn every_snapshot_is_whole_beside_a_writer_of_both_kinds_of_commit() {
     let filled = Filled::new([20_000; 30]);
     let (reader, is_done) = (filled.direct(), AtomicBool::new(false));
-    let keys = Vec::from_iter((0..30).map(key));
+    let keys: Vec<_> = (0..30).map(key).collect();
     std::thread::scope(|scope| {
         scope.spawn(|| {
             let store = Store::open(&filled.path).unwrap();
@@ -152,10 +152,10 @@ fn a_batch_that_is_stopped_leaves_nothing_in_flight_for_the_next() {
     let filled = Filled::new([30_000; 300]);
     let snapshot = filled.direct().read().unwrap();
     for epoch in 0..20 {
-        let keys = Vec::from_iter(filled.shuffled(epoch).into_iter().map(key));
-        let values = Vec::from_iter(snapshot.find_many(&keys).unwrap().into_iter().flatten());
+        let keys: Vec<_> = filled.shuffled(epoch).into_iter().map(key).collect();
+        let values: Vec<_> = snapshot.find_many(&keys).unwrap().into_iter().flatten().collect();
         let mut bytes = vec![0; 300 * 30_000];
-        let mut outs = Vec::from_iter(bytes.chunks_mut(30_000).map(Into::into));
+        let mut outs: Vec<_> = bytes.chunks_mut(30_000).map(Into::into).collect();
         let stop = || Err(Error::new(ErrorKind::Interrupted, "stop"));
         let stopped = Value::read_many(&values, &mut outs, stop);
         assert_eq!(stopped.unwrap_err().kind(), ErrorKind::Interrupted);
@@ -172,15 +172,15 @@ fn many_stores_and_threads_share_few_descriptors() {
     };
     let open =
         |io| Store::options().read_only(true).io(io).open(&filled.path).unwrap().read().unwrap();
-    let cached = Vec::from_iter((0..60).map(|_| open(Io::Cached)));
+    let cached: Vec<_> = (0..60).map(|_| open(Io::Cached)).collect();
     let own = descriptors();
     drop(cached);
 
-    let snapshots = Vec::from_iter((0..60).map(|_| open(Io::Direct)));
+    let snapshots: Vec<_> = (0..60).map(|_| open(Io::Direct)).collect();
     std::thread::scope(|scope| {
         for snapshot in &snapshots {
             scope.spawn(|| {
-                (0..5).for_each(|at| filled.assert_batch(snapshot, &filled.shuffled(at)))
+                (0..5).for_each(|at| filled.assert_batch(snapshot, &filled.shuffled(at)));
             });
         }
     });

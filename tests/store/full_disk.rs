@@ -45,7 +45,9 @@ fn a_store_that_has_filled_the_disk_can_be_emptied_and_filled_again() {
     for (room, durability) in [(300 << 10, Durability::Durable), (2 << 20, Durability::Deferred)] {
         let dir = tempfile::tempdir().unwrap();
         let store = open(&dir.path().join("data.cw"), room, durability);
-        let fill = |from: u64| (from..).find(|&number| put(&store, number..number + 1).is_err());
+        let fill = |from: u64| {
+            (from..from + room).find(|&number| put(&store, number..number + 1).is_err())
+        };
         let count = fill(0).unwrap();
         assert_eq!(put(&store, count..count + 20).unwrap_err().kind(), ErrorKind::DiskFull);
         assert!(count * 4096 > room / 2, "only {count} values fitted");

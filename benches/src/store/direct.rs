@@ -179,7 +179,7 @@ fn part_that_fits(
     records: &Records,
     label: &str,
 ) {
-    let (names, mut part) = ([COPYING, CACHED], Vec::from_iter((0..records.len()).step_by(20)));
+    let (names, mut part) = ([COPYING, CACHED], (0..records.len()).step_by(20).collect::<Vec<_>>());
     let shuffled = |epoch| {
         fastrand::Rng::with_seed(epoch).shuffle(&mut part);
         records.query(part.iter().copied())

@@ -33,7 +33,7 @@ impl Pages {
         let data = Arc::new(data);
         let origin = Origin::new(data.clone(), io, Budget::of_process())?;
         origin.set_len(map.len());
-        Ok(Self { origin, data, map, layout, count, touched })
+        Ok(Self { data, origin, map, layout, count, touched })
     }
 
     #[cold]

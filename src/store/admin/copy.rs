@@ -5,6 +5,7 @@ use std::path::Path;
 use super::check::Report;
 use super::staged::StagedFile;
 use crate::format::Commit;
+use crate::format::catalog::entries_carry_over;
 use crate::pager::Fetched;
 use crate::store::read::walk::{Gap, Progress, Visitor, walk};
 use crate::store::read::{Damage, Snapshot, TreeId, Value};
@@ -33,7 +34,9 @@ impl Visitor for Copier<'_> {
     fn tree(&mut self, key: &[u8], metadata: &[u8]) -> Result<bool> {
         self.tree = match self.txn.open_key(key.to_vec())? {
             None if self.wants(key, &[]) => Some(self.txn.create_key(key.to_vec(), metadata)?),
-            existing => existing,
+            existing => {
+                existing.filter(|&id| entries_carry_over(key, metadata, self.txn.metadata(id)))
+            }
         };
         Ok(self.tree.is_some())
     }

@@ -10,10 +10,11 @@ use super::forward::forward_reads;
 use super::table::Table;
 use crate::format::NodePtr;
 use crate::format::catalog::Kind;
+use crate::format::header::{SEARCH_LOCK, WRITER_LOCK};
 use crate::format::root::Root;
 use crate::os::Process;
 use crate::pager::{Pager, StoreFile};
-use crate::store::pin::Pin;
+use crate::store::pin::{Pin, failed};
 use crate::store::rollback::lost_roots;
 use crate::{Error, ErrorKind, Result};
 
@@ -86,6 +87,14 @@ impl Snapshot {
             successors.push(file.named(pinned)?);
         }
         // A writer that began before they were pinned may be reusing their space.
+        let is_written = || file.data.locked_bytes(WRITER_LOCK..WRITER_LOCK + 1, SEARCH_LOCK);
+        if !successors.is_empty()
+            && file.has_locks()
+            && !file.named(is_written().map_err(failed))?.is_empty()
+        {
+            let message = "a writer is making the rollback final; try again when it has ended";
+            return Err(Error::new(ErrorKind::Busy, message).in_file(file.path()));
+        }
         let remaining = lost_roots(file, self.root());
         let is_untouched = file.slots().durable().is_some_and(|root| root.id == self.root().base);
         successors.retain(|later| is_untouched && remaining.contains(later.root()));

@@ -56,6 +56,13 @@ pub(in crate::store) fn close(handle: &Arc<Handle>, wait: Wait) -> Result<Option
         return Ok(Some(()));
     }
     if let Some(transaction) = Begun::on(&handle.file) {
+        // The sync must wait for that transaction, but what is lost already can be said now.
+        if let Some(state) = local.writer.take(Wait::Never) {
+            let receipt = state.receipt;
+            local.writer.give_back(state);
+            let standing = handle.file.newest_in(&handle.file.slots())?.id.number;
+            handle.ensure_commits_survive(receipt, standing)?;
+        }
         transaction.drop_later(Owner(handle.clone()));
         return Ok(Some(()));
     }

@@ -41,6 +41,10 @@ impl WriteTxn {
         self.catalog().names(Kind::TABLE, "")
     }
 
+    pub(in crate::store) fn metadata(&self, id: TreeId) -> &[u8] {
+        &self.trees[id].metadata
+    }
+
     /// Kept in memory until the commit, so it may be called often.
     pub(crate) fn set_metadata(&mut self, id: TreeId, metadata: &[u8]) {
         metadata.clone_into(&mut self.trees[id].metadata);

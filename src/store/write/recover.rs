@@ -2,8 +2,6 @@
 //!
 //! Each step can itself be cut short, and then leaves a state that these steps mend again.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::writer::Writer;
 use crate::format::blob::pieces;
 use crate::format::header::{SYNCING_DEFERRED_COMMITS, SYNCING_RESTORED_ROOT};
@@ -58,17 +56,8 @@ impl Writer {
         self.publish_durable(Root { id: self.next_id()?, ..durable })
     }
 
-    /// Fails for good if deferred commits of this handle are gone, given that `standing` is the
-    /// newest. Going on would let a later sync claim that they are safe.
     fn ensure_own_commits_survive(&self, standing: Commit) -> Result<()> {
-        let receipts = self.state.receipt.into_iter().chain(self.handle.forked_commits.receipt());
-        let lost_to = receipts.filter_map(|receipt| receipt.lost_to(self.file(), standing)).min();
-        let Some(Commit(kept)) = lost_to else { return Ok(()) };
-        self.handle.poisoned.store(true, Relaxed);
-        Err(Error::corrupt(format!(
-            "the deferred commits after number {kept} are lost or damaged, and some were this \
-             handle's; check the disk, and open the store again to go on without them"
-        )))
+        self.handle.ensure_commits_survive(self.state.receipt, standing)
     }
 
     /// Makes dirty all that deferred commits have written. Returns false if some of it is gone.

@@ -189,6 +189,7 @@ mod tests {
         }
     }
 
+    #[expect(clippy::unnecessary_wraps, reason = "it is passed as a change")]
     fn count<const KEY: u8>(_: &mut WriteTxn, note: &mut Note<KEY>) -> Result<()> {
         note.0 += 1;
         assert!(note.0 < 3, "the third count panics");
