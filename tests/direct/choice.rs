@@ -66,8 +66,8 @@ fn a_part_that_is_read_again_and_again_is_cached() {
     for is_in_part in [is_in_a_range, |number: &usize| number.is_multiple_of(5)] {
         evict(&filled.path);
         let store = open(&filled, &Budget::new(BYTES / 2), &disk);
-        let epoch: Vec<_> = |epoch| {
-            let part = filled.shuffled(epoch).into_iter().filter(is_in_part).collect();
+        let epoch = |epoch| {
+            let part: Vec<_> = filled.shuffled(epoch).into_iter().filter(is_in_part).collect();
             direct_percent(&filled, &store, &disk, &part)
         };
         let percents = [0, 1, 2, 3].map(epoch);
