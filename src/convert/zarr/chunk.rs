@@ -44,7 +44,7 @@ pub(super) struct Decoded {
 }
 
 impl Decoded {
-    /// `poll` may stop a long write.
+    /// Nothing has been written to its part of `array` yet. `poll` may stop a long write.
     pub(super) fn write(
         &self,
         layout: &Layout,
@@ -63,6 +63,9 @@ impl Decoded {
                 let bounds = &self.bounds[(first + offset) as usize..];
                 elements.push(&self.bytes[bounds[0] as usize + 4..bounds[1] as usize]);
             });
+            if elements.iter().all(|element| *element == array.fill_bytes()) {
+                return Ok(());
+            }
             let shifted = slab.iter().zip(&self.region);
             let region: Region =
                 shifted.map(|(at, chunk)| chunk.start + at.start..chunk.start + at.end).collect();
