@@ -58,7 +58,7 @@ def drop_from_cache(path: Path) -> None:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-class Gate:
+class Starter:
     """Holds each worker back until all have started, which keeps start-up out of the time."""
 
     def __init__(self) -> None:
@@ -70,26 +70,34 @@ class Gate:
         self.go.wait()
 
 
+def cpu_seconds(workers: list[int]) -> float:
+    """Of this process and its workers."""
+    stats = [Path(f"/proc/{pid}/stat").read_text().rsplit(") ")[-1].split() for pid in workers]
+    ticks = sum(int(fields[11]) + int(fields[12]) for fields in stats)
+    return time.process_time() + ticks / os.sysconf("SC_CLK_TCK")
+
+
 def epoch(data: Any, indices: list[int], into: Measured, rounds: int) -> None:
-    gate = Gate()
+    starter = Starter()
     loader = DataLoader(
         data,
         BATCH,
         sampler=indices,
         num_workers=WORKERS,
-        worker_init_fn=gate,
+        worker_init_fn=starter,
         collate_fn=list,
         persistent_workers=True,
         multiprocessing_context="fork",
     )
     batches = iter(loader)
-    gate.ready.wait()
+    starter.ready.wait()
     workers = [child.pid or 0 for child in multiprocessing.active_children()]
     before = [usage(pid) for pid in workers]
-    began = time.perf_counter()
-    gate.go.set()
+    cpu, began = cpu_seconds(workers), time.perf_counter()
+    starter.go.set()
     assert sum(len(batch) for batch in batches) == len(indices)
     into.samples.append((time.perf_counter() - began) / len(indices))
+    into.cpu_samples.append((cpu_seconds(workers) - cpu) / len(indices))
     for old, new in zip(before, map(usage, workers), strict=True):
         into.peak_memory_bytes = max(into.peak_memory_bytes, new["VmHWM"] - old["VmRSS"])
         into.read_bytes += (new["read_bytes"] - old["read_bytes"]) / len(indices) / rounds

@@ -32,7 +32,6 @@ class Measured:
 
     samples: list[float] = field(default_factory=list)
     cpu_samples: list[float] = field(default_factory=list)
-    """Of this process's threads, and of the workers that ended within the round."""
     peak_memory_bytes: int = 0
     """The most that the resident size grew within a round."""
     read_bytes: float = 0
@@ -130,20 +129,15 @@ class Bench:
             Path("/proc/self/clear_refs").write_text("5")  # Starts this process's peak afresh.
         before = usage()
         gc.disable()
-        cpu, began = cpu_time(), time.perf_counter()
+        cpu, began = time.process_time(), time.perf_counter()
         yield
         into.samples.append((time.perf_counter() - began) / operations)
-        into.cpu_samples.append((cpu_time() - cpu) / operations)
+        into.cpu_samples.append((time.process_time() - cpu) / operations)
         gc.enable()
         after, share = usage(), operations * self.rounds
         into.peak_memory_bytes = max(into.peak_memory_bytes, after["VmHWM"] - before["VmRSS"])
         into.read_bytes += (after["read_bytes"] - before["read_bytes"]) / share
         into.written_bytes += (after["write_bytes"] - before["write_bytes"]) / share
-
-
-def cpu_time() -> float:
-    times = os.times()
-    return time.process_time() + times.children_user + times.children_system
 
 
 def calibrate(contender: Contender) -> int:
