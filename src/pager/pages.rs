@@ -19,6 +19,7 @@ use crate::{Error, Result};
 /// In a batch, extents up to this size are fetched into the CPU's cache, this many ahead of their copy.
 const SHORT_BYTES: u64 = 2048;
 const READS_AHEAD: usize = 4;
+const PAGES_AHEAD: usize = 64;
 
 pub(crate) struct Pager {
     pub(crate) file: Arc<StoreFile>,
@@ -134,7 +135,15 @@ impl Pager {
         mut read: impl FnMut(usize, Fetched<'_>) -> Result<()>,
     ) -> Result<()> {
         self.file.origin.read_many(needs, access, |at, fetched| {
-            // A short copy is mostly a wait for memory, so the CPU is told of those to come.
+            // A short copy is mostly a wait for memory, so the CPU is told of those to come. It
+            // looks up many pages at once only if nothing comes between them.
+            if access == Access::Copy && fetched.is_advised() && at % PAGES_AHEAD == 0 {
+                for need in needs[at..].iter().take(PAGES_AHEAD) {
+                    cpu_prefetch(
+                        self.generation.map.get(need.extent.offset, 1).unwrap_or_default(),
+                    );
+                }
+            }
             if access == Access::Copy
                 && fetched.is_advised()
                 && let Some(coming) = needs.get(at + READS_AHEAD)
@@ -187,12 +196,6 @@ impl Pager {
         Need::new(pointer.extent(), self.has_seen(node_mark(pointer)))
     }
 
-    /// A stored node's bytes, which are good only for prefetching into the CPU's cache.
-    #[inline]
-    pub(crate) fn unverified_page(&self, pointer: NodePtr) -> &[u8] {
-        self.try_mapped(pointer.extent()).unwrap_or_default()
-    }
-
     /// A node that is about to be copied or freed. A copy gets a fresh checksum, so the original
     /// is verified now, whatever the handle's options say.
     #[inline]
@@ -214,7 +217,6 @@ impl Pager {
             .and_then(<[u8]>::first_chunk)
             .filter(|_| pointer.count < self.limit / 8);
         let page = page.ok_or_else(|| outside(pointer.extent()))?;
-        cpu_prefetch(index_of(page, pointer));
         let seen = self.has_seen(node_mark(pointer));
         if !seen || verify == Verify::Always {
             self.verify_node(pointer, page, seen, verify)?;
@@ -246,12 +248,6 @@ fn node_mark(pointer: NodePtr) -> Mark {
     Mark::new(pointer.extent(), pointer.birth, pointer.checksum)
 }
 
-/// The part of a node that a search reads before it knows which cell it wants.
-#[inline]
-fn index_of(page: &[u8], pointer: NodePtr) -> &[u8] {
-    if pointer.count <= 32 { &page[..256] } else { &page[..576] }
-}
-
 impl Pages for Pager {
     #[inline]
     fn node(&self, pointer: NodePtr) -> Result<Node<'_>> {
@@ -260,11 +256,15 @@ impl Pages for Pager {
 
     #[inline]
     fn expect(&self, pointer: NodePtr) {
-        if let (None, Some(page)) = (pointer.dirty_index(), self.try_mapped(pointer.extent())) {
-            cpu_prefetch(index_of(page, pointer));
+        if pointer.dirty_index().is_none() && self.try_mapped(pointer.extent()).is_some() {
             let seen = self.has_seen(node_mark(pointer));
             self.file.origin.fetch_if_cold(Content::Nodes, pointer.extent(), seen);
         }
+    }
+
+    #[inline]
+    fn unverified(&self, pointer: NodePtr) -> &[u8] {
+        self.try_mapped(pointer.extent()).unwrap_or_default()
     }
 }
 

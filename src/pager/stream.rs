@@ -44,6 +44,7 @@ impl Origin {
         let bytes = match fetched {
             Fetched::Direct(&staged) if staged.get(extent).is_some() => Bytes::Staged(staged),
             Fetched::No if extent.len > 0 && self.router.is_direct(&self.data, need) => {
+                self.note_values(extent.len);
                 let step = if extent.len <= LONGEST_REQUEST { extent.len } else { PIECE };
                 let all = pieces(extent.offset..extent.end(), step);
                 let all = all.map(|piece| Extent::between(piece.start, piece.end));

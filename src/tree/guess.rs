@@ -21,6 +21,17 @@ thread_local! {
     static CELL_BYTES: Cell<u32> = const { Cell::new(0) };
 }
 
+/// Starts loading the part of a node that a search reads before it knows which cell it wants.
+#[inline]
+pub(super) fn prefetch_index(page: &[u8], count: u64) {
+    if let Some(index) = page.first_chunk::<640>() {
+        cpu_prefetch(&index[..256]);
+        if count > 32 {
+            cpu_prefetch(&index[256..]);
+        }
+    }
+}
+
 #[inline]
 pub(super) fn learn_cell_size(leaf: Node<'_>) {
     CELL_BYTES.set(leaf.cell_bytes() as u32 / leaf.len().max(1) as u32);

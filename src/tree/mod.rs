@@ -26,6 +26,9 @@ pub(crate) trait Pages {
 
     /// Says that a node will be read soon, so that fetching it can overlap other work.
     fn expect(&self, pointer: NodePtr);
+
+    /// A stored node's bytes, which are good only for prefetching into the CPU's cache.
+    fn unverified(&self, pointer: NodePtr) -> &[u8];
 }
 
 /// Nodes to change. A *dirty* node is a transaction's own copy, known by its index.

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::guess::{
-    LARGE_TREE_ENTRIES, learn_cell_size, prefetch_cell, prefetch_likely_cells, prefetch_ties,
+    LARGE_TREE_ENTRIES, learn_cell_size, prefetch_cell, prefetch_index, prefetch_likely_cells,
+    prefetch_ties,
 };
 use super::{Level, Pages, below, count_before, load, misfit};
 use crate::Result;
@@ -123,6 +124,7 @@ pub(crate) fn find(
         }
         let (branch, index) = (node, probe.route(node, candidates)?);
         let child = branch.child(index)?;
+        prefetch_index(pages.unverified(child), child.count);
         node = load(pages, child, below(branch))?;
         if is_large
             && branch.level() == 1
@@ -171,10 +173,12 @@ pub(crate) fn find_many<'a>(
                 }
                 descent.candidates = descent.probe.narrow(descent.node)?;
                 prefetch_cell(descent.node, &descent.candidates);
+                prefetch_ties(descent.node, &descent.candidates);
             }
             if level > 0 {
                 for Descent { probe, pointer, node, candidates, .. } in &mut batch {
                     *pointer = node.child(probe.route(*node, candidates.clone())?)?;
+                    prefetch_index(pages.unverified(*pointer), pointer.count);
                     pages.expect(*pointer);
                 }
             }

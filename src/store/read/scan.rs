@@ -8,7 +8,7 @@ use crate::Result;
 use crate::format::{Cell, NodePtr, PAGE, Payload};
 use crate::os::cpu_prefetch;
 use crate::pager::{Content, Pager, WINDOW};
-use crate::tree::Walker;
+use crate::tree::{Pages, Walker};
 
 const MAX_LEAVES_AHEAD: u64 = 512;
 /// Bounds the value prefetcher's walk where blobs are few among small values.
@@ -118,7 +118,7 @@ impl<'a> Scan<'a> {
             && next < self.route.steps
             && let Ok(next) = self.walker.leaf_of(self.route.ordinal(next))
         {
-            self.upcoming = self.pager.unverified_page(next.pointer);
+            self.upcoming = self.pager.unverified(next.pointer);
             self.upcoming_step =
                 (self.upcoming.len() / leaf.pointer.count as usize + 1).next_multiple_of(64);
         }

@@ -205,6 +205,10 @@ impl Pages for Workspace {
     fn expect(&self, pointer: NodePtr) {
         self.pager.expect(pointer);
     }
+
+    fn unverified(&self, pointer: NodePtr) -> &[u8] {
+        self.pager.unverified(pointer)
+    }
 }
 
 impl PagesMut for Workspace {
