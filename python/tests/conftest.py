@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -17,6 +18,14 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("chunkwell")
+
+
+@pytest.fixture
+def no_collection():
+    """Hypothesis's callback in the garbage collector would swallow a KeyboardInterrupt."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture

@@ -201,7 +201,7 @@ ENDLESS = {
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs an interval timer")
 @pytest.mark.parametrize("call", ENDLESS)
-def test_ctrl_c_stops_an_endless_call_and_changes_nothing(store, call):
+def test_ctrl_c_stops_an_endless_call_and_changes_nothing(store, call, no_collection):
     x = store.create_array("x", (1 << 24, 1 << 20), "u1", codec="lz4")
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     signal.setitimer(signal.ITIMER_REAL, 0.3)

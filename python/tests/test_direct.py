@@ -93,7 +93,7 @@ def test_workers_read_directly_while_their_parent_does(direct, method):
     assert seen and all(seen)
 
 
-def test_ctrl_c_stops_a_batch_and_the_next_is_whole(direct):
+def test_ctrl_c_stops_a_batch_and_the_next_is_whole(direct, no_collection):
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):

@@ -16,6 +16,7 @@ import chunkwell as cw
 from chunkwell import lmdb
 from chunkwell._access import writing
 
+pytestmark = pytest.mark.usefixtures("no_collection")
 needs_timers = pytest.mark.skipif(sys.platform == "win32", reason="uses an interval timer")
 
 

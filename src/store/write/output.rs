@@ -1,6 +1,7 @@
 //! Putting bytes into the file: packed one after another in *runs* of free pages, through a buffer.
 //!
 //! Only whole pages are written, so the kernel never reads a page in order to change part of it.
+//! Long runs are written up to round offsets, which lets it cache them in large pages.
 
 use super::workspace::Workspace;
 use crate::format::blob::{ALIGN, SEGMENT, Sums, pieces, stored_len};
@@ -48,7 +49,7 @@ impl Workspace {
         let offset = self.uncommitted().position();
         self.uncommitted_mut().buffer.extend_from_slice(page);
         self.written_bytes += PAGE;
-        self.flush_if_full()?;
+        self.flush_if_full(offset)?;
         Ok(offset)
     }
 
@@ -56,8 +57,8 @@ impl Workspace {
         let offset = self.uncommitted().position();
         let mut sums = Sums::default();
         for range in pieces(0..len, SEGMENT) {
-            if self.uncommitted().buffer.len() >= 2 * self.writer.handle.tuning.write_buffer_bytes {
-                self.flush()?;
+            if len > self.writer.handle.tuning.write_buffer_bytes as u64 {
+                self.flush_if_full(u64::MAX)?;
             }
             let buffer = &mut self.uncommitted_mut().buffer;
             let start = buffer.len();
@@ -75,7 +76,7 @@ impl Workspace {
         debug_assert!(own.position().is_multiple_of(ALIGN));
         let is_partly_written = offset < own.buffer_start;
         self.written_bytes += stored_len(len);
-        if is_partly_written { self.flush() } else { self.flush_if_full() }?;
+        if is_partly_written { self.flush() } else { self.flush_if_full(offset) }?;
         Ok(Ok(BlobPtr { offset, birth: self.id.number, checksum: sums.checksum(), len }))
     }
 
@@ -116,42 +117,59 @@ impl Workspace {
     fn end_run(&mut self, used_end: u64) -> Result<()> {
         self.flush()?;
         self.space.free(Extent::between(used_end, self.run_end))?;
-        self.run_end = 0;
+        (self.run_end, self.flushed) = (0, 0);
         let own = self.uncommitted_mut();
         own.buffer.clear();
         own.buffer_start = 0;
         Ok(())
     }
 
-    fn flush_if_full(&mut self) -> Result<()> {
-        if self.uncommitted().buffer.len() >= self.writer.handle.tuning.write_buffer_bytes {
-            self.flush()
-        } else {
-            Ok(())
+    /// Writes up to a multiple of the buffer's size, once one is passed. The blob at `newest`,
+    /// which that may cut, stays in the buffer whole.
+    fn flush_if_full(&mut self, newest: u64) -> Result<()> {
+        let (own, unit) = (self.uncommitted(), self.writer.handle.tuning.write_buffer_bytes as u64);
+        let end = own.position() - own.position() % page_ceil(unit.max(1));
+        if end <= own.buffer_start.max(self.flushed) {
+            return Ok(());
         }
+        self.write_out(end, end)?;
+        self.forget_before(page_floor(newest.min(end)));
+        Ok(())
     }
 
     /// Writes the buffer. A last page that is not full stays in it too, to be written again.
     pub(super) fn flush(&mut self) -> Result<()> {
         let (start, position) = (self.uncommitted().buffer_start, self.uncommitted().position());
-        if start == position {
-            return Ok(());
+        if start.max(self.flushed) < position {
+            self.uncommitted_mut().buffer.resize((page_ceil(position) - start) as usize, 0);
+            self.write_out(page_ceil(position), page_floor(position))?;
+            self.uncommitted_mut().buffer.truncate((position - start) as usize);
         }
-        self.ensure_len(page_ceil(position))?;
-        self.uncommitted_mut().buffer.resize((page_ceil(position) - start) as usize, 0);
-        let data = &self.writer.handle.file.data;
-        data.write_all_at(&self.uncommitted().buffer, start)
-            .map_err(|error| Error::io("write to the store", error))?;
-        let settled = page_floor(position);
+        self.forget_before(page_floor(position));
+        Ok(())
+    }
+
+    /// Writes what the file lacks of the buffer before `end`. Nothing before `settled` will change.
+    fn write_out(&mut self, end: u64, settled: u64) -> Result<()> {
+        self.ensure_len(end)?;
+        let own = self.uncommitted();
+        let from = own.buffer_start.max(self.flushed);
+        let bytes =
+            &own.buffer[(from - own.buffer_start) as usize..(end - own.buffer_start) as usize];
+        let written = self.writer.handle.file.data.write_all_at(bytes, from);
+        written.map_err(|error| Error::io("write to the store", error))?;
+        self.flushed = settled;
         if settled - self.write_back_from >= WRITE_BACK_BYTES {
             self.write_back.add(Extent::between(self.write_back_from, settled));
             self.write_back_from = settled;
         }
-        let own = self.uncommitted_mut();
-        own.buffer.truncate((position - start) as usize);
-        own.buffer.drain(..(settled - start) as usize);
-        own.buffer_start = settled;
         Ok(())
+    }
+
+    fn forget_before(&mut self, offset: u64) {
+        let own = self.uncommitted_mut();
+        own.buffer.drain(..(offset - own.buffer_start) as usize);
+        own.buffer_start = offset;
     }
 
     /// Grows the file, and the map with it, to at least `needed` bytes.

@@ -24,6 +24,8 @@ pub(super) struct Workspace {
     pub(super) id: CommitId,
     /// The end of the run of pages that the buffer is filling.
     pub(super) run_end: u64,
+    /// Where the part of the run ends that is in the file for good.
+    pub(super) flushed: u64,
     /// Where the part of the run starts that the disk has not been told to write.
     pub(super) write_back_from: u64,
     pub(super) written_bytes: u64,
@@ -67,6 +69,7 @@ impl Workspace {
             space,
             id,
             run_end: 0,
+            flushed: 0,
             write_back_from: 0,
             written_bytes: 0,
             space_is_sound: true,
