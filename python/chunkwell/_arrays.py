@@ -92,6 +92,10 @@ def create_array(
     if data is None and shape is None:
         raise WrongTypeError("create_array needs a shape or data")
     json = None if attrs is None else to_json(dict(attrs))
+    if data is None and json is None and not overwrite:
+        name = _dtypes.to_name("float64" if dtype is None else dtype)
+        Tree(source).create_array(path, to_layout(path, name, to_shape("shape", shape), **storage))
+        return Array(source, path)
     with readable(data, source, path) as data:
         if data is not None and dtype is None:
             data, name = infer(data)
@@ -104,9 +108,6 @@ def create_array(
             broadcast(np.broadcast_to(0, values.shape), lengths)
         layout = to_layout(path, name, lengths, **storage)
 
-        if values is None and json is None and not overwrite:
-            Tree(source).create_array(path, layout)
-            return Array(source, path)
         with writing(source) as txn:
             tree = Tree(txn)
             if overwrite and tree.kind(path) == "array":

@@ -70,8 +70,13 @@ pub(crate) fn drop_from_cache(path: &std::path::Path) -> std::io::Result<()> {
 
 /// A number that no other call is likely to return, in this process, a fork of it or any other.
 pub(crate) fn random() -> u64 {
+    nonce() ^ u64::from(std::process::id())
+}
+
+/// As [`random`] without its system call, for processes that take turns.
+pub(crate) fn nonce() -> u64 {
     use std::hash::{BuildHasher, RandomState};
     // The hasher's keys come from the system and change with each call. A forked child inherits
-    // them, which the clock and the process id make up for.
-    RandomState::new().hash_one((std::time::SystemTime::now(), std::process::id()))
+    // them, which the clock makes up for.
+    RandomState::new().hash_one(std::time::SystemTime::now())
 }

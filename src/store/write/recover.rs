@@ -79,7 +79,7 @@ impl Writer {
                 "the store has used up its commit numbers; `chunkwell copy` resets them",
             ));
         }
-        Ok(CommitId { number, nonce: os::random() })
+        Ok(CommitId { number, nonce: os::nonce() })
     }
 
     /// Writes bytes over themselves, so that the next sync writes them whatever the last one did.
