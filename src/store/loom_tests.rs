@@ -7,10 +7,11 @@ use std::time::Instant;
 use loom::sync::atomic::AtomicU64;
 use loom::thread;
 
-use super::Store;
 use super::cached::Cached;
 use super::wait::Wait;
 use super::writer_lock::WriterLock;
+use super::{Options, Store};
+use crate::pager::Budget;
 
 #[test]
 fn the_writer_lock_admits_one_at_a_time_and_forgets_no_waiter() {
@@ -54,7 +55,9 @@ fn with_a_store(first: fn(&Store), second: fn(&Store), finally: fn(&Store)) {
     model.check(move || {
         let main = spawn(move || {
             let dir = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
-            let store = Store::create(dir.path().join("loom.cw")).unwrap();
+            // The process's own budget would carry a lock from one execution into the next.
+            let options = Options { budget: Some(Budget::new(u64::MAX)), ..Options::new() };
+            let store = options.create_new(true).open(dir.path().join("loom.cw")).unwrap();
             advance(&store, 2000);
             let clone = store.clone();
             let other = spawn(move || second(&clone));
