@@ -26,6 +26,7 @@ HEADLINES = [
     ("store", "S2", "LMDB"),
     ("store", "S4", "LMDB"),
     ("store", "S5", "LMDB"),
+    ("store", "D1", "LMDB"),
     ("store", "S8", "LMDB"),
     ("store", "S11", "LMDB"),
     ("python", "A3", "h5py"),
