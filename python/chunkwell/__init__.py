@@ -8,7 +8,7 @@ from chunkwell import _requirements  # noqa: F401
 from chunkwell._array import Array
 from chunkwell._arrays import Arrays
 from chunkwell._attributes import Attributes
-from chunkwell._dataset import Dataset, Loader
+from chunkwell._dataset import Dataset
 from chunkwell._errors import (
     AccessError,
     BusyError,
@@ -36,6 +36,7 @@ from chunkwell._errors import (
     WrongTypeError,
 )
 from chunkwell._errors import Warning as Warning  # Not in `__all__`: it would hide the builtin.
+from chunkwell._loader import Loader
 from chunkwell._native import __version__
 from chunkwell._sampler import Sampler
 from chunkwell._store import Snapshot, Store, Transaction, open

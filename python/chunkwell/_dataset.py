@@ -1,25 +1,20 @@
-"""Numbered samples in one fixed snapshot, and a loader that reads their batches ahead."""
+"""Numbered samples in one fixed snapshot."""
 
 import operator
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
-from chunkwell._access import natural
 from chunkwell._array import Array
 from chunkwell._collate import register_bfloat16
 from chunkwell._errors import IndexingError, InvalidError, SamplingWarning, WrongTypeError, warn
-from chunkwell._native import Batches, Order, Samples, Source
-from chunkwell._sampler import Sampler
+from chunkwell._native import Samples, Source
 from chunkwell._table import Key, Table, key_bytes
 
 _SAMPLES_PER_STEP = 64
 _BYTES_PER_STEP = 16 << 20
-_BATCHES_PER_FEED = 32
 
 
 class Dataset:
@@ -197,79 +192,3 @@ def _why_empty(part: Table | Array, prefix: Key | None) -> str:
     if part.name:
         return f"the table {part.name!r} has no keys"
     return "the store has no keys of its own; pass one of its arrays or named tables to read that"
-
-
-class Loader:
-    """Batches of a dataset, read ahead on background threads. It needs no PyTorch.
-
-    A batch of a table is a list of values, of an array one NumPy array, and of a tuple a tuple of
-    those. With a transform, which runs in the caller's thread, it is a list of the results.
-
-    `sampler` is a `Sampler`, whose `state_dict` then counts exactly the batches yielded, or any
-    iterable of indices, even an endless one; without one the order is ascending. Batches that wait
-    to be taken hold at most `memory` bytes, except that one batch is always read.
-    """
-
-    def __init__(
-        self,
-        dataset: Dataset,
-        batch_size: int = 1,
-        sampler: Iterable[SupportsIndex] | None = None,
-        *,
-        drop_last: bool = False,
-        threads: int = 2,
-        memory: int = 256 << 20,
-    ) -> None:
-        if not isinstance(dataset, Dataset):
-            raise WrongTypeError(f"a loader needs a Dataset, not {type(dataset).__name__}")
-        for method in filter(dataset._overrides, ("__getitem__", "__getitems__")):
-            raise WrongTypeError(f"a loader would bypass this {method}; give a transform instead")
-        self.dataset = dataset
-        self.sampler = Sampler(dataset, 0, 0, 1, shuffle=False) if sampler is None else sampler
-        self.batch_size = natural("batch_size", batch_size, 1)
-        self.drop_last = bool(drop_last)
-        self._limits = natural("threads", threads, 1), natural("memory", memory)
-
-    def __len__(self) -> int:
-        if not isinstance(self.sampler, Sized):
-            raise WrongTypeError("the loader has no length, because its sampler has none")
-        full, rest = divmod(len(self.sampler), self.batch_size)
-        return full + (rest > 0 and not self.drop_last)
-
-    def __iter__(self) -> Iterator[Any]:
-        sampler = self.sampler
-        if not isinstance(sampler, Sampler) or type(sampler).__iter__ is not Sampler.__iter__:
-            yield from self._batches(sampler)
-            return
-        current = sampler._begin()
-        with sampler._passing(current):
-            for batch in self._batches(current.order):
-                current.check()
-                current.taken = min(current.taken + self.batch_size, len(current.order))
-                yield batch
-
-    def _batches(self, order: Any) -> Iterator[Any]:
-        data = self.dataset
-        options = self.batch_size, self.drop_last, *self._limits
-        is_native, keys = isinstance(order, Order), data._keyed and data.transform is not None
-        batches = data._samples.load(order if is_native else None, keys, options)
-        for columns in batches if is_native else self._fed(batches, order):
-            data._check_keys()
-            if data.transform is not None:
-                yield data._items(columns, batches.index)
-            else:
-                yield columns[0] if data._single else tuple(columns)
-
-    def _fed(self, batches: Batches, order: Iterable[SupportsIndex]) -> Iterator[list[Any]]:
-        """The batches of `order`, which is drawn on this thread, one or two feeds ahead."""
-        if type(order) in (list, np.ndarray):
-            batches.feed(order, True)
-        else:
-            indices, size = iter(order), min(self.batch_size * _BATCHES_PER_FEED, sys.maxsize)
-            due = 0
-            while len(step := list(islice(indices, size))) == size:
-                batches.feed(step, False)
-                yield from islice(batches, due)
-                due = _BATCHES_PER_FEED
-            batches.feed(step, True)
-        yield from batches

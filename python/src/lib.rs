@@ -14,6 +14,7 @@ mod errors;
 mod handle_cache;
 mod interrupt;
 mod lmdb;
+mod loader;
 mod opened;
 mod origin;
 mod resident;
@@ -54,7 +55,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(buffer::retype_tensor, module)?)?;
     module.add_class::<sample::Order>()?;
     module.add_class::<sample::Samples>()?;
-    module.add_class::<sample::Batches>()?;
+    module.add_class::<loader::Batches>()?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     handle_cache::register(module)?;
     convert::register(module)?;

@@ -1,27 +1,23 @@
-//! The crate's sampler, datasets and loader, for `chunkwell._sampler` and `chunkwell._dataset`.
+//! The crate's sampler and datasets, for `chunkwell._sampler` and `chunkwell._dataset`.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 
-use chunkwell::sample::{
-    Column, ColumnBatch, Columns, ColumnsBatch, Dataset, Loader, Records, Sampler, Shuffle,
-};
+use chunkwell::sample::{Column, Columns, Dataset, Records, Sampler, Shuffle};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
 
 use crate::array::index::{integers, positions};
 use crate::array::{self, read};
 use crate::batch::find_in_runs;
-use crate::errors::{OrRaise, TransactionError};
-use crate::interrupt::SIGNAL_INTERVAL;
-use crate::opened::{Opened, numpy_dtype};
+use crate::errors::OrRaise;
+use crate::opened::Opened;
 use crate::table::{self, Table};
 use crate::values;
 
 /// One rank's share of one epoch.
 #[pyclass(frozen, module = "chunkwell._native")]
-pub(crate) struct Order(Sampler);
+pub(crate) struct Order(pub(crate) Sampler);
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -66,7 +62,7 @@ impl Order {
 /// The columns of a dataset, each fixed at one snapshot.
 #[pyclass(frozen, module = "chunkwell._native")]
 pub(crate) struct Samples {
-    data: Arc<Columns>,
+    pub(crate) data: Arc<Columns>,
     /// For each column that is an array, what converts its rows.
     arrays: Vec<Option<Py<Opened>>>,
     mismatch_taken: AtomicBool,
@@ -129,105 +125,5 @@ impl Samples {
         }
         self.data.check_keys(&rows, &tables).or_raise()?;
         Ok(batch)
-    }
-
-    /// Starts reading an `Order` on background threads, or without one, what the batches are fed.
-    fn load(
-        slf: Py<Self>,
-        order: Option<&Order>,
-        keys: bool,
-        options: (usize, bool, usize, u64),
-    ) -> PyResult<Batches> {
-        let (batch_size, drop_last, threads, memory) = options;
-        let options = Loader::options().batch_size(batch_size).drop_last(drop_last);
-        let (options, data) = (options.threads(threads).memory(memory), slf.get().data.clone());
-        let (feed, loader) = if let Some(order) = order {
-            (None, options.start(data, order.0))
-        } else {
-            let (feed, queue) = mpsc::channel::<Vec<u64>>();
-            (Some(feed), options.start(data, queue.into_iter().flatten()))
-        };
-        let running = Running { feed, loader: loader.or_raise()?, indices: Vec::new() };
-        Ok(Batches { running: Mutex::new(running), samples: slf, keys })
-    }
-}
-
-/// Yields what `Samples.read` would, for each batch that the loader has read.
-#[pyclass(frozen, module = "chunkwell._native")]
-pub(crate) struct Batches {
-    running: Mutex<Running>,
-    samples: Py<Samples>,
-    keys: bool,
-}
-
-struct Running {
-    /// Dropped before the loader, which joins a thread that may be waiting for indices.
-    feed: Option<mpsc::Sender<Vec<u64>>>,
-    loader: Loader<ColumnsBatch>,
-    indices: Vec<u64>,
-}
-
-#[pymethods]
-impl Batches {
-    /// Adds indices to those that are to be read. None may follow the `last`.
-    fn feed(&self, indices: &Bound<'_, PyAny>, last: bool) -> PyResult<()> {
-        let indices = positions(&integers(indices)?, self.samples.get().data.len())?;
-        let mut running = self.running()?;
-        // The loader has gone only if it has panicked, which the next batch reports.
-        running.feed = running.feed.take().filter(|feed| feed.send(indices).is_ok() && !last);
-        Ok(())
-    }
-
-    /// The index of one sample of the latest batch.
-    fn index(&self, place: usize) -> PyResult<Option<u64>> {
-        Ok(self.running()?.indices.get(place).copied())
-    }
-
-    fn __iter__(slf: Py<Self>) -> Py<Self> {
-        slf
-    }
-
-    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Vec<Bound<'py, PyAny>>>> {
-        let Running { loader, indices, .. } = &mut *self.running()?;
-        while !py.detach(|| loader.wait(SIGNAL_INTERVAL)) {
-            py.check_signals()?;
-        }
-        let Some(batch) = loader.next().transpose().or_raise()? else { return Ok(None) };
-        *indices = batch.indices;
-        let columns = batch.columns.into_iter().zip(self.samples.get().data.columns());
-        let columns = columns.map(|(batch, column)| self.convert(py, column, batch, indices.len()));
-        columns.collect::<PyResult<_>>().map(Some)
-    }
-}
-
-impl Batches {
-    fn running(&self) -> PyResult<MutexGuard<'_, Running>> {
-        let busy = |_| TransactionError::new_err("another thread is iterating over this loader");
-        self.running.try_lock().map_err(busy)
-    }
-
-    fn convert<'py>(
-        &self,
-        py: Python<'py>,
-        column: &Column,
-        batch: ColumnBatch,
-        rows: usize,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        match (batch, column) {
-            (ColumnBatch::Records(records), _) if self.keys => records.into_bound_py_any(py),
-            (ColumnBatch::Records(records), _) => {
-                let values = records.into_iter().map(|(_, value)| PyBytes::new(py, &value));
-                values.collect::<Vec<_>>().into_bound_py_any(py)
-            }
-            (ColumnBatch::Fixed(bytes), Column::Rows(array)) => {
-                let shape = read::batch_shape(&array.as_array_ref(), rows);
-                Ok(read::from_bytes(&numpy_dtype(py, array.dtype())?, &bytes, &shape)?.into_any())
-            }
-            (ColumnBatch::Variable(items), Column::Rows(array)) => {
-                let shape = read::batch_shape(&array.as_array_ref(), rows);
-                Ok(read::from_items(py, array.dtype(), &items, &shape)?.into_any())
-            }
-            _ => unreachable!("a column gives batches of its own kind"),
-        }
     }
 }
