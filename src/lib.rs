@@ -43,6 +43,7 @@ pub mod convert;
 mod error;
 mod format;
 pub mod limits;
+mod natural;
 mod os;
 mod pager;
 pub mod sample;
@@ -53,6 +54,8 @@ mod workers;
 
 pub use array::readable::Readable;
 pub use error::{Error, ErrorKind, Result};
+#[doc(hidden)]
+pub use natural::natural_cmp;
 #[doc(hidden)]
 pub use os::OutBuf;
 pub use pager::{Io, Verify};

@@ -25,7 +25,7 @@ const CRATE: Layers = &[
     &["pager"],
     &["tree", "space", "format"],
     &["os", "workers"],
-    &["error", "limits"],
+    &["error", "limits", "natural"],
 ];
 const STORE: Layers = &[&["mod"], &["admin"], &["write"], &["read"], &["pin", "options"]];
 

@@ -228,7 +228,9 @@ class Batches:
     def __next__(self) -> list[Any]: ...
 
 _Progress: TypeAlias = Callable[[int, int], object] | None
-_Counts: TypeAlias = tuple[int, int, int, list[tuple[bytes, str]], list[Path]]
+_Counts: TypeAlias = tuple[
+    int, int, int, list[tuple[bytes, str]], list[Path], list[tuple[str, int]]
+]
 
 def pack(
     folder: str,
@@ -240,7 +242,10 @@ def unpack(
     source: Source, folder: str, settings: tuple[str | None, bytes, bool], progress: _Progress
 ) -> _Counts: ...
 def import_(
-    source: str, store: str, settings: tuple[str | None, str | None, bool], progress: _Progress
+    sources: Sequence[str],
+    store: str,
+    settings: tuple[str | None, str | None, bool],
+    progress: _Progress,
 ) -> _Counts: ...
 def export(
     source: Source, destination: str, settings: tuple[str | None, str | None], progress: _Progress

@@ -1,4 +1,4 @@
-"""Moves data between stores and folders, LMDB, Zarr and NumPy's files, and joins stores.
+"""Moves data between stores and folders or files of other formats, and joins stores.
 
 These are the commands of the same names. Each streams in bounded memory, without the GIL, and takes
 a store as a path or as an open `Store`. `progress(done, total)` is called with counts of bytes, in
@@ -10,8 +10,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from chunkwell import _native
@@ -38,10 +37,12 @@ class Summary:
     """The bytes of values and array data that were read."""
     skipped: list[tuple[str, str]]
     """The name of each file, key, table or array that was left out, and the reason."""
+    records: dict[str, int] = field(default_factory=dict)
+    """The length of each set of records that was written, by its path."""
 
 
 def import_(
-    source: PathLike,
+    source: PathLike | Iterable[PathLike],
     store: Store | PathLike,
     *,
     name: str | None = None,
@@ -49,28 +50,33 @@ def import_(
     skip_unsupported: bool = False,
     progress: _Progress = None,
 ) -> Summary:
-    """Add LMDB, Zarr, .npy or .npz to `store` in one durable commit, creating it if need be.
+    """Add files of other formats to `store` in one durable commit, creating it if need be.
 
-    `name` is that of a single array, of the group that takes several, or of the table that takes
-    LMDB's main database. `codec` is as for `create_array`; "auto" is zstd if the source is
+    `source` is LMDB, Zarr, .npy, .npz, Parquet, Arrow or HDF5; a folder or a pattern of shards,
+    which are sorted with numbers as numbers; or a list of those, which keeps its order.
+
+    `name` is that of records or a single array, of the group that takes several, or of the table
+    for LMDB's main database. `codec` is as for `create_array`; "auto" is zstd if the source is
     compressed. `skip_unsupported` leaves out arrays whose dtype or codec would fail the import.
     """
     settings = name, None if codec == "auto" else codec or "none", skip_unsupported
-    return _summary(_native.import_(path_text(source), _writable(store), settings, progress))
+    is_list = isinstance(source, Iterable) and not isinstance(source, str | bytes | Store)
+    paths = [path_text(it) for it in (source if is_list else [source])]  # type: ignore[arg-type, union-attr]
+    return _summary(_native.import_(paths, _writable(store), settings, progress))
 
 
 def export(
     store: Store | Snapshot | PathLike,
     destination: PathLike,
     *,
-    format: Literal["zarr", "npy", "mdb-dump"] | None = None,
+    format: Literal["zarr", "npy", "mdb-dump", "parquet"] | None = None,
     name: str | None = None,
     progress: _Progress = None,
 ) -> Summary:
     """Write one commit of `store` to `destination`, which must not exist.
 
-    The `format` follows from the extension .npy, .dump or .mdb-dump, and is otherwise Zarr v3.
-    `name` picks one array or, for Zarr, one group.
+    The `format` follows from the extension .npy, .dump, .mdb-dump or .parquet, and is otherwise
+    Zarr v3. `name` picks one array; for Zarr, also a group; for Parquet, the records.
     """
     with snapshot_of(store) as snapshot:
         path = path_text(destination)
@@ -148,7 +154,7 @@ def _writable(store: Store | PathLike) -> str:
         return _writable(opened)
 
 
-def _summary(counts: tuple[int, int, int, list[tuple[bytes, str]], list[Path]]) -> Summary:
+def _summary(counts: "_native._Counts") -> Summary:
     for path in counts[4]:
         message = f"{str(path)!r}: commits that were never synced have been rolled back"
         warnings.warn(message, RollbackWarning, stacklevel=3)
@@ -157,4 +163,4 @@ def _summary(counts: tuple[int, int, int, list[tuple[bytes, str]], list[Path]]) 
         name, reason = skipped[0]
         more = f" (and {len(skipped) - 1:,} more; see the summary)" if len(skipped) > 1 else ""
         warnings.warn(f"skipped {name!r}: {reason}{more}", Warning, stacklevel=3)
-    return Summary(*counts[:3], skipped)
+    return Summary(*counts[:3], skipped, dict(counts[5]))

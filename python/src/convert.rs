@@ -1,5 +1,6 @@
 //! Pack, unpack, import, export and merge. Each runs without the GIL, and Ctrl-C stops it.
 
+mod delegate;
 mod spare;
 mod zarr;
 
@@ -16,14 +17,15 @@ use crate::errors::OrRaise;
 use crate::interrupt::SIGNAL_INTERVAL;
 use crate::source::Source;
 
-/// Entries, arrays, bytes, the name and reason of whatever was skipped, and the stores that were
-/// rolled back.
-type Counts = (u64, u64, u64, Vec<(Vec<u8>, String)>, Vec<PathBuf>);
+/// Entries, arrays, bytes, the name and reason of whatever was skipped, the stores that were
+/// rolled back, and the records with their lengths.
+type Counts = (u64, u64, u64, Vec<(Vec<u8>, String)>, Vec<PathBuf>, Vec<(String, u64)>);
 
 type Report<'a> = &'a mut dyn FnMut(Progress) -> chunkwell::Result<()>;
 
 /// Adds this module's functions and classes.
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    convert::delegate::install(&delegate::Formats);
     module.add_function(wrap_pyfunction!(pack, module)?)?;
     module.add_function(wrap_pyfunction!(unpack, module)?)?;
     module.add_function(wrap_pyfunction!(import_, module)?)?;
@@ -64,7 +66,7 @@ fn unpack(
 #[pyfunction]
 fn import_(
     py: Python<'_>,
-    source: PathBuf,
+    sources: Vec<PathBuf>,
     store: PathBuf,
     settings: (Option<String>, Option<String>, bool),
     progress: Option<Py<PyAny>>,
@@ -72,7 +74,7 @@ fn import_(
     let mut options = ImportOptions::default();
     options.codec = settings.1.as_deref().map(str::parse).transpose().or_raise()?;
     (options.name, _, options.skip_unsupported) = settings;
-    run(py, progress, None, |report| convert::import(source, store, &options, report))
+    run(py, progress, None, |report| convert::import_many(&sources, store, &options, report))
 }
 
 #[pyfunction]
@@ -119,6 +121,7 @@ fn run(
         progress.as_ref().map_or(Ok(()), |call| call.call1(py, (now.done, now.total)).map(drop))
     };
     let (mut raised, mut last_look, mut was_whole) = (None, Instant::now(), false);
+    delegate::RAISED.take();
     let outcome = py.detach(|| {
         work(&mut |now| {
             // The total is 0 while the source is being listed.
@@ -136,13 +139,20 @@ fn run(
             }
         })
     });
-    if let Some(exception) = raised {
+    if let Some(exception) = raised.or(delegate::RAISED.take()) {
         return Err(exception);
     }
     let about_path = outcome.as_ref().is_err_and(|error| is_about_path(error, fresh));
     let summary = if about_path { outcome.or_raise_for_path() } else { outcome.or_raise() }?;
     let skipped = summary.skipped.into_iter().map(|it| (it.name, it.reason)).collect();
-    Ok((summary.entries, summary.arrays, summary.bytes, skipped, summary.rolled_back))
+    Ok((
+        summary.entries,
+        summary.arrays,
+        summary.bytes,
+        skipped,
+        summary.rolled_back,
+        summary.records,
+    ))
 }
 
 /// Whether what "exists" or is "not found" is a file, rather than a key, table or array.

@@ -1,6 +1,6 @@
 //! Opening a store in one of Python's modes.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use chunkwell::{ErrorKind, Io, Store, Verify};
 use pyo3::prelude::*;
@@ -18,6 +18,11 @@ pub(crate) struct Origin {
 }
 
 impl Origin {
+    /// The store at `path`, opened in the default way.
+    pub(crate) fn at(path: &Path) -> Self {
+        Self { path: path.to_owned(), verify: "once".into(), locks: true, io: Io::Auto }
+    }
+
     /// A `shared` handle is one for unpickled stores.
     pub(crate) fn open(&self, py: Python<'_>, mode: &str, shared: bool) -> PyResult<Store> {
         let options = Store::options().without_locks(!self.locks).trim_on_close(!shared);

@@ -102,6 +102,22 @@ impl Source {
         }
     }
 
+    /// Lends a conversion's transaction to Python, until [`take_txn`](Self::take_txn).
+    pub(crate) fn of_txn(txn: WriteTxn) -> Self {
+        let origin = Origin::at(txn.path());
+        let writer = Box::new(Writer { txn, durability: Durability::Durable });
+        Self::new(Access::Writing(SharedTxn::new(writer)), origin)
+    }
+
+    pub(crate) fn take_txn(&self, py: Python<'_>) -> PyResult<WriteTxn> {
+        self.transaction()?.commit(py, |writer| writer.txn)
+    }
+
+    pub(crate) fn of_snapshot(snapshot: Snapshot) -> Self {
+        let origin = Origin::at(snapshot.path());
+        Self::new(Access::Fixed(Mutex::new(Some(snapshot))), origin)
+    }
+
     /// The store's handle. Snapshots and transactions have none.
     pub(crate) fn store(&self) -> PyResult<Store> {
         match &self.access {

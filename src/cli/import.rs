@@ -3,20 +3,22 @@
 use std::path::PathBuf;
 
 use super::open::warn_before_writing;
-use super::output::Status;
+use super::output::{Status, note};
 use super::progress;
 use crate::Result;
 use crate::array::Codec;
-use crate::convert::{ImportOptions, import};
+use crate::convert::{ImportOptions, import_many};
+use crate::natural::natural_cmp;
 
-/// Copy LMDB, Zarr, .npy or .npz into a store
+/// Copy LMDB, Zarr, .npy, .npz, Parquet, Arrow or HDF5 into a store
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// The file or folder to read; its contents tell its format
-    src: PathBuf,
+    /// The files, folders or quoted patterns to read; their contents tell their formats
+    #[arg(required = true)]
+    src: Vec<PathBuf>,
     /// The store to create or add to
     store: PathBuf,
-    /// The name for one array, the group for several, or the table for LMDB's main database
+    /// The name for one array or for records, the group for several, or the table for LMDB's main database
     #[arg(long, short)]
     name: Option<String>,
     /// For the new arrays: none, lz4, zstd or zstd:LEVEL [default: zstd if the source is compressed]
@@ -31,9 +33,24 @@ pub(super) fn run(
     Arguments { src, store, name, codec, skip_unsupported }: Arguments,
 ) -> Result<Status> {
     let options = ImportOptions { name, codec, skip_unsupported };
+    warn_of_shell_order(&src);
     warn_before_writing(&store);
     progress::convert(("importing", "imported", "key"), |report| {
-        import(src, store, &options, report)
+        import_many(&src, store, &options, report)
     })?;
     Ok(Status::Done)
+}
+
+/// A shell puts `10` before `2` when it expands a pattern, and the result looks like any list.
+fn warn_of_shell_order(sources: &[PathBuf]) {
+    let names: Vec<_> = sources.iter().map(|path| path.as_os_str().as_encoded_bytes()).collect();
+    let is_swapped = |pair: &[&[u8]]| pair[0] < pair[1] && natural_cmp(pair[0], pair[1]).is_gt();
+    if let Some(at) = names.windows(2).position(is_swapped) {
+        note(format_args!(
+            "warning: {} is taken before {}, as given; put a pattern in quotes to have it sorted \
+             with numbers as numbers",
+            sources[at].display(),
+            sources[at + 1].display()
+        ));
+    }
 }

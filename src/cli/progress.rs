@@ -79,11 +79,14 @@ pub(super) fn convert(
     let started = Instant::now();
     let summary = watch(activity, work)?;
     summary.skipped.iter().for_each(|skipped| note(format_args!("skipped {skipped}")));
-    let what = match (summary.entries, summary.arrays) {
-        (entries, 0) => counted(entries, noun),
-        (0, arrays) => counted(arrays, "array"),
-        (entries, arrays) => format!("{} and {}", counted(entries, noun), counted(arrays, "array")),
-    };
+    let counts = [(summary.entries, noun), (summary.arrays, "array")];
+    let counts = counts.iter().filter(|it| it.0 > 0).map(|&(count, noun)| counted(count, noun));
+    let records = summary
+        .records
+        .iter()
+        .map(|(path, len)| format!("{} named \"{path}\"", counted(*len, "record")));
+    let parts: Vec<_> = counts.chain(records).collect();
+    let what = if parts.is_empty() { counted(0, noun) } else { parts.join(" and ") };
     let skipped = match summary.skipped.len() {
         0 => String::new(),
         count => format!("; skipped {count}"),

@@ -53,10 +53,66 @@ pub(super) fn add_to_store(
     meter: &mut Meter<'_>,
     fill: impl FnOnce(&mut WriteTxn, &mut Meter<'_>) -> Result<Summary>,
 ) -> Result<Summary> {
+    Target::new(path).add(bytes, meter, fill)
+}
+
+/// The store that an import adds to: in a transaction of its own, or in one that sources share.
+pub(super) struct Target<'a> {
+    path: &'a Path,
+    shared: Option<&'a mut Option<WriteTxn>>,
+}
+
+impl<'a> Target<'a> {
+    pub(super) fn new(path: &'a Path) -> Self {
+        Self { path, shared: None }
+    }
+
+    pub(super) fn sharing(path: &'a Path, txn: &'a mut Option<WriteTxn>) -> Self {
+        Self { path, shared: Some(txn) }
+    }
+
+    pub(super) fn path(&self) -> &'a Path {
+        self.path
+    }
+
+    /// Runs `fill`, which will write about `bytes`.
+    pub(super) fn add(
+        &mut self,
+        bytes: u64,
+        meter: &mut Meter<'_>,
+        fill: impl FnOnce(&mut WriteTxn, &mut Meter<'_>) -> Result<Summary>,
+    ) -> Result<Summary> {
+        self.lend(bytes, meter, |txn, meter| fill(txn.as_mut().ok_or_else(not_returned)?, meter))
+    }
+
+    /// The same, but `fill` may take the transaction for a while.
+    pub(super) fn lend(
+        &mut self,
+        bytes: u64,
+        meter: &mut Meter<'_>,
+        fill: impl FnOnce(&mut Option<WriteTxn>, &mut Meter<'_>) -> Result<Summary>,
+    ) -> Result<Summary> {
+        match &mut self.shared {
+            Some(txn) => fill(txn, meter),
+            None => create_or_add(self.path, bytes, meter, fill),
+        }
+    }
+}
+
+fn not_returned() -> Error {
+    Error::new(ErrorKind::Poisoned, "the import's transaction has ended too early")
+}
+
+fn create_or_add(
+    path: &Path,
+    bytes: u64,
+    meter: &mut Meter<'_>,
+    fill: impl FnOnce(&mut Option<WriteTxn>, &mut Meter<'_>) -> Result<Summary>,
+) -> Result<Summary> {
     let is_absent = || path.symlink_metadata().is_err();
     while is_absent() {
         match StagedFile::new(path) {
-            Ok(staged) if is_absent() => return build(staged, path, bytes, meter, fill),
+            Ok(staged) if is_absent() => return build_lending(staged, path, bytes, meter, fill),
             Err(error) if error.kind() == ErrorKind::Busy => {
                 std::thread::sleep(BUILDER_POLL);
                 meter.wait()?;
@@ -83,6 +139,18 @@ pub(super) fn build(
     meter: &mut Meter<'_>,
     fill: impl FnOnce(&mut WriteTxn, &mut Meter<'_>) -> Result<Summary>,
 ) -> Result<Summary> {
+    build_lending(staged, path, bytes, meter, |txn, meter| {
+        fill(txn.as_mut().ok_or_else(not_returned)?, meter)
+    })
+}
+
+fn build_lending(
+    staged: StagedFile,
+    path: &Path,
+    bytes: u64,
+    meter: &mut Meter<'_>,
+    fill: impl FnOnce(&mut Option<WriteTxn>, &mut Meter<'_>) -> Result<Summary>,
+) -> Result<Summary> {
     ensure_room(folder_of(path), bytes)?;
     let summary =
         transact(&staged.store(), meter, fill).map_err(|error| staged.attach_path(error))?;
@@ -93,12 +161,12 @@ pub(super) fn build(
 fn transact(
     store: &Store,
     meter: &mut Meter<'_>,
-    fill: impl FnOnce(&mut WriteTxn, &mut Meter<'_>) -> Result<Summary>,
+    fill: impl FnOnce(&mut Option<WriteTxn>, &mut Meter<'_>) -> Result<Summary>,
 ) -> Result<Summary> {
-    let mut txn = store.write_with(None, || meter.wait())?;
+    let mut txn = Some(store.write_with(None, || meter.wait())?);
     let summary = fill(&mut txn, meter)?;
     meter.finish()?;
-    txn.commit()?;
+    txn.ok_or_else(not_returned)?.commit()?;
     Ok(summary)
 }
 
@@ -108,14 +176,11 @@ pub(super) fn new_file(
     fill: impl FnOnce(&mut dyn io::Write) -> Result<()>,
 ) -> Result<()> {
     let failed = |error| Error::io("write the file", error).in_file(path);
-    let staging = StagingPath::claim(path, failed)?;
-    let mut out =
-        BufWriter::with_capacity(1 << 18, File::create_new(staging.path()).map_err(failed)?);
-    fill(&mut out).map_err(|error| error.in_file(path))?;
-    let written = out.into_inner().map_err(|error| failed(error.into_error()))?;
-    os::Disk::sync(&RealDisk, &written).map_err(failed)?;
-    drop(written);
-    link_into_place(&RealDisk, staging.path(), path).map_err(failed)
+    new_path(path, |staging| {
+        let mut out = BufWriter::with_capacity(1 << 18, File::create_new(staging).map_err(failed)?);
+        fill(&mut out).map_err(|error| error.in_file(path))?;
+        out.into_inner().map(drop).map_err(|error| failed(error.into_error()))
+    })
 }
 
 /// Creates the folder at `path` with what `fill` puts in the folder that it is given.
@@ -131,6 +196,22 @@ pub(super) fn new_folder(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) ->
     // Renaming a folder can replace nothing but an empty one.
     fs::rename(staging.path(), path)
         .map_err(|error| Error::io("create the folder", error).in_file(path))
+}
+
+/// Creates `path` from the file or folder that `fill` makes at the path that it is given.
+pub(super) fn new_path<T>(path: &Path, fill: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+    let failed = |error| Error::io("write the file", error).in_file(path);
+    let staging = StagingPath::claim(path, failed)?;
+    let made = fill(staging.path())?;
+    if staging.path().is_dir() {
+        fs::rename(staging.path(), path).map_err(failed)?;
+    } else {
+        let written = File::options().write(true).open(staging.path()).map_err(failed)?;
+        os::Disk::sync(&RealDisk, &written).map_err(failed)?;
+        drop(written);
+        link_into_place(&RealDisk, staging.path(), path).map_err(failed)?;
+    }
+    Ok(made)
 }
 
 /// A new, hidden folder beside `path`, in place of any that a killed process has left for it.

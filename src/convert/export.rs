@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::str::FromStr;
 
+use super::delegate::PARQUET;
 use super::destination::{ensure_absent, new_file};
 use super::job::{Meter, Progress, Skipped, Summary};
 use super::{lmdb, npy, zarr};
@@ -18,9 +19,11 @@ pub enum Format {
     Npy,
     /// The text that LMDB's `mdb_load` reads, with every table.
     MdbDump,
+    /// A Parquet file of one set of records. Only the Python package writes it.
+    Parquet,
 }
 
-/// Reads `zarr`, `npy` or `mdb-dump`.
+/// Reads `zarr`, `npy`, `mdb-dump` or `parquet`.
 impl FromStr for Format {
     type Err = Error;
 
@@ -29,9 +32,10 @@ impl FromStr for Format {
             "zarr" => Ok(Self::Zarr),
             "npy" => Ok(Self::Npy),
             "mdb-dump" => Ok(Self::MdbDump),
+            "parquet" => Ok(Self::Parquet),
             _ => Err(Error::new(
                 ErrorKind::InvalidInput,
-                format!("{text:?} is no format for export; use zarr, npy or mdb-dump"),
+                format!("{text:?} is no format for export; use zarr, npy, mdb-dump or parquet"),
             )),
         }
     }
@@ -41,9 +45,9 @@ impl FromStr for Format {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ExportOptions {
-    /// By default `.npy`, `.dump` and `.mdb-dump` name their formats, and all else is Zarr.
+    /// By default `.npy`, `.dump`, `.mdb-dump` and `.parquet` name their formats; all else is Zarr.
     pub format: Option<Format>,
-    /// The one array to write or, for Zarr, the one group.
+    /// The one array to write; for Zarr, also a group; for Parquet, the records.
     pub name: Option<String>,
 }
 
@@ -90,6 +94,7 @@ fn dispatch(
     match options.format.map_or_else(|| format_named_by(destination), Ok)? {
         Format::Zarr => zarr::export(snapshot, name.unwrap_or(""), destination, meter),
         Format::Npy => npy::export(snapshot, name, destination, meter),
+        Format::Parquet => PARQUET.export(snapshot, name, destination, meter),
         Format::MdbDump if name.is_some() => Err(Error::new(
             ErrorKind::InvalidInput,
             "mdb-dump holds every table and no array, so it takes no name",
@@ -101,9 +106,10 @@ fn dispatch(
 fn format_named_by(destination: &Path) -> Result<Format> {
     match destination.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
         Some("npy") => Ok(Format::Npy),
+        Some("parquet") => Ok(Format::Parquet),
         Some("dump" | "mdb-dump") => Ok(Format::MdbDump),
         Some(other @ ("npz" | "zip" | "h5" | "hdf5" | "nc" | "mdb" | "lmdb")) => {
-            let message = format!("export writes zarr, npy or mdb-dump, not .{other}");
+            let message = format!("export writes zarr, npy, mdb-dump or parquet, not .{other}");
             Err(Error::new(ErrorKind::Unsupported, message).in_file(destination))
         }
         _ => Ok(Format::Zarr),

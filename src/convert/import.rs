@@ -1,19 +1,20 @@
-//! Tells the formats apart by their contents, and brings one into a store in one transaction.
+//! Brings files of other formats into a store, in one transaction.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use super::destination::add_to_store;
+use super::delegate::{ARROW, HDF5, PARQUET};
+use super::destination::Target;
 use super::import_options::ImportOptions;
 use super::job::{Meter, Progress, Summary};
 use super::merge::entry_count;
+use super::sources::{self, Kind, Shards};
 use super::{lmdb, npy, zarr};
 use crate::array::Codec;
 use crate::{Error, ErrorKind, Result};
 
 /// Copies an LMDB file or folder, a Zarr folder, an `.npy` or an `.npz` into `store`.
 ///
+/// `source` may also be a folder of shards or a pattern, as for [`import_many`].
 /// The store is created if need be, and nothing in it is replaced. If the call fails, or
 /// `progress` returns an error, the store is as it was.
 ///
@@ -39,56 +40,80 @@ pub fn import(
     source: impl AsRef<Path>,
     store: impl AsRef<Path>,
     options: &ImportOptions,
-    mut progress: impl FnMut(Progress) -> Result<()>,
+    progress: impl FnMut(Progress) -> Result<()>,
 ) -> Result<Summary> {
-    let source = source.as_ref();
-    dispatch(source, store.as_ref(), options, &mut Meter::new(&mut progress))
-        .map_err(|error| error.in_file(source))
+    import_many(&[source], store, options, progress)
 }
 
-fn dispatch(
-    source: &Path,
+/// As [`import`], for several sources in one transaction.
+///
+/// The sources keep their order, and shards of one format become one dataset. A source that does
+/// not exist may be a pattern with `*`, `**`, `?`, `[ab]`, `{a,b}` or `{00..15}`. What fits a
+/// pattern, or lies in a folder of shards, is sorted with numbers as numbers.
+///
+/// ```
+/// use chunkwell::ErrorKind;
+/// use chunkwell::convert::{ImportOptions, import_many};
+///
+/// let sources = ["train-*.tar", "extra-{00..15}.tar"];
+/// let outcome = import_many(&sources, "data.cw", &ImportOptions::default(), |_| Ok(()));
+/// assert_eq!(outcome.unwrap_err().kind(), ErrorKind::NotFound);
+/// ```
+pub fn import_many(
+    sources: &[impl AsRef<Path>],
+    store: impl AsRef<Path>,
+    options: &ImportOptions,
+    mut progress: impl FnMut(Progress) -> Result<()>,
+) -> Result<Summary> {
+    let sources: Vec<_> = sources.iter().map(AsRef::as_ref).collect();
+    import_all(&sources, store.as_ref(), options, &mut Meter::new(&mut progress))
+}
+
+fn import_all(
+    sources: &[&Path],
     store: &Path,
     options: &ImportOptions,
     meter: &mut Meter<'_>,
 ) -> Result<Summary> {
-    let unreadable = |error| Error::io("read it", error);
-    let metadata = source.metadata().map_err(unreadable)?;
-    let unknown = |problem: &str| Err(Error::new(ErrorKind::Unsupported, problem));
-    let mut start = Vec::new();
-    if metadata.is_file() {
-        File::open(source)
-            .and_then(|file| file.take(8).read_to_end(&mut start))
-            .map_err(unreadable)?;
-    } else if !metadata.is_dir() {
-        return unknown("it is a pipe or device; save it to a file first");
-    }
-    if let Some(root) = zarr::root_of(source) {
-        zarr::import(root, store, options, meter)
-    } else if start.starts_with(npy::MAGIC) {
-        npy::import_npy(source, store, options, meter)
-    } else if start.starts_with(b"PK") {
-        npy::import_npz(source, store, options, meter)
-    } else if lmdb::is_lmdb(source) {
-        import_lmdb(source, store, options, meter)
-    } else if metadata.is_dir() {
-        unknown(
-            "the folder has no zarr.json, .zarray, .zgroup or LMDB data.mdb; `pack` stores plain files",
-        )
-    } else if start.starts_with(b"\x89HDF") {
-        unknown("it is an HDF5 or netCDF file; save it as Zarr first")
-    } else if start.starts_with(b"\x89Chunkwe") {
-        unknown(
-            "it is a store already; `merge` joins stores, and `unpack` writes the Zarr folder that one may hold",
-        )
-    } else {
-        unknown("it is not an LMDB, Zarr, .npy or .npz file")
-    }
+    let mut summary = Summary::default();
+    let added = match &sources::find(sources, &mut summary, meter)?[..] {
+        [] => Err(Error::new(ErrorKind::InvalidInput, "there is no source to import")),
+        [shards] => import_group(shards, &mut Target::new(store), options, meter),
+        groups => Target::new(store).lend(0, meter, |txn, meter| {
+            let mut all = Summary::default();
+            for shards in groups {
+                all.add(import_group(shards, &mut Target::sharing(store, txn), options, meter)?);
+                meter.next_source();
+            }
+            Ok(all)
+        }),
+    };
+    summary.add(added?);
+    Ok(summary)
+}
+
+fn import_group(
+    shards: &Shards,
+    target: &mut Target<'_>,
+    options: &ImportOptions,
+    meter: &mut Meter<'_>,
+) -> Result<Summary> {
+    let source = &*shards.paths[0];
+    let outcome = match shards.kind {
+        Kind::Zarr => zarr::import(zarr::root_of(source).unwrap_or(source), target, options, meter),
+        Kind::Npy => npy::import_npy(source, target, options, meter),
+        Kind::Zip => npy::import_npz(source, target, options, meter),
+        Kind::Lmdb => import_lmdb(source, target, options, meter),
+        Kind::Hdf5 => return HDF5.import(shards, target, options, meter),
+        Kind::Parquet => return PARQUET.import(shards, target, options, meter),
+        Kind::Arrow => return ARROW.import(shards, target, options, meter),
+    };
+    outcome.map_err(|error| error.in_file(source))
 }
 
 fn import_lmdb(
     source: &Path,
-    store: &Path,
+    target: &mut Target<'_>,
     options: &ImportOptions,
     meter: &mut Meter<'_>,
 ) -> Result<Summary> {
@@ -98,7 +123,7 @@ fn import_lmdb(
     }
     let bytes = lmdb::payload_bytes(source)?;
     meter.expect(bytes);
-    add_to_store(store, bytes, meter, |txn, meter| {
+    target.add(bytes, meter, |txn, meter| {
         let before = entry_count(txn)?;
         lmdb::import_into(source, txn, options.name.as_deref(), &mut |len| meter.advance(len))?;
         Ok(Summary { entries: entry_count(txn)? - before, bytes, ..Summary::default() })

@@ -10,8 +10,9 @@ use crate::{ErrorKind, Result};
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ImportOptions {
-    /// The name of a single array, the group that takes a hierarchy or an `.npz`, or the table
-    /// that takes LMDB's main database. By default a single array is named after its file.
+    /// The name of a single array or of records, the group that takes a hierarchy or an `.npz`, or
+    /// the table that takes LMDB's main database. By default arrays and records are named after
+    /// their files.
     pub name: Option<String>,
     /// The codec of the new arrays. By default it is zstd if the source is compressed, else none.
     pub codec: Option<Codec>,

@@ -27,6 +27,8 @@ pub struct Summary {
     pub entries: u64,
     /// Arrays written.
     pub arrays: u64,
+    /// The path and the length of each set of records written.
+    pub records: Vec<(String, u64)>,
     /// Bytes of values and array data read from the source.
     pub bytes: u64,
     /// What was left out.
@@ -36,8 +38,18 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub(super) fn skip(&mut self, name: impl Into<Vec<u8>>, reason: impl fmt::Display) {
+    #[doc(hidden)]
+    pub fn skip(&mut self, name: impl Into<Vec<u8>>, reason: impl fmt::Display) {
         self.skipped.push(Skipped { name: name.into(), reason: reason.to_string() });
+    }
+
+    pub(super) fn add(&mut self, other: Self) {
+        self.entries += other.entries;
+        self.arrays += other.arrays;
+        self.records.extend(other.records);
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.skipped.extend(other.skipped);
+        self.rolled_back.extend(other.rolled_back);
     }
 }
 
@@ -122,16 +134,23 @@ impl FromStr for OnConflict {
 pub(super) struct Meter<'a> {
     done: u64,
     total: u64,
+    /// The bytes of the sources before the present one.
+    earlier: u64,
     report: &'a mut dyn FnMut(Progress) -> Result<()>,
 }
 
 impl<'a> Meter<'a> {
     pub(super) fn new(report: &'a mut dyn FnMut(Progress) -> Result<()>) -> Self {
-        Self { done: 0, total: 0, report }
+        Self { done: 0, total: 0, earlier: 0, report }
     }
 
     pub(super) fn expect(&mut self, total: u64) {
-        self.total = total;
+        self.total = self.earlier.saturating_add(total);
+    }
+
+    /// What is expected from now on comes on top of what was expected so far.
+    pub(super) fn next_source(&mut self) {
+        (self.done, self.earlier) = (self.total, self.total);
     }
 
     pub(super) fn done(&self) -> u64 {

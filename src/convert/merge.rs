@@ -92,7 +92,7 @@ fn merge_stores(
             absorb(txn, &sources, &joiner, options.on_conflict, meter)?;
         }
         let (entries, arrays) = (entry_count(txn)?, joiner.array_count());
-        Ok(Summary { entries, arrays, bytes: meter.done(), skipped: Vec::new(), rolled_back })
+        Ok(Summary { entries, arrays, bytes: meter.done(), rolled_back, ..Summary::default() })
     })
 }
 

@@ -17,6 +17,8 @@
 //! ```
 
 mod attributes;
+#[doc(hidden)]
+pub mod delegate;
 mod dense;
 pub(crate) mod destination;
 mod export;
@@ -34,9 +36,11 @@ pub mod lmdb;
 mod merge;
 mod npy;
 mod paths;
+mod pattern;
 mod pipeline;
 #[cfg(feature = "cli")]
 pub(crate) mod put;
+mod sources;
 pub(crate) mod values;
 mod zarr;
 
@@ -44,7 +48,7 @@ mod zarr;
 pub(crate) use export::left_out_of_dump;
 pub use export::{ExportOptions, Format, export};
 pub use folder::{PackOptions, UnpackOptions, pack, unpack};
-pub use import::import;
+pub use import::{import, import_many};
 pub use import_options::ImportOptions;
 pub use job::{OnConflict, Progress, Skipped, Summary};
 pub use merge::{MergeOptions, merge};

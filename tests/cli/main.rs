@@ -13,4 +13,5 @@ mod npy;
 mod rollbacks;
 mod samples;
 mod shell;
+mod sources;
 mod zarr;

@@ -13,7 +13,7 @@ use super::FIELDS_ATTRIBUTE;
 use super::header::Header;
 use crate::array::{ArrayMut, ArraySpec, Codec};
 use crate::convert::dense::{cut_short, ensure_ended, read_error};
-use crate::convert::destination::{add_to_store, folder_of};
+use crate::convert::destination::{Target, folder_of};
 use crate::convert::import_options::ImportOptions;
 use crate::convert::job::{Meter, Summary};
 use crate::convert::paths::join_names;
@@ -21,7 +21,7 @@ use crate::{Error, ErrorKind, Result, WriteTxn};
 
 pub(in crate::convert) fn import_npy(
     source: &Path,
-    store: &Path,
+    target: &mut Target<'_>,
     options: &ImportOptions,
     meter: &mut Meter<'_>,
 ) -> Result<Summary> {
@@ -40,7 +40,7 @@ pub(in crate::convert) fn import_npy(
         summary.skip(&*name, reason);
     }
     meter.expect(bytes);
-    add_to_store(store, if codec == Codec::None { bytes } else { 0 }, meter, |txn, meter| {
+    target.add(if codec == Codec::None { bytes } else { 0 }, meter, |txn, meter| {
         let mut array = create(txn, &name, &header, codec)?;
         let target = (&mut array, &vec![0; header.layout.shape.len()][..]);
         header.layout.copy_file(&file, header.len, target, &mut |len| meter.advance(len))?;
@@ -50,7 +50,7 @@ pub(in crate::convert) fn import_npy(
 
 pub(in crate::convert) fn import_npz(
     source: &Path,
-    store: &Path,
+    target: &mut Target<'_>,
     options: &ImportOptions,
     meter: &mut Meter<'_>,
 ) -> Result<Summary> {
@@ -73,7 +73,8 @@ pub(in crate::convert) fn import_npz(
     }
     summary.arrays = members.len() as u64;
     meter.expect(summary.bytes);
-    add_to_store(store, needed, meter, |txn, meter| {
+    let store = target.path();
+    target.add(needed, meter, |txn, meter| {
         let group = options.name.as_deref().unwrap_or("");
         txn.create_group(group)?;
         members.iter().try_for_each(|(index, name, codec)| {

@@ -11,7 +11,7 @@ use super::metadata::ArrayMetadata;
 use crate::array::{ArrayMut, Codec};
 use crate::convert::attributes::unite_attributes;
 use crate::convert::dense::{SLAB_BYTES, ensure_ended};
-use crate::convert::destination::{add_to_store, folder_of};
+use crate::convert::destination::{Target, folder_of};
 use crate::convert::import_options::ImportOptions;
 use crate::convert::job::{Meter, OnConflict, Summary};
 use crate::convert::pipeline::{batches, cores, in_order};
@@ -22,7 +22,7 @@ const MAX_JOB_BYTES: u64 = 32 << 20;
 
 pub(in crate::convert) fn import(
     root: &Path,
-    store: &Path,
+    target: &mut Target<'_>,
     options: &ImportOptions,
     meter: &mut Meter<'_>,
 ) -> Result<Summary> {
@@ -39,7 +39,8 @@ pub(in crate::convert) fn import(
         }
     }
     meter.expect(summary.bytes);
-    add_to_store(store, needed, meter, |txn, meter| {
+    let store = target.path();
+    target.add(needed, meter, |txn, meter| {
         for Found { name, node, files } in found {
             meter.poll()?;
             if let Some(source) = &node.array {
