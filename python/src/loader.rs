@@ -9,6 +9,7 @@ use pyo3::types::PyBytes;
 
 use crate::array::index::{integers, positions};
 use crate::array::read;
+use crate::buffer::own_array;
 use crate::errors::{OrRaise, TransactionError};
 use crate::interrupt::SIGNAL_INTERVAL;
 use crate::opened::numpy_dtype;
@@ -104,7 +105,7 @@ impl Batches {
             }
             (ColumnBatch::Fixed(bytes), Column::Rows(array)) => {
                 let shape = read::batch_shape(&array.as_array_ref(), rows);
-                Ok(read::from_bytes(&numpy_dtype(py, array.dtype())?, &bytes, &shape)?.into_any())
+                Ok(own_array(bytes.into(), &numpy_dtype(py, array.dtype())?, &shape)?.into_any())
             }
             (ColumnBatch::Variable(items), Column::Rows(array)) => {
                 let shape = read::batch_shape(&array.as_array_ref(), rows);

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::buffers::Buffers;
 use crate::array::{Array, Element};
 use crate::{Error, ErrorKind, OwnedTable, Result, Value};
 
@@ -55,6 +56,11 @@ pub trait Dataset: Send + Sync + 'static {
 
     /// The samples at `indices`, in that order.
     fn read(&self, indices: &[u64]) -> Result<Self::Batch>;
+
+    /// The same, for a [`Loader`](super::Loader), which offers memory that it reuses.
+    fn read_with(&self, indices: &[u64], _buffers: &Buffers) -> Result<Self::Batch> {
+        self.read(indices)
+    }
 }
 
 /// Lets several loaders share one dataset.
@@ -71,6 +77,10 @@ impl<D: Dataset + ?Sized> Dataset for Arc<D> {
 
     fn read(&self, indices: &[u64]) -> Result<D::Batch> {
         D::read(self, indices)
+    }
+
+    fn read_with(&self, indices: &[u64], buffers: &Buffers) -> Result<D::Batch> {
+        D::read_with(self, indices, buffers)
     }
 }
 
@@ -269,5 +279,9 @@ impl<A: Dataset, B: Dataset> Dataset for (A, B) {
 
     fn read(&self, indices: &[u64]) -> Result<Self::Batch> {
         Ok((self.0.read(indices)?, self.1.read(indices)?))
+    }
+
+    fn read_with(&self, indices: &[u64], buffers: &Buffers) -> Result<Self::Batch> {
+        Ok((self.0.read_with(indices, buffers)?, self.1.read_with(indices, buffers)?))
     }
 }

@@ -27,12 +27,14 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod buffers;
 mod columns;
 mod dataset;
 mod loader;
 mod permutation;
 mod sampler;
 
+pub use buffers::{Buffer, Buffers};
 pub use columns::{Column, ColumnBatch, Columns, ColumnsBatch};
 pub use dataset::{Dataset, Records, Rows, pair};
 pub use loader::{Loader, LoaderOptions};

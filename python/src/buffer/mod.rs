@@ -11,6 +11,7 @@ mod input;
 mod ndarray;
 mod objects;
 mod output;
+mod pooled;
 mod shared;
 
 pub(crate) use dlpack::retype_tensor;
@@ -18,4 +19,5 @@ pub(crate) use input::{Input, Key};
 pub(crate) use ndarray::{borrow_array, fill_array, new_array};
 pub(crate) use objects::{copy_bytes, new_list, new_pair};
 pub(crate) use output::{borrowed_view, new_bytes, new_bytes_many};
+pub(crate) use pooled::own_array;
 pub(crate) use shared::{SharedArray, copy_integers};

@@ -20,7 +20,7 @@ pub(crate) fn new_array<'py>(
     fill: impl FnOnce(OutBuf<'_>) -> PyResult<()>,
 ) -> PyResult<Bound<'py, PyUntypedArray>> {
     // SAFETY: With no data given, NumPy allocates the memory.
-    let array = unsafe { from_parts(dtype, shape, ptr::null()) }.map_err(|cause| {
+    let array = unsafe { from_parts(dtype, shape, ptr::null_mut(), 0) }.map_err(|cause| {
         let error = OutOfMemoryError::new_err(format!(
             "cannot allocate an array of shape {shape:?} and type {dtype}; read a part at a time"
         ));
@@ -63,26 +63,43 @@ pub(crate) fn borrow_array<'py, O: PyClass<Frozen = True> + Sync>(
     shape: &[u64],
     find: impl for<'a> FnOnce(&'a O) -> PyResult<&'a [u8]>,
 ) -> PyResult<Bound<'py, PyUntypedArray>> {
-    let py = owner.py();
-    let bytes = find(owner.get())?;
+    let bytes = ptr::from_ref(find(owner.get())?).cast_mut();
+    // SAFETY: The bytes stay valid while the frozen `owner` lives. It exports no buffer, so NumPy
+    // refuses to make the array writable.
+    unsafe { array_over(owner.clone().into_any(), bytes, false, dtype, shape) }
+}
+
+/// An array over `bytes`, with `base` as their owner.
+///
+/// # Safety
+///
+/// The bytes must be valid while `base` lives, and if `writable`, be used by nothing else.
+#[inline]
+pub(super) unsafe fn array_over<'py>(
+    base: Bound<'py, PyAny>,
+    bytes: *mut [u8],
+    writable: bool,
+    dtype: &Bound<'py, PyArrayDescr>,
+    shape: &[u64],
+) -> PyResult<Bound<'py, PyUntypedArray>> {
+    let py = base.py();
     let needed = shape.iter().fold(dtype.itemsize() as u64, |n, &axis| n.saturating_mul(axis));
     if needed != bytes.len() as u64 {
         return Err(InvalidError::new_err("the view's bytes do not match its shape"));
     }
-    // SAFETY: `bytes` is as long as the array, and stays valid while the frozen `owner` lives,
-    // which the array holds as its base; the call takes over that reference even if it fails. The
-    // base exports no buffer, so NumPy refuses to make the array writable.
+    let flags = if writable { NPY_ARRAY_WRITEABLE } else { 0 };
+    // SAFETY: `bytes` is as long as the array, which holds their owner as its base. The call takes
+    // over that reference even if it fails.
     unsafe {
-        let array = from_parts(dtype, shape, bytes.as_ptr())?;
-        match PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_array_ptr(), owner.clone().into_ptr())
-        {
+        let array = from_parts(dtype, shape, bytes.cast(), flags)?;
+        match PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_array_ptr(), base.into_ptr()) {
             0 => Ok(array),
             _ => Err(PyErr::fetch(py)),
         }
     }
 }
 
-/// Makes a C-contiguous array: read-only over `data`, or with new memory if that is null.
+/// Makes a C-contiguous array: over `data`, or with new memory if that is null.
 ///
 /// # Safety
 ///
@@ -91,7 +108,8 @@ pub(crate) fn borrow_array<'py, O: PyClass<Frozen = True> + Sync>(
 unsafe fn from_parts<'py>(
     dtype: &Bound<'py, PyArrayDescr>,
     shape: &[u64],
-    data: *const u8,
+    data: *mut u8,
+    flags: c_int,
 ) -> PyResult<Bound<'py, PyUntypedArray>> {
     let py = dtype.py();
     refuse_pointers(dtype)?;
@@ -106,8 +124,8 @@ unsafe fn from_parts<'py>(
             rank,
             shape.as_ptr().cast_mut().cast(),
             ptr::null_mut(),
-            data.cast_mut().cast(),
-            0,
+            data.cast(),
+            flags,
             ptr::null_mut(),
         );
         Ok(Bound::from_owned_ptr_or_err(py, array)?.cast_into_unchecked())
