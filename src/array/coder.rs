@@ -52,10 +52,10 @@ impl Coder {
     }
 
     /// `plain` compressed, if that makes it smaller.
-    fn compress(&mut self, layout: &Layout, plain: &[u8]) -> Result<Option<&[u8]>> {
+    pub(super) fn compress(&mut self, layout: &Layout, plain: &[u8]) -> Result<Option<&[u8]>> {
         let plain = if layout.shuffle {
             let planes = scratch(&mut self.shuffled, plain.len())?;
-            shuffle(plain, planes, layout.item);
+            transpose_items(shuffle, plain, planes, layout.item);
             planes
         } else {
             plain
@@ -70,7 +70,7 @@ impl Coder {
         Ok((len < plain.len()).then(|| &self.compressed[..len]))
     }
 
-    /// Decodes a block of fixed-width elements into `block`, which has its size.
+    /// Decodes a block of fixed-width elements, or of packed rows, into `block`, which has its size.
     pub(super) fn decode(
         &mut self,
         layout: &Layout,
@@ -82,7 +82,7 @@ impl Coder {
         } else if layout.shuffle {
             let planes = scratch(&mut self.shuffled, block.len())?;
             decompress(&mut self.zstd, layout.codec, stored, planes)?;
-            unshuffle(planes, block, layout.item);
+            transpose_items(unshuffle, planes, block, layout.item);
         } else {
             decompress(&mut self.zstd, layout.codec, stored, block)?;
         }
@@ -105,6 +105,20 @@ impl Coder {
         decompress(&mut self.zstd, layout.codec, payload, &mut element)?;
         Ok(element)
     }
+}
+
+/// Shuffles or unshuffles the whole items, and copies what a packed block has beyond them.
+fn transpose_items(
+    transpose: fn(&[u8], &mut [u8], usize),
+    from: &[u8],
+    to: &mut [u8],
+    item: usize,
+) {
+    let whole = from.len() / item * item;
+    if whole > 0 {
+        transpose(&from[..whole], &mut to[..whole], item);
+    }
+    to[whole..].copy_from_slice(&from[whole..]);
 }
 
 /// The decoded length of a variable-length element of `stored_len` bytes that starts with `header`.

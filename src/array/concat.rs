@@ -32,10 +32,10 @@ impl Writer<'_> {
         if from.dtype != to.dtype {
             return Err(to.mismatch(from.dtype));
         }
-        if from.shape.get(1..) != to.shape.get(1..) {
-            let (from, to) = (&from.shape, &to.shape);
+        if from.shape.is_empty() || from.row_shape() != to.row_shape() {
+            let [from, to] = [from, &**to].map(Layout::shape_in_words);
             return Err(invalid(format!(
-                "cannot append an array of shape {from:?} to one of shape {to:?}; only the first \
+                "cannot append an array of shape {from} to one of shape {to}; only the first \
                  axis may differ"
             )));
         }
@@ -48,11 +48,15 @@ impl Writer<'_> {
         let missing = grid.product::<u64>().saturating_sub(source.source.table.len());
         let dense = missing <= source.source.table.len() && !from.is_variable();
 
-        self.set_shape(&self.grown(0, from.shape[0])?);
+        let is_packed = from.packing.is_some() || to.packing.is_some();
+        if !is_packed {
+            self.set_shape(&self.grown(0, from.shape[0])?);
+        }
         // A write that is stopped half-way cannot be taken back, so stops come between writes.
         let interrupt = std::mem::take(&mut self.interrupt);
         let progress = &mut |bytes| interrupt.check().and_then(|()| progress(bytes));
         let copied = match (lines_up, dense) {
+            _ if is_packed => self.append_packed(source, progress),
             _ if source.layout.shape.contains(&0) => Ok(()),
             (true, _) => self.copy_encoded(source, offset, progress),
             (false, true) => self.copy_slabs(source, offset, progress),

@@ -1,15 +1,19 @@
 //! An array's catalog metadata: a `Layout` as bytes. `docs/arrays.md` has the table of fields.
 
 use super::codec::Codec;
+use super::dtype::DType;
 use super::layout::Layout;
 use crate::{Error, ErrorKind, Result};
 
 const VERSION: u8 = 1;
+/// The version of a packed array's descriptor, which ends with its ragged axes and its flags.
+const PACKED_VERSION: u8 = 2;
 const SHUFFLE: &str = "shuffle";
 
 pub(super) fn encode(layout: &Layout) -> Vec<u8> {
     let mut out = Vec::with_capacity(128);
-    out.extend([VERSION, layout.shape.len() as u8]);
+    let version = if layout.packing.is_some() { PACKED_VERSION } else { VERSION };
+    out.extend([version, layout.shape.len() as u8]);
     for lengths in [&layout.shape, &layout.chunks, &layout.blocks] {
         out.extend_from_slice(bytemuck::cast_slice(lengths));
     }
@@ -32,6 +36,10 @@ pub(super) fn encode(layout: &Layout) -> Vec<u8> {
             put_field(&mut out, name.as_bytes());
         }
     }
+    if let Some(packing) = &layout.packing {
+        out.extend(packing.ragged.to_le_bytes());
+        out.push(u8::from(packing.nullable));
+    }
     out
 }
 
@@ -51,12 +59,12 @@ pub(super) fn decode(name: &str, bytes: &[u8]) -> Result<Layout> {
 fn parse(name: &str, fields: &mut Fields<'_>) -> Result<Layout> {
     let unsupported = |message: String| Error::new(ErrorKind::Unsupported, message);
     let version = fields.byte()?;
-    if version != VERSION {
+    if !matches!(version, VERSION | PACKED_VERSION) {
         return Err(unsupported(format!("its descriptor has version {version}")));
     }
     let rank = usize::from(fields.byte()?);
     let grids = [fields.lengths(rank)?, fields.lengths(rank)?, fields.lengths(rank)?];
-    let dtype = fields.text()?.parse()?;
+    let dtype: DType = fields.text()?.parse()?;
     let mut layout = Layout::new(name, dtype, grids, fields.field()?.to_vec())?;
 
     match fields.byte()? {
@@ -69,6 +77,15 @@ fn parse(name: &str, fields: &mut Fields<'_>) -> Result<Layout> {
     let names = (0..fields.byte()?)
         .map(|_| Ok(if fields.byte()? == 0 { None } else { Some(fields.text()?.to_owned()) }));
     layout.set_dimension_names(names.collect::<Result<_>>()?)?;
+    if version == PACKED_VERSION {
+        let ragged = bytemuck::pod_read_unaligned(fields.take(size_of::<u32>())?);
+        match fields.byte()? {
+            flags @ (0 | 1) => layout.set_packing(ragged, flags == 1)?,
+            _ => return Err(unsupported("its descriptor has unknown flags".into())),
+        }
+    } else if dtype == DType::Json {
+        return Err(unsupported("its json is not packed".into()));
+    }
     if fields.0.is_empty() { Ok(layout) } else { Err(Error::corrupt("it is too long")) }
 }
 

@@ -63,10 +63,13 @@ pub enum DType {
     Text,
     /// `bytes`: bytes of any length.
     Bytes,
+    /// `json`: JSON text of any length, for values that no other type holds. It is always packed.
+    /// The store checks that it is UTF-8, and Python reads it as values.
+    Json,
 }
 
 /// The types without parameters, each with its name and its short form.
-const PLAIN: [(DType, &str, &str); 17] = [
+const PLAIN: [(DType, &str, &str); 18] = [
     (DType::F32, "float32", "f4"),
     (DType::F64, "float64", "f8"),
     (DType::U8, "uint8", "u1"),
@@ -84,6 +87,7 @@ const PLAIN: [(DType, &str, &str); 17] = [
     (DType::Complex128, "complex128", "c16"),
     (DType::Text, "text", "str"),
     (DType::Bytes, "bytes", "binary"),
+    (DType::Json, "json", "json"),
 ];
 
 impl DType {
@@ -98,8 +102,13 @@ impl DType {
             Self::Complex128 => 16,
             Self::FixedBytes(len) | Self::Raw(len) => len as usize,
             Self::FixedText(len) => 4 * len as usize,
-            Self::Text | Self::Bytes => return None,
+            Self::Text | Self::Bytes | Self::Json => return None,
         })
+    }
+
+    #[inline]
+    pub(super) fn is_text(self) -> bool {
+        matches!(self, Self::Text | Self::Json)
     }
 
     /// Whether the parameters make sense: no zero width, and no multiple of no unit.

@@ -10,6 +10,7 @@ use super::layout::Layout;
 use super::memory::collected;
 use super::pending::{OpenArray, OpenArrays, with_open_arrays};
 use super::read::Reader;
+use super::row::Row;
 use super::selection::Selection;
 use super::write::Writer;
 use crate::{Result, WriteTxn};
@@ -198,6 +199,23 @@ impl<'a> ArrayMut<'a> {
         self.change(|writer| writer.append(axis, Input::Elements(&elements)))
     }
 
+    /// Adds rows at the end of axis 0. If one is refused, the error says which, and none is added.
+    /// See [`Ragged`](super::Ragged) for an example.
+    pub fn append_rows(&mut self, rows: &[Row<'_>]) -> Result<()> {
+        self.change(|writer| writer.append_rows(rows))
+    }
+
+    /// Replaces the row at each of `positions`. The new one may have another length.
+    pub fn write_rows(&mut self, positions: &[u64], rows: &[Row<'_>]) -> Result<()> {
+        self.change(|writer| writer.write_rows(positions, rows))
+    }
+
+    /// Lets rows be null from now on. An array that is not packed yet is stored anew.
+    pub fn allow_nulls(&mut self) -> Result<()> {
+        #[expect(clippy::redundant_closure_for_method_calls, reason = "it fixes a lifetime")]
+        self.change(|writer| writer.allow_nulls())
+    }
+
     /// Adds the rows of `source`, which may be in any store, at the end of axis 0.
     ///
     /// The dtype and the other axes must be equal. Blocks are copied without decoding if the codec,
@@ -235,7 +253,8 @@ impl<'a> ArrayMut<'a> {
     }
 
     /// Changes the length of any of the axes. Elements keep their indices; new ones have the fill
-    /// value, also where an earlier resize cut data away.
+    /// value, also where an earlier resize cut data away. A packed array changes only along axis 0,
+    /// and new ragged rows are empty.
     pub fn resize(&mut self, shape: &[u64]) -> Result<()> {
         self.change(|writer| writer.resize(shape))
     }

@@ -10,6 +10,8 @@ use super::element::{Element, serves};
 use super::errors::{invalid, too_large};
 use super::grid::{self, COORDINATE_BYTES};
 use super::memory::{repeat_into, zeroed};
+use super::row::RowType;
+use super::row_key::RowKey;
 use crate::{Error, ErrorKind, Result};
 
 /// The most axes that an array may have.
@@ -35,8 +37,18 @@ pub(super) struct Layout {
     /// Bytes in an element. It is 1 for variable lengths, where offsets then count elements.
     pub(super) item: usize,
     pub(super) block_bytes: usize,
+    /// Present if blocks hold whole rows of any length. `blocks` is then the shape of one row.
+    pub(super) packing: Option<Packing>,
     /// A block of fill, in words so that it is aligned for every dtype.
     fill_block: OnceLock<Vec<u128>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Packing {
+    pub(super) row_type: RowType,
+    /// A bit for each axis along which rows differ. The shape has 0 there.
+    pub(super) ragged: u32,
+    pub(super) nullable: bool,
 }
 
 /// Where a row lies, in an array whose blocks hold whole rows.
@@ -90,6 +102,7 @@ impl Layout {
             dimension_names: Vec::new(),
             item,
             block_bytes,
+            packing: None,
             fill_block: OnceLock::new(),
         })
     }
@@ -121,7 +134,7 @@ impl Layout {
     }
 
     pub(super) fn is_variable(&self) -> bool {
-        matches!(self.dtype, DType::Text | DType::Bytes)
+        matches!(self.dtype, DType::Text | DType::Bytes | DType::Json)
     }
 
     pub(super) fn key_len(&self) -> usize {
@@ -165,7 +178,7 @@ impl Layout {
 
     pub(super) fn row_bytes(&self) -> Option<usize> {
         let elements: u64 = self.shape.iter().skip(1).product();
-        self.dtype.item_size()?.checked_mul(elements as usize)
+        self.dtype.item_size().filter(|_| self.packing.is_none())?.checked_mul(elements as usize)
     }
 
     /// Where `row` lies, if it exists and is one run of bytes in one block.
@@ -173,7 +186,7 @@ impl Layout {
     pub(super) fn place_row(&self, row: u64) -> Option<RowPlace> {
         let ((&rows, shape), (&block_rows, blocks)) =
             (self.shape.split_first()?, self.blocks.split_first()?);
-        if row >= rows || self.is_variable() || !shape.iter().eq(blocks) {
+        if row >= rows || self.is_variable() || self.packing.is_some() || !shape.iter().eq(blocks) {
             return None;
         }
         let len = grid::bytes_in(blocks, self.item) as usize;
@@ -185,6 +198,11 @@ impl Layout {
 
     /// The elements that a stored key stands for, clipped to the shape.
     pub(super) fn region(&self, key: &[u8]) -> Result<Vec<Range<u64>>> {
+        if let Some(packing) = &self.packing {
+            return Ok(
+                self.whole_rows(RowKey::parse(key, &packing.row_type, self.shape[0])?.rows())
+            );
+        }
         let axes = grid::coordinates(key).zip(self.blocks.iter().zip(&self.shape));
         axes.map(|(coordinate, (&block, &len))| {
             let start = coordinate.checked_mul(block).filter(|&start| start < len)?;
@@ -205,7 +223,22 @@ impl Layout {
     }
 
     pub(super) fn expect_fixed(&self) -> Result<()> {
-        if self.is_variable() { Err(self.mismatch("of a fixed width")) } else { Ok(()) }
+        match self.packing {
+            _ if self.is_variable() => Err(self.mismatch("of a fixed width")),
+            Some(_) => Err(self.only_by_rows()),
+            None => Ok(()),
+        }
+    }
+
+    #[cold]
+    pub(super) fn only_by_rows(&self) -> Error {
+        let kind = match &self.packing {
+            Some(packing) if packing.ragged != 0 => "differ in length",
+            Some(packing) if packing.nullable => "may be null",
+            _ => "are packed",
+        };
+        let calls = "use take_rows, read_rows, view_row, append_rows or write_rows";
+        Error::new(ErrorKind::TypeMismatch, format!("its rows {kind}; {calls}"))
     }
 
     pub(super) fn expect_variable(&self) -> Result<()> {

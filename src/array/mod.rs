@@ -1,7 +1,8 @@
 //! Chunked N-dimensional arrays, changed in the same transactions as keys and values.
 //!
 //! An array is stored as a regular grid of small *blocks*, whatever its chunks are, so the cost of
-//! a read, write or append follows the bytes it touches.
+//! a read, write or append follows the bytes it touches. An array whose rows differ in length, or
+//! may be null, is *packed* instead: neighbouring rows share a block. See [`Ragged`].
 //!
 //! ```
 //! use chunkwell::Store;
@@ -42,14 +43,21 @@ mod layout;
 pub(crate) mod memory;
 mod origin;
 mod output;
+mod packed;
+mod packing;
 mod path;
 mod pending;
 mod plan;
+mod ragged;
 mod read;
 mod read_calls;
 pub(crate) mod readable;
 pub(crate) mod region;
 mod resize;
+pub(crate) mod row;
+mod row_block;
+mod row_calls;
+mod row_key;
 mod scan;
 mod selection;
 pub(crate) mod shuffle;
@@ -73,8 +81,10 @@ pub use json::Object as ParsedAttributes;
 pub use layout::{MAX_BLOCK_BYTES, MAX_RANK};
 pub use num_complex::Complex;
 pub use path::NodeKind;
+pub use ragged::Ragged;
 #[doc(hidden)]
 pub use region::slabs_of_cells;
+pub use row::Row;
 pub use scan::{Block, Scan, Storage};
 pub use selection::{Select, Selection};
 pub use spec::ArraySpec;

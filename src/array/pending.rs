@@ -14,6 +14,7 @@ use super::json::Object;
 use super::layout::Layout;
 use super::origin::Origin;
 use super::read::{BlockSource, PendingBlocks, Reader};
+use super::row_block::{self, Finished, OpenBlock};
 use crate::store::{Attachment, TreeId};
 use crate::{Result, TableMut, WriteTxn, workers};
 
@@ -29,6 +30,8 @@ pub(super) struct OpenArray {
     /// Shared so that a call can hold it while it changes the pending blocks.
     pub(super) layout: Arc<Layout>,
     pub(super) pending: PendingBlocks,
+    /// A packed array has this one block in place of pending ones.
+    pub(super) open: Option<OpenBlock>,
 }
 
 pub(super) struct OpenAttributes {
@@ -62,6 +65,7 @@ impl OpenArrays {
             tree,
             layout: Arc::new(layout),
             pending: PendingBlocks::new(),
+            open: None,
         });
         self.slots.len() - 1
     }
@@ -70,6 +74,7 @@ impl OpenArrays {
         self.attributes.remove(name);
         if let Some(slot) = self.by_name.remove(name) {
             let array = &mut self.slots[slot];
+            array.open = None;
             self.bytes -= std::mem::take(&mut array.pending).len() * cost(&array.layout);
         }
     }
@@ -106,8 +111,13 @@ impl OpenArrays {
     pub(super) fn flush(&mut self, txn: &mut WriteTxn, interrupt: Interrupt<'_>) -> Result<()> {
         self.bytes = 0;
         let mut coder = Coder::default();
-        for array in self.slots.iter_mut().filter(|array| !array.pending.is_empty()) {
-            if let Err(error) = array.flush(txn, &mut coder, interrupt) {
+        for array in &mut self.slots {
+            let stored = if array.pending.is_empty() {
+                array.close_block(txn)
+            } else {
+                array.flush(txn, &mut coder, interrupt)
+            };
+            if let Err(error) = stored {
                 let error = in_array(error, &array.layout.name, txn.path());
                 txn.poison(&error);
                 return Err(error);
@@ -120,8 +130,19 @@ impl OpenArrays {
 impl OpenArray {
     pub(super) fn reader<'a>(&'a self, txn: &'a WriteTxn, interrupt: Interrupt<'a>) -> Reader<'a> {
         let (origin, table) = (Origin::Txn(txn), txn.tree(self.tree));
-        let source = BlockSource { origin, table, pending: Some(&self.pending), interrupt };
-        Reader { layout: &self.layout, source }
+        let (pending, open) = (Some(&self.pending), self.open.as_ref());
+        Reader {
+            layout: &self.layout,
+            source: BlockSource { origin, table, pending, open, interrupt },
+        }
+    }
+
+    /// Stores the open block of a packed array.
+    pub(super) fn close_block(&mut self, txn: &mut WriteTxn) -> Result<()> {
+        let Some(block) = self.open.take().filter(|block| !block.rows.is_empty()) else {
+            return Ok(());
+        };
+        row_block::store(&mut txn.tree_mut(self.tree), &self.layout, &[Finished::Shared(block)])
     }
 
     fn flush(

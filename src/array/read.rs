@@ -18,6 +18,7 @@ use super::memory::zeroed;
 use super::origin::Origin;
 use super::output::{Output, Sink, Stripes};
 use super::plan::{Batch, Cover, Piece, Plan};
+use super::row_block::OpenBlock;
 use super::selection::{Select, Selection};
 use crate::os::OutBuf;
 use crate::pager::{Access, Fetched, Need};
@@ -32,17 +33,18 @@ pub(super) struct BlockSource<'a> {
     pub(super) origin: Origin<'a>,
     pub(super) table: Table<'a>,
     pub(super) pending: Option<&'a PendingBlocks>,
+    pub(super) open: Option<&'a OpenBlock>,
     pub(super) interrupt: Interrupt<'a>,
 }
 
 impl<'a> BlockSource<'a> {
     #[inline]
     pub(super) fn new(origin: Origin<'a>, table: Table<'a>) -> Self {
-        Self { origin, table, pending: None, interrupt: Interrupt::default() }
+        Self { origin, table, pending: None, open: None, interrupt: Interrupt::default() }
     }
 
     /// Asked for anew by each call, so that a forked child never meets its parent's lock.
-    fn cache(self) -> Arc<Cache> {
+    pub(super) fn cache(self) -> Arc<Cache> {
         /// A writer verifies all that it reads, so it takes no block that a reader decoded.
         #[derive(Default)]
         struct ForWriters(Arc<Cache>);
@@ -357,7 +359,7 @@ impl<'a> Reader<'a> {
 }
 
 #[cold]
-fn no_view(reason: std::fmt::Arguments<'_>) -> Error {
+pub(super) fn no_view(reason: std::fmt::Arguments<'_>) -> Error {
     let message = format!("cannot give a view, because {reason}; read a copy instead");
     Error::new(ErrorKind::Unsupported, message)
 }

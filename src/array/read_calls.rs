@@ -37,7 +37,7 @@ macro_rules! read_calls {
                 self.layout().dtype
             }
 
-            /// The length of each axis.
+            /// The length of each axis. It is 0 for a ragged one.
             #[inline]
             pub fn shape(&self) -> &[u64] {
                 &self.layout().shape
@@ -75,7 +75,8 @@ macro_rules! read_calls {
                 self.shape().iter().product()
             }
 
-            /// The bytes in one row; `None` for a variable-length dtype, or if they overflow.
+            /// The bytes in one row; `None` for a variable-length dtype or a packed array, or if
+            /// they overflow.
             #[inline]
             pub fn row_bytes(&self) -> Option<usize> {
                 self.layout().row_bytes()
@@ -269,7 +270,7 @@ macro_rules! read_calls {
             }
 
             /// Iterates over the stored blocks in storage order, prefetching the coming ones.
-            /// Every element outside them has the fill value.
+            /// Every element outside them has the fill value. A packed array gives an error.
             pub fn scan(&self) -> Scan<'_> {
                 self.reader().scan()
             }

@@ -54,6 +54,11 @@ impl Writer<'_> {
     pub(super) fn append(&mut self, axis: usize, input: Input<'_>) -> Result<()> {
         self.check_axis(axis)?;
         let layout = self.layout();
+        match layout.packing {
+            Some(_) if axis == 0 => return self.write_packed(None, input),
+            Some(_) => return Err(invalid("a packed array grows only along axis 0")),
+            None => {}
+        }
         let given = input.len().unwrap_or(0) as u64;
         if given == 0 {
             return input.check_type(layout);
@@ -97,6 +102,10 @@ impl Writer<'_> {
             )));
         }
         check_shape(shape)?;
+        if layout.packing.is_some() {
+            drop(layout);
+            return self.resize_packed(shape);
+        }
         if shape.iter().zip(&layout.shape).all(|(new, old)| new >= old) {
             // Changing a layout that is shared would copy it.
             drop(layout);

@@ -139,7 +139,10 @@ impl<'a> Entry<'a> {
 
 impl<'a> Reader<'a> {
     pub(super) fn scan(self) -> Scan<'a> {
-        let entries = Box::new(self.with_pending(self.source.table.iter().found()));
+        let entries: Box<dyn Iterator<Item = _> + Send + Sync> = match self.layout.packing {
+            Some(_) => Box::new(std::iter::once_with(move || Err(self.layout.only_by_rows()))),
+            None => Box::new(self.with_pending(self.source.table.iter().found())),
+        };
         Scan { reader: self, entries, coder: Coder::default() }
     }
 
@@ -205,11 +208,21 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn stored_regions(self) -> impl Iterator<Item = Result<Vec<Range<u64>>>> {
-        self.entries_unread().map(move |entry| self.call(|_| self.layout.region(entry?.key())))
+        let is_packed = self.layout.packing.is_some();
+        let region =
+            move |entry: Result<Entry<'_>>| self.call(|_| self.layout.region(entry?.key()));
+        let of_grid = (!is_packed).then(|| self.entries_unread().map(region));
+        of_grid
+            .into_iter()
+            .flatten()
+            .chain(is_packed.then(|| self.packed_regions()).into_iter().flatten())
     }
 
     pub(super) fn storage(self) -> Result<Storage> {
         let layout = self.layout;
+        if layout.packing.is_some() {
+            return self.packed_storage();
+        }
         let mut storage = Storage::default();
         let mut entries = self.entries_unread().peekable();
         while entries.peek().is_some() {

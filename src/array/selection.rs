@@ -103,7 +103,46 @@ impl Resolved<'_> {
     }
 }
 
+/// Whole rows, known to lie within the array.
+pub(super) enum RowSelection<'a> {
+    Range(Range<u64>),
+    List(Cow<'a, [u64]>),
+}
+
+impl<'a> RowSelection<'a> {
+    pub(super) fn len(&self) -> u64 {
+        match self {
+            Self::Range(rows) => rows.end - rows.start,
+            Self::List(rows) => rows.len() as u64,
+        }
+    }
+
+    pub(super) fn into_list(self) -> Result<Cow<'a, [u64]>> {
+        match self {
+            Self::Range(rows) => Ok(collected((rows.end - rows.start) as usize, rows)?.into()),
+            Self::List(rows) => Ok(rows),
+        }
+    }
+}
+
 impl<'a> Selection<'a> {
+    /// The rows, of `len`, that it selects. Fails if it says anything of the other axes.
+    pub(super) fn whole_rows(self, len: u64) -> Result<RowSelection<'a>> {
+        if matches!(self.0, Form::Box([_, _, ..]) | Form::Axes([_, _, ..])) {
+            return Err(invalid("a packed array is read and written by whole rows"));
+        }
+        Ok(match self.resolve(&[len])?.swap_remove(0) {
+            Resolved::Listed(mut axes) => RowSelection::List(axes.swap_remove(0).1),
+            Resolved::Regular(Progression { lowest, step: 1, count, reversed: false, .. }) => {
+                RowSelection::Range(lowest..lowest + count)
+            }
+            Resolved::Regular(Progression { lowest, step, count, reversed, .. }) => {
+                let nth = |at| lowest + step * if reversed { count - 1 - at } else { at };
+                RowSelection::List(collected(count as usize, (0..count).map(nth))?.into())
+            }
+        })
+    }
+
     /// The rows, if it is nothing but a list of them.
     pub(super) fn rows(self) -> Option<&'a [u64]> {
         if let Form::Axes(&[Select::List(rows)]) = self.0 { Some(rows) } else { None }

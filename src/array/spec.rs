@@ -7,6 +7,7 @@ use super::errors::invalid;
 use super::grid;
 use super::layout::{self, Layout};
 use super::memory::zeroed;
+use super::packing::packed_blocks;
 use crate::{Error, ErrorKind, Result};
 
 /// The size assumed for a variable-length element when choosing chunks.
@@ -37,6 +38,10 @@ pub struct ArraySpec {
     fill: Option<Vec<u8>>,
     fill_dtype: Option<DType>,
     dimension_names: Vec<Option<String>>,
+    /// The axes along which rows differ.
+    ragged: Vec<usize>,
+    packed: bool,
+    nullable: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,7 +69,30 @@ impl ArraySpec {
             fill: None,
             fill_dtype: None,
             dimension_names: Vec::new(),
+            ragged: Vec::new(),
+            packed: false,
+            nullable: false,
         }
+    }
+
+    /// A packed array of `rows` empty rows, which differ in length where `row_shape` has `None`.
+    /// Its shape has 0 on those axes. See [`Ragged`](super::Ragged) for an example.
+    pub fn ragged(dtype: DType, rows: u64, row_shape: &[Option<u64>]) -> Self {
+        let lengths = row_shape.iter().map(|len| len.unwrap_or(0));
+        let shape: Vec<_> = std::iter::once(rows).chain(lengths).collect();
+        let ragged = (1..shape.len()).filter(|axis| row_shape[axis - 1].is_none()).collect();
+        Self { ragged, packed: true, ..Self::with_dtype(dtype, &shape) }
+    }
+
+    /// Keeps neighbouring rows in shared blocks. Short text and bytes then take 2 bytes each beside
+    /// their own, and compress together. Version 0.1 cannot read such an array.
+    pub fn packed(self, packed: bool) -> Self {
+        Self { packed, ..self }
+    }
+
+    /// Lets whole rows be null. Such an array is packed.
+    pub fn nullable(self, nullable: bool) -> Self {
+        Self { nullable, ..self }
     }
 
     /// Replaces the shape.
@@ -125,9 +153,12 @@ impl ArraySpec {
 
     /// The spec of an array like an existing one.
     pub(super) fn like(layout: &Layout) -> Self {
-        Self::with_dtype(layout.dtype, &layout.shape)
+        let spec = match layout.packing {
+            Some(_) => Self::ragged(layout.dtype, layout.shape[0], &layout.row_shape()),
+            None => Self::with_dtype(layout.dtype, &layout.shape).blocks(&layout.blocks),
+        };
+        spec.nullable(layout.is_nullable())
             .chunks(&layout.chunks)
-            .blocks(&layout.blocks)
             .codec(layout.codec)
             .shuffle(layout.shuffle)
             .fill_bytes(&layout.fill)
@@ -154,17 +185,27 @@ impl ArraySpec {
             Chunks::Given(chunks) => chunks,
         };
         layout::check_grid("chunks", &chunks, &shape)?;
+        let is_packed =
+            self.packed || self.nullable || !self.ragged.is_empty() || dtype == DType::Json;
         let blocks = self.blocks.unwrap_or_else(|| match item {
+            _ if is_packed => packed_blocks(&shape),
             Some(item) => grid::automatic_blocks(&shape, &chunks, item, codec),
             None => vec![1; shape.len()],
         });
-        let fill = self.fill.map_or_else(|| zeroed(item.unwrap_or(0)), Ok)?;
-        if dtype == DType::Text && str::from_utf8(&fill).is_err() {
+        let fill = match self.fill {
+            None if dtype == DType::Json => b"null".to_vec(),
+            fill => fill.map_or_else(|| zeroed(item.unwrap_or(0)), Ok)?,
+        };
+        if dtype.is_text() && str::from_utf8(&fill).is_err() {
             return Err(invalid("the fill value of a text array must be UTF-8"));
         }
         let mut layout = Layout::new(name, dtype, [shape, chunks, blocks], fill)?;
         layout.set_codec(codec, self.shuffle);
         layout.set_dimension_names(self.dimension_names)?;
+        if is_packed {
+            let bit = |&axis: &usize| 1_u32.checked_shl(axis as u32).unwrap_or(1);
+            layout.set_packing(self.ragged.iter().map(bit).fold(0, |a, b| a | b), self.nullable)?;
+        }
         Ok(layout)
     }
 }

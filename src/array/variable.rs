@@ -21,6 +21,9 @@ impl Reader<'_> {
     /// Where the rows from `start` on must end to hold about `bytes`, but at least one row.
     pub(super) fn end_within(self, start: u64, bytes: u64) -> Result<u64> {
         let layout = self.layout;
+        if layout.packing.is_some() {
+            return self.packed_end_within(start, bytes);
+        }
         let (&rows, row) = layout.shape.split_first().unwrap_or((&1, &[]));
         let least = layout.fill.len() + usize::from(layout.is_variable()) * ELEMENT_OVERHEAD_BYTES;
         let count = bytes / grid::bytes_in(row, least).max(size_of::<usize>() as u64);
@@ -48,7 +51,7 @@ impl Reader<'_> {
     }
 
     pub(super) fn read_text(self, selection: Selection<'_>) -> Result<Vec<String>> {
-        if self.layout.dtype != DType::Text {
+        if !self.layout.dtype.is_text() {
             return Err(self.layout.mismatch(DType::Text));
         }
         let elements = self.read_elements(selection)?;
@@ -62,6 +65,9 @@ impl Reader<'_> {
 
     pub(super) fn read_elements(self, selection: Selection<'_>) -> Result<Vec<Vec<u8>>> {
         self.layout.expect_variable()?;
+        if self.layout.packing.is_some() {
+            return self.read_packed_elements(selection);
+        }
         let plan = self.plan(selection)?;
         let mut elements = collected(plan.bytes, std::iter::repeat_n(Vec::new(), plan.bytes))?;
         for number in 0..plan.batch_count(BATCH_BLOCKS) {

@@ -58,6 +58,9 @@ impl Writer<'_> {
 
     pub(super) fn write(&mut self, selection: Selection<'_>, input: Input<'_>) -> Result<()> {
         let layout = &*Arc::clone(self.layout());
+        if layout.packing.is_some() {
+            return self.write_packed(Some(selection), input);
+        }
         input.check_type(layout)?;
         let plan = Plan::interruptible(layout, selection, self.interrupt)?;
         layout.expect_len(input.len().unwrap_or(plan.bytes), plan.bytes)?;

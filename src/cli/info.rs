@@ -101,9 +101,9 @@ fn array_row(label: String, array: &Array) -> Result<[String; 7]> {
     let storage = array.storage()?;
     Ok([
         label,
-        format!("{:?}", array.shape()),
-        array.dtype().to_string(),
-        format!("{:?}", array.chunks()),
+        array.shape_in_words(),
+        format!("{}{}", array.dtype(), if array.is_nullable() { " or null" } else { "" }),
+        if array.is_packed() { "packed".into() } else { format!("{:?}", array.chunks()) },
         format!("{}{}", if array.shuffle() { "shuffle+" } else { "" }, array.codec()),
         size(storage.stored_bytes),
         storage.ratio().map_or("-".into(), |ratio| format!("{ratio:.2}")),
@@ -115,9 +115,12 @@ fn to_json(stats: &Stats, snapshot: &Snapshot) -> Result<Value> {
     let array = |name: &String| {
         let array = snapshot.array(name)?;
         let storage = array.storage()?;
+        let rows = array.shape().first().map(|&rows| Some(rows));
         Ok(json!({
             "name": name,
-            "shape": array.shape(),
+            "shape": rows.into_iter().chain(array.row_shape()).collect::<Vec<_>>(),
+            "packed": array.is_packed(),
+            "nullable": array.is_nullable(),
             "dtype": array.dtype().to_string(),
             "chunks": array.chunks(),
             "blocks": array.blocks(),

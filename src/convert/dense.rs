@@ -256,3 +256,20 @@ fn swap_bytes(data: &mut [u8], dtype: DType) {
         _ => {}
     }
 }
+
+/// Refuses to export an array to a `format` that has only dense ones without nulls.
+pub(super) fn refuse_packed(array: &crate::array::Array, format: &str) -> Result<()> {
+    let what = match array.dtype() {
+        _ if !array.is_packed() => return Ok(()),
+        _ if array.is_ragged() => "rows of different lengths",
+        DType::Json => "JSON",
+        _ if array.is_nullable() => "nulls",
+        _ => "packed rows",
+    };
+    let message = format!(
+        "the array {:?} is one of {what}, which {format} cannot hold; export it to Parquet, or \
+         give the name of another array or group",
+        array.name()
+    );
+    Err(Error::new(ErrorKind::Unsupported, message).in_file(array.snapshot().path()))
+}

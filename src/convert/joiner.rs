@@ -10,6 +10,7 @@ use super::attributes::unite_attributes;
 use super::grid::slabs;
 use super::job::{Meter, OnConflict};
 use super::json::Object;
+use crate::array::row::Shape;
 use crate::array::{Array, ArrayRef, NodeKind};
 use crate::{Error, ErrorKind, Result, Snapshot, WriteTxn};
 
@@ -97,6 +98,9 @@ impl Joiner {
             }
             joined.resize(&no_rows)?;
         }
+        if array.is_nullable() && !joined.is_nullable() {
+            joined.allow_nulls()?;
+        }
         match array.rank() {
             0 if array.dtype().item_size().is_some() => joined.fill_raw(.., &array.read_raw(..)?),
             0 => joined.fill_raw(.., &array.read_bytes(..)?.concat()),
@@ -119,7 +123,10 @@ impl Joiner {
 
 /// All that must be equal for two arrays to be joined, in words.
 fn form_of(array: &Array) -> String {
-    let rows = array.shape().get(1..).map_or("no axes".into(), |row| format!("rows of {row:?}"));
+    let rows = match array.rank() {
+        0 => "no axes".into(),
+        _ => format!("rows of {}", Shape(&array.row_shape())),
+    };
     let names: Vec<_> = array.dimension_names().iter().map(Option::as_deref).collect();
     if names.iter().all(Option::is_none) {
         return format!("{} and {rows}", array.dtype());
@@ -133,6 +140,9 @@ fn are_equal(a: &ArrayRef<'_>, b: &ArrayRef<'_>, meter: &mut Meter<'_>) -> Resul
     if a.shape() != b.shape() {
         return Ok(false);
     }
+    if a.is_packed() || b.is_packed() {
+        return have_equal_rows(a, b, meter);
+    }
     let item = a.dtype().item_size();
     for slab in slabs(a.shape(), item.unwrap_or(STRING_BYTES) as u64, SLAB_BYTES) {
         meter.poll()?;
@@ -143,6 +153,19 @@ fn are_equal(a: &ArrayRef<'_>, b: &ArrayRef<'_>, meter: &mut Meter<'_>) -> Resul
         if !is_equal {
             return Ok(false);
         }
+    }
+    Ok(true)
+}
+
+fn have_equal_rows(a: &ArrayRef<'_>, b: &ArrayRef<'_>, meter: &mut Meter<'_>) -> Result<bool> {
+    let mut start = 0;
+    while start < a.len() {
+        meter.poll()?;
+        let end = a.end_within(start, SLAB_BYTES)?.min(b.end_within(start, SLAB_BYTES)?);
+        if a.read_rows(start..end)? != b.read_rows(start..end)? {
+            return Ok(false);
+        }
+        start = end;
     }
     Ok(true)
 }

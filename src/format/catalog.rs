@@ -27,9 +27,9 @@ impl Kind {
 /// Whether the entries of a tree with `older` metadata mean the same under `newer`. They do if
 /// nothing has changed, or if an array has only grown.
 pub(crate) fn entries_carry_over(key: &[u8], older: &[u8], newer: &[u8]) -> bool {
-    /// The shape in an array's descriptor of version 1, and all that follows it.
+    /// The shape in an array's descriptor of version 1 or 2, and all that follows it.
     fn parts(descriptor: &[u8]) -> Option<(&[[u8; 8]], &[u8])> {
-        let [1, rank, rest @ ..] = descriptor else { return None };
+        let [1 | 2, rank, rest @ ..] = descriptor else { return None };
         rest.split_at_checked(usize::from(*rank) * 8)
             .map(|(shape, rest)| (shape.as_chunks().0, rest))
     }

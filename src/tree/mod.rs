@@ -12,7 +12,7 @@ mod walker;
 
 pub(crate) use insert::insert;
 pub(crate) use remove::remove;
-pub(crate) use search::{ByKey, ByOrdinal, Probe, find, find_many, rank};
+pub(crate) use search::{Before, ByKey, ByOrdinal, Probe, find, find_many, rank};
 pub(crate) use walk::{Visitor, walk};
 pub(crate) use walker::Walker;
 

@@ -62,6 +62,36 @@ impl Probe for ByKey<'_> {
     }
 }
 
+/// Looks for the last key below this one, and misses it if it lies in the leaf before.
+pub(crate) struct Before<'k>(pub(crate) &'k [u8]);
+
+impl Probe for Before<'_> {
+    #[inline]
+    fn narrow(&mut self, node: Node<'_>) -> Result<Range<usize>> {
+        node.narrow(self.0)
+    }
+
+    #[inline]
+    fn route(&self, branch: Node<'_>, candidates: Range<usize>) -> Result<usize> {
+        Ok(branch.resolve(self.0, candidates)?.0.saturating_sub(1))
+    }
+
+    #[inline]
+    fn pick(&self, leaf: Node<'_>, candidates: Range<usize>) -> Result<Option<usize>> {
+        Ok(leaf.resolve(self.0, candidates)?.0.checked_sub(1))
+    }
+
+    #[inline]
+    fn place(&self, branch: Node<'_>, index: usize, _count: u64) -> Option<u64> {
+        branch.place_in_child(index, self.0)
+    }
+
+    #[inline]
+    fn may_be_among(&self, count: u64) -> bool {
+        count > 0
+    }
+}
+
 /// Holds the ordinal within the subtree reached so far.
 pub(crate) struct ByOrdinal(pub(crate) u64);
 

@@ -74,7 +74,7 @@ fn a_damaged_block_can_be_overwritten_whole_or_cut_away() {
 }
 
 /// Flips a bit of `mark` in the file, under the open handle.
-fn damage(store: &Store, mark: &[u8]) {
+pub(crate) fn damage(store: &Store, mark: &[u8]) {
     use std::io::{Seek, SeekFrom, Write};
     let bytes = std::fs::read(store.path()).unwrap();
     let at = bytes.windows(mark.len()).position(|window| window == mark).unwrap();

@@ -11,6 +11,8 @@ mod growth;
 mod hierarchy;
 mod interrupts;
 mod model;
+mod packed;
+mod packed_model;
 mod reading;
 mod refusals;
 mod sharing;

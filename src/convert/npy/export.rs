@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::{FIELDS_ATTRIBUTE, header};
 use crate::convert::dense::SLAB_BYTES;
+use crate::convert::dense::refuse_packed;
 use crate::convert::destination::{ensure_room, folder_of, new_file};
 use crate::convert::grid::slabs;
 use crate::convert::job::{Meter, Summary};
@@ -20,6 +21,7 @@ pub(in crate::convert) fn export(
         Some(name) => snapshot.array(name)?,
         None => snapshot.array(&sole_array(snapshot)?)?,
     };
+    refuse_packed(&array, "an .npy file")?;
     let fields = Object::parse(&array.attributes()?)?.value(FIELDS_ATTRIBUTE)?;
     let header = header::encode(array.dtype(), array.shape(), fields.as_str())?;
     let item = array.dtype().item_size().unwrap_or(0) as u64;

@@ -174,7 +174,7 @@ fn typestr_of(dtype: DType) -> Result<String> {
         DType::FixedBytes(len) => format!("|S{len}"),
         DType::FixedText(len) => format!("<U{len}"),
         DType::Raw(len) => format!("|V{len}"),
-        DType::BF16 | DType::Text | DType::Bytes => {
+        DType::BF16 | DType::Text | DType::Bytes | DType::Json => {
             let message = format!("an .npy file cannot hold the dtype {dtype}; export it to Zarr");
             return Err(Error::new(ErrorKind::Unsupported, message));
         }

@@ -159,7 +159,7 @@ pub(super) fn render_fill(dtype: DType, bytes: &[u8]) -> Value {
         DType::F16 | DType::BF16 | DType::F32 | DType::F64 => render_float(dtype, bytes),
         DType::Complex64 => parts(DType::F32),
         DType::Complex128 => parts(DType::F64),
-        DType::Text => json!(String::from_utf8_lossy(bytes)),
+        DType::Text | DType::Json => json!(String::from_utf8_lossy(bytes)),
         DType::FixedText(_) => {
             let letter = |unit| char::from_u32(bits_of(unit) as u32).unwrap_or('\u{fffd}');
             json!(unpadded(4).chunks(4).map(letter).collect::<String>())

@@ -50,7 +50,7 @@ pub(in crate::convert) fn export(
             Codec::Lz4 => Some(1),
             Codec::Zstd(level) => Some(level),
         };
-        let rendered = Rendered::new(array, level);
+        let rendered = Rendered::new(array, level)?;
         let stored = stored_chunks(&rendered, meter)?;
         let bytes = rendered.chunk_bytes().saturating_mul(stored.len() as u64);
         summary.bytes = summary.bytes.saturating_add(bytes);

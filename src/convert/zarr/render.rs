@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::dtype::{render_data_type, render_fill};
 use crate::array::memory::{collected, repeat_into, with_capacity, zeroed};
 use crate::array::{Array, DType};
-use crate::convert::dense::{axis_order, strides};
+use crate::convert::dense::{axis_order, refuse_packed, strides};
 use crate::convert::grid::{cell_counts, clipped, for_each_offset, lengths, origin_of, slab_shape};
 use crate::convert::json::Object;
 use crate::{Error, ErrorKind, Result};
@@ -40,7 +40,10 @@ pub(super) struct Rendered {
 }
 
 impl Rendered {
-    pub(super) fn new(array: Array, zstd_level: Option<i32>) -> Self {
+    pub(super) fn new(array: Array, zstd_level: Option<i32>) -> Result<Self> {
+        if !matches!(array.dtype(), DType::Text | DType::Bytes) {
+            refuse_packed(&array, "Zarr")?;
+        }
         let item = array.dtype().item_size().map_or(VARIABLE_ITEM_BYTES, |size| size as u64);
         let mut chunks = array.chunks().to_vec();
         if slab_shape(&chunks, item, MAX_CHUNK_BYTES) != chunks {
@@ -50,7 +53,7 @@ impl Rendered {
                 .for_each(|(chunk, len)| *chunk = (*chunk).min(*len));
             chunks = slab_shape(&chunks, item, MAX_CHUNK_BYTES);
         }
-        Self { array, chunks, zstd_level }
+        Ok(Self { array, chunks, zstd_level })
     }
 
     /// The number of chunks along each axis.

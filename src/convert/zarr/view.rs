@@ -87,7 +87,7 @@ impl ZarrView {
         for name in &arrays {
             let folder = join_names(name, "c");
             if folder.starts_with(prefix) || prefix.starts_with(&folder) {
-                let grid = Rendered::new(self.snapshot.array(name)?, None).grid();
+                let grid = Rendered::new(self.snapshot.array(name)?, None)?.grid();
                 let grid: Region = grid.into_iter().map(|count| 0..count).collect();
                 let count = lengths(&grid).into_iter().fold(1, u64::saturating_mul);
                 ensure_listable(count.saturating_add(keys.len() as u64))?;
@@ -120,7 +120,7 @@ impl ZarrView {
             match self.snapshot.node_kind(&key[..end])? {
                 Some(NodeKind::Group) => {}
                 Some(NodeKind::Array) => {
-                    let rendered = Rendered::new(self.snapshot.array(&key[..end])?, None);
+                    let rendered = Rendered::new(self.snapshot.array(&key[..end])?, None)?;
                     return Ok(Some((rendered, key.get(end + 1..).unwrap_or(""))));
                 }
                 None => break,

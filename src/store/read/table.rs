@@ -9,7 +9,7 @@ use super::range::{KeyRange, starting_with};
 use super::value::{Pair, Value};
 use crate::format::{NodePtr, Payload};
 use crate::pager::{Access, Content, Pager};
-use crate::tree::{self, ByKey, ByOrdinal, Probe};
+use crate::tree::{self, Before, ByKey, ByOrdinal, Probe};
 use crate::{Error, ErrorKind, Result};
 
 /// One table as a snapshot or write transaction sees it: byte strings, sorted by key.
@@ -164,6 +164,20 @@ impl<'a> Table<'a> {
 
     fn find_keys(&self, keys: &[&[u8]]) -> Result<Vec<Option<Value<'a>>>> {
         self.find_all(keys.iter().copied().map(ByKey))
+    }
+
+    /// The last entry below each of `keys`, with its value unread.
+    pub(crate) fn find_before_many<const N: usize>(
+        &self,
+        keys: &[[u8; N]],
+    ) -> Result<Vec<Option<Value<'a>>>> {
+        let mut found = self.find_all(keys.iter().map(|key| Before(key)))?;
+        for (key, found) in keys.iter().zip(&mut found).filter(|(_, found)| found.is_none()) {
+            if let Some(index) = self.rank(key)?.checked_sub(1) {
+                *found = self.find_nth(index)?;
+            }
+        }
+        Ok(found)
     }
 
     /// The entry at position `index`, with its value unread.

@@ -1,0 +1,9 @@
+//! Arrays whose blocks hold whole rows of any length: ragged ones, packed text, and nullable ones.
+//!
+//! A block is keyed by its first row, and blocks never overlap. A row that is in no block was never
+//! written. In a write transaction one block may be *open*: decoded, and out of the tree.
+
+mod change;
+mod find;
+mod read;
+mod write;
