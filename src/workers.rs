@@ -63,11 +63,21 @@ impl<J, R> Clone for Worker<J, R> {
 }
 
 impl<J, R> Worker<J, R> {
+    /// The jobs with their numbers, for a thread that also waits for other things.
+    pub(crate) fn queue(&self) -> &Receiver<(usize, J)> {
+        &self.queue
+    }
+
+    /// Sends the outcome of a job, which any worker may have begun. Says whether it is wanted.
+    pub(crate) fn finish(&self, number: usize, outcome: thread::Result<R>) -> bool {
+        self.finish.send((number, outcome)).is_ok()
+    }
+
     /// Runs jobs until there are no more, or the [`Results`] have been dropped.
     pub(crate) fn serve(self, mut work: impl FnMut(J) -> R) {
-        for (number, job) in self.queue {
+        for (number, job) in &self.queue {
             let outcome = panic::catch_unwind(AssertUnwindSafe(|| work(job)));
-            if self.finish.send((number, outcome)).is_err() {
+            if !self.finish(number, outcome) {
                 return;
             }
         }

@@ -4,12 +4,15 @@
 //! A buffer has one owner, and returns to the pool only when that drops it.
 
 use std::collections::VecDeque;
+use std::fmt;
 use std::ops::{Deref, DerefMut};
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
-use std::{fmt, process};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
+use crate::os::PerProcess;
 use crate::{Error, ErrorKind, Result};
 
 /// Idle buffers are searched one by one.
@@ -33,16 +36,22 @@ type Allocate = Box<dyn Fn(usize) -> Result<Memory> + Send + Sync>;
 #[derive(Clone, Default)]
 pub struct Buffers(Option<Arc<Pool>>);
 
+// A panic leaves no pool half-changed.
+impl UnwindSafe for Buffers {}
+impl RefUnwindSafe for Buffers {}
+
 struct Pool {
     /// The one that came back last is at the front.
-    idle: Mutex<VecDeque<Memory>>,
+    idle: PerProcess<Mutex<VecDeque<Memory>>>,
+    /// The bytes of the buffers that are in use.
+    taken: AtomicU64,
     limit: u64,
     allocate: Allocate,
-    process: u32,
 }
 
 impl Buffers {
-    /// A pool whose idle buffers hold at most `limit` bytes, or one buffer of any size.
+    /// A pool that frees idle buffers before all of its buffers together grow past `limit` bytes.
+    /// It keeps one that is larger than the limit until another size is needed.
     pub fn new(limit: u64) -> Self {
         Self::with_allocator(limit, zeroed)
     }
@@ -54,48 +63,58 @@ impl Buffers {
         allocate: impl Fn(usize) -> Result<M> + Send + Sync + 'static,
     ) -> Self {
         let allocate: Allocate = Box::new(move |len| Ok(Box::new(allocate(len)?)));
-        Self(Some(Arc::new(Pool {
-            idle: Mutex::default(),
-            limit,
-            allocate,
-            process: process::id(),
-        })))
+        let (idle, taken) = (PerProcess::new(Mutex::default()), AtomicU64::new(0));
+        Self(Some(Arc::new(Pool { idle, taken, limit, allocate })))
     }
 
     /// A buffer of `len` bytes, which may hold anything.
     pub fn take(&self, len: usize) -> Result<Buffer> {
-        let Some(pool) = self.0.as_ref().filter(|pool| len > 0 && pool.is_ours()) else {
+        let Some(pool) = self.0.as_ref().filter(|_| len > 0) else {
             return zeroed(len).map(Buffer::from);
         };
-        let fits = |memory: &Memory| (len..=len.saturating_mul(2)).contains(&memory.len());
-        let mut idle = pool.idle.lock();
+        let fits = |memory: &Memory| (len..=len.saturating_add(len / 4)).contains(&memory.len());
+        let mut idle = pool.idle();
         let found = idle.iter().position(fits).and_then(|at| idle.remove(at));
         drop(idle);
-        let memory = found.map_or_else(|| (pool.allocate)(len), Ok)?;
+        let memory = if let Some(memory) = found {
+            memory
+        } else {
+            let needed = pool.taken.load(Relaxed).saturating_add(len as u64);
+            trim(pool.idle(), pool.limit.saturating_sub(needed));
+            (pool.allocate)(len)?
+        };
+        pool.taken.fetch_add(memory.len() as u64, Relaxed);
         Ok(Buffer { memory: Some(memory), len, pool: Arc::downgrade(pool) })
     }
 }
 
 impl Pool {
-    /// In a forked child, a thread that is gone may hold the lock.
-    fn is_ours(&self) -> bool {
-        self.process == process::id()
+    fn idle(&self) -> MutexGuard<'_, VecDeque<Memory>> {
+        self.idle.get(|_| Mutex::default()).lock()
     }
 
     fn put(&self, memory: Memory) {
-        let mut idle = self.idle.lock();
+        self.taken.fetch_sub(memory.len() as u64, Relaxed);
+        let mut idle = self.idle();
         idle.push_front(memory);
-        let mut total = 0;
-        let within = idle.iter().take(MOST_IDLE).take_while(|memory| {
-            total += memory.len() as u64;
-            total <= self.limit
-        });
-        let kept = within.count().max(1);
-        // Freed after the lock, since foreign memory may run any code then.
-        let surplus = idle.split_off(kept);
-        drop(idle);
-        drop(surplus);
+        // A batch that is larger than the limit needs its buffers all the more.
+        let largest = idle.iter().map(|memory| memory.len() as u64).max().unwrap_or(0);
+        trim(idle, self.limit.max(largest + largest / 2));
     }
+}
+
+/// Keeps the latest buffers that fit `limit`.
+fn trim(mut idle: MutexGuard<'_, VecDeque<Memory>>, limit: u64) {
+    let mut total = 0;
+    let within = idle.iter().take(MOST_IDLE).take_while(|memory| {
+        total += memory.len() as u64;
+        total <= limit
+    });
+    let kept = within.count();
+    // Freed after the lock, since foreign memory may run any code then.
+    let surplus = idle.split_off(kept);
+    drop(idle);
+    drop(surplus);
 }
 
 fn zeroed(len: usize) -> Result<Vec<u8>> {
@@ -154,7 +173,7 @@ impl Eq for Buffer {}
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if let Some(pool) = self.pool.upgrade().filter(|pool| pool.is_ours())
+        if let Some(pool) = self.pool.upgrade()
             && let Some(memory) = self.memory.take()
         {
             pool.put(memory);

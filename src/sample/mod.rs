@@ -37,5 +37,7 @@ mod sampler;
 pub use buffers::{Buffer, Buffers};
 pub use columns::{Column, ColumnBatch, Columns, ColumnsBatch};
 pub use dataset::{Dataset, Records, Rows, pair};
-pub use loader::{Loader, LoaderOptions};
+pub use loader::{Loader, LoaderOptions, LoaderStats, Transform};
+#[doc(hidden)]
+pub use loader::{Meter, Task, Ticket, Worker, Workload};
 pub use sampler::{Indices, Sampler, Shuffle};
