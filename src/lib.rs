@@ -61,7 +61,7 @@ pub use os::OutBuf;
 pub use pager::{Io, Verify};
 pub use store::{
     Cursor, Damage, Durability, Found, Iter, KeyRange, Keys, Options, OwnedTable, Report, Snapshot,
-    Stats, Store, Table, TableMut, Value, WriteTxn,
+    Stats, Store, Table, TableMut, Tag, Value, WriteTxn,
 };
 
 /// Seams for this project's own tests and fuzzers. They may change in any release.
@@ -70,7 +70,7 @@ pub use store::{
 pub mod testing {
     pub use crate::os::{Call, Disk, RealDisk};
     pub use crate::pager::Budget;
-    pub use crate::store::Tuning;
+    pub use crate::store::{Safeguard, Tuning};
 }
 
 /// Runs the Rust examples of the manual as tests.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::open::{open_to_examine, open_to_read};
+use super::open::AtTag;
 use super::output::{Output, Status, counted, note, size};
 use super::progress;
 use crate::Result;
@@ -17,16 +17,18 @@ pub(super) struct Arguments {
     /// Save what is intact in a damaged store, and list what is not
     #[arg(long)]
     salvage: bool,
+    #[command(flatten)]
+    at: AtTag,
 }
 
 pub(super) fn run(
-    Arguments { store, dest, salvage }: &Arguments,
+    Arguments { store, dest, salvage, at }: &Arguments,
     out: &mut Output,
 ) -> Result<Status> {
     let store = if *salvage {
-        open_to_examine(store, "; saving what is intact in them")
+        at.open_to_examine(store, "; saving what is intact in them")
     } else {
-        open_to_read(store)
+        at.open(store)
     }?;
     let report =
         progress::walk("copying", &store, |report| store.read()?.copy(dest, *salvage, report))?;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::open::open_to_read;
+use super::open::AtTag;
 use super::output::{Output, Status, note};
 use super::progress;
 use crate::convert::{ExportOptions, Format, export, left_out_of_dump, lmdb};
@@ -22,13 +22,15 @@ pub(super) struct Arguments {
     /// The one array to write; for Zarr, also a group; for Parquet, the records
     #[arg(long, short)]
     name: Option<String>,
+    #[command(flatten)]
+    at: AtTag,
 }
 
 pub(super) fn run(
-    Arguments { store, dest, format, name }: Arguments,
+    Arguments { store, dest, format, name, at }: Arguments,
     out: &mut Output,
 ) -> Result<Status> {
-    let snapshot = open_to_read(&store)?.read()?;
+    let snapshot = at.open(&store)?.read()?;
     if dest.as_os_str() != "-" {
         let options = ExportOptions { format, name };
         progress::convert(("exporting", "exported", "key"), |report| {

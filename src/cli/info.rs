@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::open::open_to_read;
+use super::open::AtTag;
 use super::output::{Output, Status, aligned, counted, grouped, size};
 use crate::array::{Array, NodeKind};
 use crate::error::Printable;
@@ -18,10 +18,12 @@ pub(super) struct Arguments {
     /// Write one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    at: AtTag,
 }
 
 pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
-    let store = open_to_read(&arguments.store)?;
+    let store = arguments.at.open(&arguments.store)?;
     // Before the snapshot, which would count among the commits that readers hold.
     let stats = store.stats()?;
     let snapshot = store.read()?;

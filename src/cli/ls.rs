@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use super::keys::{Keys, hex};
-use super::open::open_to_read;
+use super::open::AtTag;
 use super::output::{Output, Status, unwritable};
 use crate::Result;
 use crate::convert::values::table_of;
@@ -30,12 +30,14 @@ pub(super) struct Arguments {
     /// Write keys unescaped, each followed by a zero byte
     #[arg(long, short = '0', conflicts_with = "hex")]
     null: bool,
+    #[command(flatten)]
+    at: AtTag,
 }
 
 pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
     let prefix = arguments.prefix.as_deref().or(arguments.key.as_deref());
     let prefix = arguments.keys.parse(prefix.unwrap_or_default())?;
-    let snapshot = open_to_read(&arguments.store)?.read()?;
+    let snapshot = arguments.at.open(&arguments.store)?.read()?;
     let table = table_of(&snapshot, arguments.keys.table.as_deref())?;
     for key in table.prefix(&prefix).keys() {
         let key = key?;

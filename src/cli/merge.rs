@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::open::open_to_read;
+use super::open::AtTag;
 use super::output::Status;
 use super::progress;
 use crate::Result;
@@ -19,11 +19,13 @@ pub(super) struct Arguments {
     /// When stores disagree about a key, attribute or shared array: error, keep (the first) or replace
     #[arg(long, value_name = "RULE", default_value = "error")]
     on_conflict: OnConflict,
+    #[command(flatten)]
+    at: AtTag,
 }
 
-pub(super) fn run(Arguments { dest, src, on_conflict }: &Arguments) -> Result<Status> {
-    let options = MergeOptions { on_conflict: *on_conflict };
-    src.iter().try_for_each(|source| open_to_read(source).map(drop))?;
+pub(super) fn run(Arguments { dest, src, on_conflict, at }: &Arguments) -> Result<Status> {
+    let options = MergeOptions { on_conflict: *on_conflict, tag: at.tag.clone() };
+    src.iter().try_for_each(|source| at.open(source).map(drop))?;
     progress::convert(("merging", "merged", "key"), |report| merge(dest, src, &options, report))?;
     Ok(Status::Done)
 }

@@ -19,6 +19,7 @@ mod pack;
 mod progress;
 mod put;
 mod rm;
+mod tag;
 mod unpack;
 
 use std::ffi::OsString;
@@ -42,6 +43,7 @@ enum Command {
     Info(info::Arguments),
     Check(check::Arguments),
     Copy(copy::Arguments),
+    Tag(tag::Arguments),
     Merge(merge::Arguments),
     Import(import::Arguments),
     Export(export::Arguments),
@@ -86,6 +88,7 @@ fn execute(command: Command, out: &mut Output) -> Result<Status> {
         Command::Info(arguments) => info::run(&arguments, out),
         Command::Check(arguments) => check::run(&arguments, out),
         Command::Copy(arguments) => copy::run(&arguments, out),
+        Command::Tag(arguments) => tag::run(&arguments, out),
         Command::Merge(arguments) => merge::run(&arguments),
         Command::Import(arguments) => import::run(arguments),
         Command::Export(arguments) => export::run(arguments, out),

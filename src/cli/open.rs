@@ -1,4 +1,4 @@
-//! Opening a store. Each way warns if its last commits were rolled back.
+//! Opening a store. Each way warns if its last commits were rolled back, or its tags are in doubt.
 
 use std::path::Path;
 
@@ -7,19 +7,36 @@ use crate::{Options, Result, Store, WriteTxn};
 
 pub(super) const WAITING: &str = "waiting for another writer to finish";
 
-pub(super) fn open_to_read(path: &Path) -> Result<Store> {
-    reading().open(path).inspect(|store| warn_of_rollback(store, path, SALVAGE))
+/// The option of every command that reads.
+#[derive(clap::Args, Default)]
+pub(super) struct AtTag {
+    /// Read the store as it was at this tag
+    #[arg(long, value_name = "NAME")]
+    pub(super) tag: Option<String>,
 }
 
-/// Also opens a store that is cut short. `advice` follows a warning.
-pub(super) fn open_to_examine(path: &Path, advice: &str) -> Result<Store> {
-    let store = reading().allow_truncated(true).open(path);
-    store.inspect(|store| warn_of_rollback(store, path, advice))
+impl AtTag {
+    pub(super) fn open(&self, path: &Path) -> Result<Store> {
+        self.options().open(path).inspect(|store| warn(store, path, SALVAGE))
+    }
+
+    /// Also opens a store that is cut short. `advice` follows a warning of a rollback.
+    pub(super) fn open_to_examine(&self, path: &Path, advice: &str) -> Result<Store> {
+        self.options().allow_truncated(true).open(path).inspect(|store| warn(store, path, advice))
+    }
+
+    fn options(&self) -> Options {
+        self.tag.iter().fold(reading(), Options::tag)
+    }
+}
+
+pub(super) fn open_to_read(path: &Path) -> Result<Store> {
+    AtTag::default().open(path)
 }
 
 /// Warns before a conversion opens the store, since that may fail later. It reports any error itself.
 pub(super) fn warn_before_writing(path: &Path) {
-    drop(reading().open(path).inspect(|store| warn_of_rollback(store, path, "")));
+    drop(reading().open(path).inspect(|store| warn(store, path, "")));
 }
 
 /// Begins a write, and says so if that means waiting.
@@ -29,7 +46,7 @@ pub(super) fn open_to_write(path: &Path) -> Result<(Store, WriteTxn)> {
         note(WAITING);
         store.write()
     });
-    warn_of_rollback(&store, path, "");
+    warn(&store, path, "");
     Ok((store, txn?))
 }
 
@@ -40,7 +57,10 @@ fn reading() -> Options {
     Store::options().read_only(true)
 }
 
-fn warn_of_rollback(store: &Store, path: &Path, advice: &str) {
+fn warn(store: &Store, path: &Path, advice: &str) {
+    if let Some(warning) = store.warning_of_tags() {
+        note(format_args!("warning: {}: {warning}", path.display()));
+    }
     if store.rolled_back() {
         note(format_args!(
             "warning: {}: commits that were never synced are incomplete or damaged, and have been \

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::open::open_to_read;
+use super::open::AtTag;
 use super::output::Status;
 use super::progress;
 use crate::Result;
@@ -25,13 +25,15 @@ pub(super) struct Arguments {
     /// Accept a folder that is not empty, and replace files of the same name
     #[arg(long)]
     overwrite: bool,
+    #[command(flatten)]
+    at: AtTag,
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<Status> {
-    let Arguments { store, dir, table, prefix, overwrite } = arguments;
+    let Arguments { store, dir, table, prefix, overwrite, at } = arguments;
     let options =
         UnpackOptions { table, prefix: prefix.unwrap_or_default().into_encoded_bytes(), overwrite };
-    let snapshot = open_to_read(&store)?.read()?;
+    let snapshot = at.open(&store)?.read()?;
     let summary = progress::convert(("unpacking", "unpacked", "file"), |report| {
         unpack(&snapshot, dir, &options, report)
     })?;

@@ -15,7 +15,7 @@ use super::values::{equals, table_for, table_of};
 use crate::error::Printable;
 use crate::pager::Fetched;
 use crate::store::StagedFile;
-use crate::{Error, ErrorKind, Result, Snapshot, Store, Table, TableMut, Value, WriteTxn};
+use crate::{Error, ErrorKind, Options, Result, Snapshot, Store, Table, TableMut, Value, WriteTxn};
 
 /// Well below the usual limits on open files.
 const MAX_OPEN_SOURCES: usize = 32;
@@ -26,6 +26,8 @@ const MAX_OPEN_SOURCES: usize = 32;
 pub struct MergeOptions {
     /// What to do when sources disagree about a key, an attribute or an array that they share.
     pub on_conflict: OnConflict,
+    /// The tag at which to read every source, in place of its newest commit.
+    pub tag: Option<String>,
 }
 
 /// Creates the store `destination` from `sources`.
@@ -35,7 +37,7 @@ pub struct MergeOptions {
 /// Two kinds of array are shared instead, and appear once: one without axes, and one whose first
 /// axis has the name of a later axis of another array, as the coordinate of that axis does.
 ///
-/// If the call fails, or `progress` returns an error, there is no destination.
+/// The new store has no tags. If the call fails, or `progress` returns an error, there is no destination.
 ///
 /// ```
 /// use chunkwell::Store;
@@ -73,7 +75,8 @@ fn merge_stores(
     if sources.is_empty() {
         return Err(Error::new(ErrorKind::InvalidInput, "there is no store to merge"));
     }
-    let open = |source: &Path| Store::options().read_only(true).open(source);
+    let reading = options.tag.iter().fold(Store::options().read_only(true), Options::tag);
+    let open = |source: &Path| reading.open(source);
     let (mut total, mut joiner) = (0u64, Joiner::new(options.on_conflict));
     let mut rolled_back = Vec::new();
     for &source in sources {

@@ -9,7 +9,7 @@ use super::{NodePtr, POINTER_LEN};
 use crate::error::Printable;
 use crate::{Error, Result};
 
-/// What an entry is. Each kind has names of its own. Kind 5 is reserved for tags: named commits.
+/// What an entry is. Each kind has names of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Kind(pub(crate) u8);
 
@@ -18,6 +18,12 @@ impl Kind {
     pub(crate) const ARRAY: Self = Self(2);
     pub(crate) const GROUP: Self = Self(3);
     pub(crate) const ATTRIBUTES: Self = Self(4);
+    pub(crate) const TAG: Self = Self(5);
+
+    /// Whether `key` is that of an entry of this kind.
+    pub(crate) fn has(self, key: &[u8]) -> bool {
+        key.first() == Some(&self.0)
+    }
 
     pub(crate) fn key(self, name: &str) -> Vec<u8> {
         [&[self.0], name.as_bytes()].concat()
@@ -53,6 +59,7 @@ impl fmt::Display for Described<'_> {
             Kind::ARRAY => "array",
             Kind::GROUP => "group",
             Kind::ATTRIBUTES => "attributes of",
+            Kind::TAG => "tag",
             _ => "entry",
         };
         write!(f, "{noun} \"{}\"", Printable(name))

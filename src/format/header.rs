@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::features::Features;
 use super::root::{CommitId, Root, Slot};
 use super::{Commit, DATA_START, PAGE, checksum, read_words};
 use crate::{Error, ErrorKind, Result};
@@ -61,12 +62,11 @@ pub(crate) fn confirmations_after(commit: Commit) -> Range<u64> {
     CONFIRMATIONS + (commit.next().0 << NONCE_BITS)..CONFIRMATIONS + (Commit::LIMIT.0 << NONCE_BITS)
 }
 
-/// The start of page 0, which never changes.
+/// The start of page 0, in which only the features ever change.
 #[derive(Clone, Copy)]
 pub(crate) struct Identity {
     pub(crate) store_id: u128,
-    /// Features that a writer must know. This version knows none.
-    pub(crate) write_flags: u64,
+    pub(crate) features: Features,
 }
 
 impl Identity {
@@ -75,9 +75,7 @@ impl Identity {
         if bytes.is_empty() || !MAGIC.starts_with(&bytes[..bytes.len().min(MAGIC.len())]) {
             return Err(Error::new(ErrorKind::NotAStore, describe_other_format(bytes)));
         }
-        let Some([_, _, version, id_low, id_high, read_flags, write_flags, sum]) =
-            read_words(bytes)
-        else {
+        let Some([_, _, version, id_low, id_high, read, write, sum]) = read_words(bytes) else {
             return Err(cut_short(bytes.len() as u64, DATA_START));
         };
         if sum != checksum(&bytes[..CHECKED_LEN]) {
@@ -91,23 +89,33 @@ impl Identity {
             );
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
-        if read_flags != 0 {
-            let message = format!(
-                "reading the store needs features ({read_flags:#x}) of a newer version; upgrade Chunkwell"
-            );
-            return Err(Error::new(ErrorKind::Unsupported, message));
-        }
-        Ok(Self { store_id: u128::from(id_low) | u128::from(id_high) << 64, write_flags })
+        let features = Features { read, write };
+        features.ensure_readable()?;
+        Ok(Self { store_id: u128::from(id_low) | u128::from(id_high) << 64, features })
+    }
+
+    /// All of page 0.
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let mut page = MAGIC.to_vec();
+        page.extend(u64::from(VERSION).to_le_bytes());
+        page.extend(self.store_id.to_le_bytes());
+        page.extend(self.features.read.to_le_bytes());
+        page.extend(self.features.write.to_le_bytes());
+        page.extend(checksum(&page).to_le_bytes());
+        page.resize(PAGE as usize, 0);
+        page
+    }
+
+    /// Whether a store can do without a page 0 that gives `error`, given the features in its roots.
+    /// Only setting one of those writes the page, so only then can it be torn.
+    pub(crate) fn roots_stand_in(error: &Error, features: Features) -> bool {
+        error.kind() != ErrorKind::Unsupported && features != Features::NONE
     }
 }
 
 /// The whole file of a new store.
 pub(crate) fn new_file(root: &Root) -> Vec<u8> {
-    let mut file = MAGIC.to_vec();
-    file.extend(u64::from(VERSION).to_le_bytes());
-    file.extend(root.store_id.to_le_bytes());
-    file.resize(CHECKED_LEN, 0);
-    file.extend(checksum(&file).to_le_bytes());
+    let mut file = Identity { store_id: root.store_id, features: root.features }.encode();
     for slot in Slot::ALL {
         file.resize(slot.offset() as usize, 0);
         file.extend(root.encode());

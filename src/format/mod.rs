@@ -5,11 +5,13 @@
 pub(crate) mod blob;
 pub(crate) mod catalog;
 mod checksum;
+pub(crate) mod features;
 pub(crate) mod header;
 mod node;
 mod node_buf;
 pub(crate) mod root;
 pub(crate) mod space_log;
+pub(crate) mod tag;
 mod units;
 mod words;
 

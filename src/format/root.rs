@@ -1,5 +1,8 @@
 //! A root describes one commit. Four slots hold roots, and together they say which commit is the newest.
 
+use std::fmt;
+
+use super::features::Features;
 use super::{BlobPtr, Commit, DATA_START, MAX_FILE_LEN, NodePtr, PAGE, checksum, read_words};
 
 pub(crate) const ROOT_WORDS: usize = 32;
@@ -10,6 +13,21 @@ pub(crate) const ROOT_LEN: usize = ROOT_WORDS * 8;
 pub(crate) struct CommitId {
     pub(crate) number: Commit,
     pub(crate) nonce: u64,
+}
+
+impl fmt::Display for CommitId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{:016x}", self.number.0, self.nonce)
+    }
+}
+
+/// What a root says of its tags. The first release writes zeros here.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct TagState {
+    /// Changes whenever a tag is added or deleted. Zero says nothing, and stays until one is added.
+    pub(crate) version: u64,
+    /// The tags of earlier commits were there when the first release wrote the store.
+    pub(crate) doubted_below: Commit,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +45,8 @@ pub(crate) struct Root {
     pub(crate) unsynced_bytes: u64,
     pub(crate) free_bytes: u64,
     pub(crate) held_bytes: u64,
+    pub(crate) features: Features,
+    pub(crate) tags: TagState,
 }
 
 impl Root {
@@ -44,6 +64,8 @@ impl Root {
             unsynced_bytes: 0,
             free_bytes: 0,
             held_bytes: 0,
+            features: Features::NONE,
+            tags: TagState::default(),
         }
     }
 
@@ -55,18 +77,26 @@ impl Root {
         Self { base: self.id, unsynced_bytes: 0, ..self }
     }
 
+    /// Whether a writer that ignores tags may have reused the space of this root's tag on `commit`.
+    pub(crate) fn doubts(&self, commit: Commit) -> bool {
+        !self.features.contains(Features::TAGS) || commit < self.tags.doubted_below
+    }
+
     pub(crate) fn encode(&self) -> [u8; ROOT_LEN] {
         let commits =
             [self.id.number.0, self.id.nonce, self.base.number.0, self.base.nonce, self.end]
                 .map(u64::to_le_bytes);
         let totals = [self.unsynced_bytes, self.free_bytes, self.held_bytes].map(u64::to_le_bytes);
-        let fields: [&[u8]; 6] = [
+        let (Features { read, write }, tags) = (self.features, self.tags);
+        let additions = [read, write, tags.version, tags.doubted_below.0].map(u64::to_le_bytes);
+        let fields: [&[u8]; 7] = [
             &self.store_id.to_le_bytes(),
             commits.as_flattened(),
             &self.main.encode(),
             &self.catalog.encode(),
             &self.space_log.encode(),
             totals.as_flattened(),
+            additions.as_flattened(),
         ];
         let mut bytes = [0; ROOT_LEN];
         let mut at = 8;
@@ -86,7 +116,8 @@ impl Root {
         if bytes.len() != ROOT_LEN || sum != checksum(&bytes[8..]) {
             return None;
         }
-        let [unsynced_bytes, free_bytes, held_bytes] = read_words(&bytes[160..])?;
+        let [unsynced_bytes, free_bytes, held_bytes, read, write, version, doubted_below] =
+            read_words(&bytes[160..])?;
         let plausible = base_number <= number
             && number < Commit::LIMIT.0
             && (DATA_START..=MAX_FILE_LEN).contains(&end)
@@ -102,6 +133,8 @@ impl Root {
             unsynced_bytes,
             free_bytes,
             held_bytes,
+            features: Features { read, write },
+            tags: TagState { version, doubted_below: Commit(doubted_below) },
         })
     }
 
@@ -156,6 +189,11 @@ impl Slots {
         self.get(Slot::A).or(self.get(Slot::B))?;
         let durable = self.0.iter().rev().flatten().filter(|root| !root.is_deferred());
         durable.max_by_key(|root| root.id.number)
+    }
+
+    /// The features that any of the roots has.
+    pub(crate) fn features(&self) -> Features {
+        self.0.iter().flatten().fold(Features::NONE, |all, root| all.with(root.features))
     }
 
     pub(crate) fn copies_agree(&self) -> bool {

@@ -9,7 +9,8 @@ use super::generation::{Generation, Generations, map_ahead};
 use super::origin::Origin;
 use super::verified::Verify;
 use crate::format::DATA_START;
-use crate::format::header::SYNC_FLAGS;
+use crate::format::features::Features;
+use crate::format::header::{IDENTITY_LEN, Identity, SYNC_FLAGS};
 use crate::format::root::{CommitId, ROOT_LEN, ROOT_WORDS, Root, Slot, Slots};
 use crate::os::sync::Mutex;
 use crate::os::{DataFile, PerProcess};
@@ -155,6 +156,18 @@ impl StoreFile {
 
     pub(crate) fn set_rolled_back(&self) {
         self.rolled_back.store(true, Relaxed);
+    }
+
+    /// Page 0 as it is now. It looks damaged while a writer is changing it.
+    pub(crate) fn identity(&self) -> Result<Identity> {
+        let words: [u64; IDENTITY_LEN / 8] =
+            std::array::from_fn(|word| self.header_word(word as u64 * 8));
+        Identity::decode(bytemuck::bytes_of(&words))
+    }
+
+    /// The features that page 0 or any root has.
+    pub(crate) fn features(&self) -> Features {
+        self.identity().map_or(Features::NONE, |page| page.features).with(self.slots().features())
     }
 
     pub(crate) fn sync_flags(&self) -> u64 {

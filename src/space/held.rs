@@ -9,10 +9,10 @@ use crate::Result;
 use crate::format::{Commit, Extent};
 
 #[derive(Clone, Copy)]
-pub(super) struct Held {
-    pub(super) extent: Extent,
-    pub(super) birth: Commit,
-    pub(super) death: Commit,
+pub(crate) struct Held {
+    pub(crate) extent: Extent,
+    pub(crate) birth: Commit,
+    pub(crate) death: Commit,
 }
 
 #[derive(Default)]
@@ -21,6 +21,8 @@ pub(super) struct HeldSet {
     /// Offsets by the pin that they wait on, and those yet to be given one. An offset may be stale.
     waiting: BTreeMap<Commit, Vec<u64>>,
     unplaced: Vec<u64>,
+    /// The pins of the last release, among which are all that are waited on.
+    pinned: Vec<Commit>,
     bytes: u64,
 }
 
@@ -71,10 +73,12 @@ impl HeldSet {
         mut release: impl FnMut(Extent) -> Result<()>,
     ) -> Result<()> {
         let mut offsets = std::mem::take(&mut self.unplaced);
-        for (_, orphans) in self.waiting.extract_if(.., |pin, _| pinned.binary_search(pin).is_err())
-        {
-            offsets.extend(orphans);
+        // The oldest pins are those of tags, which may be many and seldom go.
+        let same = self.pinned.iter().zip(pinned).take_while(|(then, now)| then == now).count();
+        for gone in self.pinned.drain(same..).filter(|pin| pinned.binary_search(pin).is_err()) {
+            offsets.extend(self.waiting.remove(&gone).unwrap_or_default());
         }
+        self.pinned.extend(&pinned[same..]);
         for offset in offsets {
             let Some(&held) = self.by_offset.get(&offset) else { continue };
             // The oldest pin that sees it is the likeliest to last.

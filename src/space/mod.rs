@@ -10,5 +10,6 @@ mod log;
 mod reserve;
 mod state;
 
+pub(crate) use held::Held;
 pub(crate) use log::Checkpoint;
 pub(crate) use state::Space;

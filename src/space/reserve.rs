@@ -32,8 +32,14 @@ impl Space {
     }
 
     /// Whether the transaction has allocated more than it has dropped.
-    pub(crate) fn has_grown(&self) -> bool {
-        let mut given_up = self.dropped.iter().map(|(extent, _)| extent.len).sum::<u64>();
+    ///
+    /// What the commit of the `newest_tag` sees does not come back, so dropping that counts only
+    /// while a file of `len` bytes has half of the reserve. The other half is for deleting tags.
+    pub(crate) fn has_grown(&self, newest_tag: Option<Commit>, len: u64) -> bool {
+        let left = self.free.page_bytes() + len.saturating_sub(self.end());
+        let kept_for = newest_tag.filter(|_| left < reserve_for(self.end()) / 2);
+        let comes_back = self.dropped.iter().filter(|(_, birth)| Some(*birth) > kept_for);
+        let mut given_up = comes_back.map(|(extent, _)| extent.len).sum::<u64>();
         let mut allocated = 0;
         for change in &self.journal {
             match change {

@@ -1,7 +1,7 @@
 //! The free and held extents of one commit, and a transaction's changes to them.
 
 use super::free::{FreeSet, freed_twice};
-use super::held::HeldSet;
+use super::held::{Held, HeldSet};
 use crate::Result;
 use crate::format::space_log::Change;
 use crate::format::{BlobPtr, Commit, Extent, page_ceil};
@@ -37,10 +37,14 @@ impl Space {
         self.held.bytes()
     }
 
+    pub(crate) fn held(&self) -> impl Iterator<Item = Held> {
+        self.held.iter()
+    }
+
     /// Every extent that is free or held. The last of the free ones ends at [`Self::end`].
     pub(crate) fn unused(&self) -> impl Iterator<Item = Extent> {
         let last = Extent::between(self.free.tail(), self.end());
-        self.free.iter().chain([last]).chain(self.held.iter().map(|held| held.extent))
+        self.free.iter().chain([last]).chain(self.held().map(|held| held.extent))
     }
 
     /// Frees what none of the `pinned` commits, which are in order, can see.
@@ -103,7 +107,8 @@ impl Space {
     pub(super) fn apply(&mut self, change: Change) -> Result<()> {
         match change {
             Change::Allocate(extent) => {
-                // The writer that took it saw no pin on it, and pins never return to old commits.
+                // The writer that took it saw no pin on it, and a commit that has lost its last
+                // pin, be that a reader or a tag, never gets another.
                 while let Some(released) = self.held.remove_overlapping(extent) {
                     self.free.release(released)?;
                 }

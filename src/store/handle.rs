@@ -1,7 +1,7 @@
 //! What the clones of a [`Store`](crate::Store) share.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use super::cached::Cached;
 use super::file_lock::FileLock;
@@ -10,6 +10,7 @@ use super::options::{Durability, Options, Tuning};
 use super::pin_list::PinList;
 use super::read::Snapshot;
 use super::rollback::Receipt;
+use super::tag_pins::TagPins;
 use super::writer_lock::WriterLock;
 use crate::format::Commit;
 use crate::os::PerProcess;
@@ -28,6 +29,8 @@ pub(super) struct Handle {
     /// Set for good when a sync fails.
     pub(super) poisoned: AtomicBool,
     pub(super) forked_commits: ForkedCommits,
+    /// The tag that the store was opened at, and its commit.
+    pub(super) at_tag: OnceLock<(String, Snapshot)>,
     local: PerProcess<Local>,
 }
 
@@ -45,6 +48,7 @@ pub(super) struct Local {
 pub(super) struct WriterState {
     pub(super) lock: Option<FileLock>,
     pub(super) pins: PinList,
+    pub(super) tags: TagPins,
     /// As of some earlier commit, or missing while a transaction has it or has lost it.
     pub(super) space: Option<Space>,
     pub(super) spare_buffer: Vec<u8>,
@@ -81,6 +85,7 @@ impl Handle {
             trims_on_close: options.trim_on_close,
             refusal,
             poisoned: AtomicBool::new(false),
+            at_tag: OnceLock::new(),
             local: PerProcess::new(Local::new(Cached::new())),
         })
     }

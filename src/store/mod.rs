@@ -2,7 +2,7 @@
 //!
 //! Its parts import downwards, in this order:
 //!
-//! - `admin` checks and copies whole commits.
+//! - `admin` checks and copies whole commits, and opens tags.
 //! - `open` decides whether a file is a store, and at which commit it stands.
 //! - `write` is the write transaction, the commit and recovery.
 //! - `handle` is what the clones of a store share: the writer's locks among threads (`writer_lock`)
@@ -26,6 +26,7 @@ mod pin_list;
 mod read;
 mod rollback;
 mod self_wait;
+mod tag_pins;
 mod wait;
 mod write;
 mod writer_lock;
@@ -33,7 +34,7 @@ mod writer_lock;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 pub use admin::{Report, Stats};
 #[cfg(feature = "convert")]
@@ -41,11 +42,13 @@ pub(crate) use admin::{StagedFile, StagingPath};
 #[cfg(feature = "convert")]
 pub(crate) use create::link_into_place;
 use handle::Handle;
-#[cfg(feature = "testing")]
-pub use options::Tuning;
 pub use options::{Durability, Options};
+#[cfg(feature = "testing")]
+pub use options::{Safeguard, Tuning};
 pub(crate) use read::{Catalog, TreeId, ValueId};
-pub use read::{Cursor, Damage, Found, Iter, KeyRange, Keys, OwnedTable, Snapshot, Table, Value};
+pub use read::{
+    Cursor, Damage, Found, Iter, KeyRange, Keys, OwnedTable, Snapshot, Table, Tag, Value,
+};
 use wait::{Wait, in_steps};
 pub(crate) use write::Attachment;
 use write::Owner;
@@ -74,7 +77,18 @@ pub struct Store(Arc<Owner>);
 impl Options {
     /// Opens the store at `path`. A directory stands for the file `data.mdb` in it, if there is one.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Store> {
-        open::open(self, path.as_ref()).map(Store)
+        let store = Store(open::open(self, path.as_ref())?);
+        if let Some(name) = &self.tag {
+            let file = &store.handle().file;
+            // What is opened to be checked or salvaged may be damaged.
+            let tagged = if self.allow_truncated {
+                file.named(admin::tags::pin_named(file, name))
+            } else {
+                store.read_tag(name)
+            }?;
+            store.handle().at_tag.get_or_init(|| (name.clone(), tagged));
+        }
+        Ok(store)
     }
 }
 
@@ -133,18 +147,23 @@ impl Store {
         self.handle().refusal.is_some()
     }
 
-    /// A snapshot of the newest commit. It never waits for a writer.
+    /// A snapshot of the newest commit, or of the [tag](Options::tag) that the store was opened at.
+    /// It never waits for a writer.
     #[inline]
     pub fn read(&self) -> Result<Snapshot> {
-        self.handle().newest()
+        match self.handle().at_tag.get() {
+            Some((_, tagged)) => Ok(tagged.clone()),
+            None => self.handle().newest(),
+        }
     }
 
     /// The snapshot that gave `token` from [`Snapshot::token`], in this process or another.
     ///
-    /// Fails with [`ErrorKind::Expired`](crate::ErrorKind::Expired) unless it is still the newest or someone still holds it.
+    /// Fails with [`ErrorKind::Expired`](crate::ErrorKind::Expired) unless it is still the newest,
+    /// someone still holds it, or it has a tag.
     pub fn read_at(&self, token: &[u8]) -> Result<Snapshot> {
         let file = &self.handle().file;
-        file.named(Snapshot::from_token(file, token))
+        file.named(Snapshot::from_token(file, token).and_then(unharmed))
     }
 
     /// Begins a write transaction, waiting for the one in progress anywhere to end.
@@ -226,7 +245,7 @@ impl Store {
         admin::stats(self.handle())
     }
 
-    /// Reads the whole newest commit, while others write, and fails if any of it is damaged.
+    /// Reads the whole newest commit and every tag, while others write, and fails if any of it is damaged.
     pub fn check(&self) -> Result<Report> {
         self.check_with(|_| Ok(()))
     }
@@ -248,7 +267,8 @@ impl Store {
     }
 
     pub(crate) fn examine(&self, progress: &mut dyn FnMut(u64) -> Result<()>) -> Result<Report> {
-        admin::check(&self.read()?, progress)
+        let check = if self.opened_at().is_some() { admin::check_at_tag } else { admin::check };
+        check(&self.read()?, progress)
     }
 
     /// Writes the newest commit to a new store, densely and in key order, while others write.
@@ -273,6 +293,90 @@ impl Store {
     pub fn release(&self) {
         self.handle().release();
     }
+}
+
+/// Tags.
+///
+/// ```
+/// # let dir = tempfile::tempdir()?;
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// store.tag("empty", "")?;
+/// let mut txn = store.write()?;
+/// txn.put("key", "value")?;
+/// txn.commit()?;
+///
+/// assert!(store.read_tag("empty")?.is_empty());
+/// store.delete_tag("empty")?;
+/// assert!(store.tags()?.is_empty());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+impl Store {
+    /// Names the newest commit and makes it durable. It waits as [`write`](Self::write) does, and
+    /// fails with [`ErrorKind::AlreadyExists`](crate::ErrorKind::AlreadyExists) if the name is taken.
+    ///
+    /// From its first tag on, version 0.1.0 refuses to write the store. Close the programs of that
+    /// version that have it open before then.
+    pub fn tag(&self, name: &str, message: &str) -> Result<Tag> {
+        self.tag_with(name, message, || Ok(()))
+    }
+
+    /// As [`tag`](Self::tag), with a `check` as in [`write_with`](Self::write_with).
+    pub fn tag_with(
+        &self,
+        name: &str,
+        message: &str,
+        check: impl FnMut() -> Result<()>,
+    ) -> Result<Tag> {
+        self.handle().file.named(crate::limits::check_tag(name, message))?;
+        self.write_with(None, check)?.commit_tag(name, message, SystemTime::now())
+    }
+
+    /// The tags, oldest first.
+    pub fn tags(&self) -> Result<Vec<Tag>> {
+        self.handle().newest()?.tags()
+    }
+
+    /// The tag of this name. Fails with [`ErrorKind::NotFound`](crate::ErrorKind::NotFound) if there is none.
+    pub fn find_tag(&self, name: &str) -> Result<Tag> {
+        let newest = self.handle().newest()?;
+        newest.tag(name)?.ok_or_else(|| newest.catalog().no_such_tag(name))
+    }
+
+    /// A snapshot of a tag's commit, which stays as it is if the tag is deleted.
+    pub fn read_tag(&self, name: &str) -> Result<Snapshot> {
+        let file = &self.handle().file;
+        file.named(admin::tags::pin_named(file, name).and_then(unharmed))
+    }
+
+    /// Deletes a tag in a commit of its own, as [`WriteTxn::delete_tag`] does.
+    pub fn delete_tag(&self, name: &str) -> Result<()> {
+        let mut txn = self.write()?;
+        txn.delete_tag(name)?;
+        txn.commit()
+    }
+
+    /// The [tag](Options::tag) that the store was opened at.
+    pub fn opened_at(&self) -> Option<&str> {
+        self.handle().at_tag.get().map(|(name, _)| name.as_str())
+    }
+
+    /// Whether version 0.1.0, through a handle that was open before the first tag, has written the
+    /// store since. It may have reused the space of the tags that it met, so each of those is
+    /// verified in full whenever it is opened.
+    pub fn tags_in_doubt(&self) -> Result<bool> {
+        let file = &self.handle().file;
+        file.named(admin::tags::tags_in_doubt(file))
+    }
+
+    /// What the command and the binding say on opening a store whose tags are in doubt.
+    #[doc(hidden)]
+    pub fn warning_of_tags(&self) -> Option<&'static str> {
+        self.tags_in_doubt().unwrap_or(false).then_some(admin::tags::TAGS_IN_DOUBT)
+    }
+}
+
+fn unharmed(snapshot: Snapshot) -> Result<Snapshot> {
+    admin::tags::ensure_unharmed(&snapshot, &mut |_| Ok(())).map(|()| snapshot)
 }
 
 impl fmt::Debug for Store {

@@ -14,7 +14,7 @@ use super::rollback::has_lost_a_root;
 use super::write::Owner;
 use crate::format::DATA_START;
 use crate::format::header::{self, IDENTITY_LEN, Identity, TEST_LOCK};
-use crate::format::root::{ROOT_LEN, Root, Slot};
+use crate::format::root::{ROOT_LEN, Root, Slot, Slots};
 use crate::os::{self, DataFile, FileSystem};
 use crate::pager::{Budget, Origin, StoreFile};
 use crate::{Error, ErrorKind, Result};
@@ -29,7 +29,7 @@ pub(super) fn open(options: &Options, path: &Path) -> Result<Arc<Owner>> {
 }
 
 fn open_file(options: &Options, path: &Path) -> Result<Arc<Owner>> {
-    let read_only = options.read_only || options.allow_truncated;
+    let read_only = options.read_only || options.allow_truncated || options.tag.is_some();
     if read_only && (options.create || options.create_new) {
         return Err(Error::new(
             ErrorKind::InvalidInput,
@@ -47,8 +47,11 @@ fn open_file(options: &Options, path: &Path) -> Result<Arc<Owner>> {
         create(options, path)?;
     }
 
-    let mut refusal = read_only
-        .then_some((ErrorKind::ReadOnly, "the store was opened read-only; open it for writing"));
+    let reason = match options.tag {
+        Some(_) => "the store was opened at a tag, which never changes; open it for writing",
+        None => "the store was opened read-only; open it for writing",
+    };
+    let mut refusal = read_only.then_some((ErrorKind::ReadOnly, reason));
     let data = match DataFile::open(path, !read_only, options.disk.clone()) {
         Err(error)
             if matches!(
@@ -70,12 +73,9 @@ fn open_file(options: &Options, path: &Path) -> Result<Arc<Owner>> {
     let budget = options.budget.as_ref().unwrap_or_else(|| Budget::of_process());
     let origin = Origin::new(Arc::new(data), options.io, budget)?;
     let file = Arc::new(StoreFile::new(origin, identity.store_id, options.verify, has_locks)?);
-    if identity.write_flags != 0 {
-        refusal.get_or_insert((
-            ErrorKind::Unsupported,
-            "writing the store needs a newer version; upgrade Chunkwell",
-        ));
-    }
+    let features = identity.features.with(file.newest_in(&file.slots())?.features);
+    features.ensure_readable()?;
+    refusal = refusal.or(features.refusal());
     if !file.has_locks() && !options.without_locks {
         let remedy = "this file system has no locks, which keep a writer from harming others; move the store, \
                       or open it with the `without_locks` option while nothing else has it open";
@@ -130,12 +130,15 @@ fn identify(data: &DataFile, allow_damage: bool) -> Result<Identity> {
     let identity =
         Identity::decode(&header[..header.len().min(IDENTITY_LEN)]).or_else(|error| {
             // Every root carries the store's id too.
-            let mut roots = Slot::ALL.iter().filter_map(|slot| {
-                Root::decode(header.get(slot.offset() as usize..)?.get(..ROOT_LEN)?)
-            });
-            match roots.next().filter(|_| error.kind() != ErrorKind::Unsupported) {
-                Some(root) if allow_damage => {
-                    Ok(Identity { store_id: root.store_id, write_flags: 0 })
+            let slots =
+                Slots(Slot::ALL.map(|slot| {
+                    Root::decode(header.get(slot.offset() as usize..)?.get(..ROOT_LEN)?)
+                }));
+            let features = slots.features();
+            match slots.0.iter().flatten().next().filter(|_| error.kind() != ErrorKind::Unsupported)
+            {
+                Some(root) if allow_damage || Identity::roots_stand_in(&error, features) => {
+                    Ok(Identity { store_id: root.store_id, features })
                 }
                 Some(_) if error.kind() == ErrorKind::NotAStore => Err(damaged_start()),
                 _ => Err(error),

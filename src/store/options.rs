@@ -52,6 +52,7 @@ pub struct Options {
     pub(super) allow_truncated: bool,
     pub(super) trim_on_close: bool,
     pub(super) detect_self_waits: bool,
+    pub(super) tag: Option<String>,
     pub(super) verify: Verify,
     pub(super) io: Io,
     pub(super) budget: Option<Arc<Budget>>,
@@ -71,6 +72,7 @@ impl Options {
             allow_truncated: false,
             trim_on_close: true,
             detect_self_waits: false,
+            tag: None,
             verify: Verify::default(),
             io: Io::default(),
             budget: None,
@@ -93,6 +95,12 @@ impl Options {
     /// Creates the store, and fails if the file exists.
     pub fn create_new(self, create_new: bool) -> Self {
         Self { create_new, ..self }
+    }
+
+    /// Opens the store read-only at a tag: [`Store::read`](crate::Store::read) always gives the
+    /// commit that has this tag now, and checking and copying cover that commit alone.
+    pub fn tag(self, name: impl Into<String>) -> Self {
+        Self { tag: Some(name.into()), ..self }
     }
 
     /// When to verify checksums.
@@ -187,6 +195,7 @@ impl fmt::Debug for Options {
             .field("without_locks", &self.without_locks)
             .field("allow_truncated", &self.allow_truncated)
             .field("detect_self_waits", &self.detect_self_waits)
+            .field("tag", &self.tag)
             .field("verify", &self.verify)
             .field("io", &self.io)
             .field("durability", &self.durability)
@@ -209,6 +218,47 @@ pub struct Tuning {
     /// Breaks recovery on purpose, to show that the crash tests notice.
     #[cfg(feature = "testing")]
     pub trust_deferred_roots: bool,
+    /// Leaves out a safeguard, for the same reason.
+    #[cfg(feature = "testing")]
+    pub without: Option<Safeguard>,
+}
+
+impl Tuning {
+    #[inline]
+    #[cfg_attr(not(feature = "testing"), expect(unused_variables, clippy::unused_self))]
+    pub(super) fn keeps(&self, safeguard: Safeguard) -> bool {
+        #[cfg(feature = "testing")]
+        if self.without == Some(safeguard) {
+            return false;
+        }
+        true
+    }
+}
+
+/// A step of the protocol that a test removes, to show that the tests notice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "testing"), allow(unreachable_pub))]
+pub enum Safeguard {
+    /// A writer counts tags among its pins.
+    TagsArePins,
+    /// Those of the durable commit too.
+    TagsOfTheDurableCommit,
+    /// Adding or deleting a tag tells other writers to read the list again.
+    VersionOfTheTags,
+    /// A writer whose tags have changed searches for all readers again.
+    SearchAfterTagsChange,
+    /// A writer that cannot read the tags reclaims nothing.
+    NoReclaimingWithoutTags,
+    /// The commit that adds a tag is durable.
+    DurableTags,
+    /// A feature's bit is durable in the root before page 0 is written.
+    BitsInTheRootFirst,
+    /// Page 0 is synced before the feature is used.
+    SyncOfTheFirstPage,
+    /// Page 0 is written again if nothing proves that it was synced.
+    FirstPageWrittenAgain,
+    /// A writer mends a page 0 that is torn or lacks a bit of the root.
+    MendingTheFirstPage,
 }
 
 impl Default for Tuning {
@@ -220,6 +270,8 @@ impl Default for Tuning {
             growth_bytes: 64 << 10,
             #[cfg(feature = "testing")]
             trust_deferred_roots: false,
+            #[cfg(feature = "testing")]
+            without: None,
         }
     }
 }

@@ -4,6 +4,9 @@
 //! writer that could harm it begins later, and sees the claim. It then *confirms* the commit with a
 //! second lock. Whoever claims an old commit and sees someone's confirmation knows that it has been
 //! claimed without a break, and may use it too. Both locks go when their description is closed.
+//!
+//! A tag stands in for an unbroken claim: its commit may be used by whoever claims it and then
+//! finds the tag in the newest commit.
 
 use std::io;
 use std::ops::Range;

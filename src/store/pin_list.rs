@@ -4,6 +4,9 @@
 //! n pins afresh takes n² steps. But an old commit that nobody claims can never be pinned again. So
 //! beyond a few pins, a writer searches only the newer commits and checks some old pins in turn. A
 //! pin that has gone may stay listed for a while, which only delays the reuse of its space.
+//!
+//! The exception is a commit with a tag, which readers may claim at any time. It needs no search
+//! while the tag pins it, so a writer starts a new list whenever the tags have changed.
 
 use std::ops::Range;
 

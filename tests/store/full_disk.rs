@@ -73,3 +73,26 @@ fn a_closed_store_keeps_a_small_reserve_for_a_disk_that_others_fill() {
     put(&store, 5000..5500).unwrap();
     store.check().unwrap();
 }
+
+#[test]
+fn deleting_what_a_tag_holds_leaves_room_to_delete_the_tag() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("data.cw");
+    let store = Store::create(&path).unwrap();
+    put(&store, 0..2300).unwrap();
+    store.tag("all", "").unwrap();
+    store.close().unwrap();
+
+    // Each of these copies another leaf, and the tag keeps the old one.
+    let store = open(&path, 0, Durability::Durable);
+    let refusal = (0..46).find_map(|leaf| {
+        let mut txn = store.write().unwrap();
+        let outcome = txn.delete(key(leaf * 50)).and_then(|_| txn.commit());
+        outcome.err().map(|error| (leaf, error.kind()))
+    });
+    assert!(matches!(refusal, Some((2.., ErrorKind::DiskFull))), "{refusal:?}");
+    store.delete_tag("all").unwrap();
+    delete(&store, 2001..2040);
+    put(&store, 5000..5010).unwrap();
+    store.check().unwrap();
+}

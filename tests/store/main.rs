@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod cold;
+mod features;
 mod full_disk;
 mod growth;
 mod limits;
@@ -15,4 +16,5 @@ mod skip;
 mod space;
 mod support;
 mod surface;
+mod tags;
 mod transactions;

@@ -1,5 +1,6 @@
 //! Checking a whole store: every checksum, every rule of the trees, and every byte's owner.
 
+use super::tags::{Kept, TAGS_IN_DOUBT, ensure_unharmed, tags_in_doubt, verify};
 use crate::format::header::{IDENTITY_LEN, Identity, cut_short};
 use crate::format::root::Root;
 use crate::format::{Commit, DATA_START, Extent};
@@ -39,12 +40,32 @@ pub struct Report {
     pub rolled_back: bool,
     /// Everything that is damaged.
     pub damage: Vec<Damage>,
+    /// The tags that were found intact. A store that was opened at one checks no others.
+    pub tags: u64,
+    /// The bytes of nodes and long values that those tags have, and the newest commit has not.
+    pub tag_bytes: u64,
+    /// The names of the tags that are [dead](crate::Tag::dead).
+    pub dead_tags: Vec<String>,
+    /// Sentences about what is wrong and yet no damage: dead tags, tags that are
+    /// [in doubt](crate::Store::tags_in_doubt), and a first page that the next write mends.
+    pub warnings: Vec<String>,
 }
 
 impl Report {
     pub(super) fn new(snapshot: &Snapshot) -> Self {
         let (commit, rolled_back) = (snapshot.commit_number(), snapshot.pager().file.rolled_back());
-        Self { commit, entries: 0, nodes: 0, value_bytes: 0, rolled_back, damage: Vec::new() }
+        Self {
+            commit,
+            entries: 0,
+            nodes: 0,
+            value_bytes: 0,
+            rolled_back,
+            damage: Vec::new(),
+            tags: 0,
+            tag_bytes: 0,
+            dead_tags: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
 
     pub(super) fn count(&mut self, value: &Value<'_>) {
@@ -67,7 +88,7 @@ struct Checker<'p> {
 }
 
 impl Visitor for Checker<'_> {
-    fn extent(&mut self, extent: Extent) -> Result<()> {
+    fn extent(&mut self, extent: Extent, _birth: Commit) -> Result<()> {
         push_extent(&mut self.used, extent);
         Ok(())
     }
@@ -84,31 +105,95 @@ impl Visitor for Checker<'_> {
     }
 }
 
+/// Checks what was the newest commit, and its tags.
 pub(in crate::store) fn check(snapshot: &Snapshot, progress: Progress<'_>) -> Result<Report> {
     let (pager, root) = (snapshot.pager().strict(), snapshot.root());
+    let (mut report, used) = check_trees(snapshot, progress)?;
+    let used = report.damage.is_empty().then_some(used);
+    report.note("the record of free space", check_space(&pager, root, used));
+    let header = check_header(&pager, root, &mut report.warnings);
+    report.note("the file", header);
+    pager.named(check_tags(snapshot, &mut report, progress))?;
+    Ok(report)
+}
+
+/// Checks a tag's commit alone. Its own record of free space and list of tags are out of date.
+pub(in crate::store) fn check_at_tag(tagged: &Snapshot, progress: Progress<'_>) -> Result<Report> {
+    let (mut report, _) = check_trees(tagged, progress)?;
+    if report.damage.is_empty() {
+        match ensure_unharmed(tagged, progress) {
+            Err(error) if error.kind() != ErrorKind::Corruption => return Err(error),
+            outcome => report.note("the file", outcome),
+        }
+    }
+    Ok(report)
+}
+
+/// Also gives the extents that they use.
+fn check_trees(snapshot: &Snapshot, progress: Progress<'_>) -> Result<(Report, Vec<Extent>)> {
     let mut checker =
         Checker { progress, report: Report::new(snapshot), used: Vec::new(), buffer: Vec::new() };
-    let walked = walk(&pager, root, Commit(0), &mut checker);
+    let walked = walk(&snapshot.pager().strict(), snapshot.root(), Commit(0), &mut checker);
     let Checker { mut report, used, .. } = checker;
     match walked {
         Err(error) if error.kind() != ErrorKind::Corruption => return Err(error),
         Err(error) => report.note("the file", Err(error)),
         Ok(nodes) => report.nodes = nodes,
     }
-    let used = report.damage.is_empty().then_some(used);
-    report.note("the record of free space", check_space(&pager, root, used));
-    report.note("the file", check_header(&pager, root));
-    Ok(report)
+    Ok((report, used))
 }
 
-fn check_header(pager: &Pager, root: &Root) -> Result<()> {
+/// Verifies of each tag what no intact older one has, so that damage is listed for all that it hurts.
+fn check_tags(newest: &Snapshot, report: &mut Report, progress: Progress<'_>) -> Result<()> {
+    let tags = match newest.tags() {
+        Err(error) if matches!(error.kind(), ErrorKind::Corruption | ErrorKind::Io) => {
+            let problem = format!("{}, so writers reuse no space", cause(&error));
+            report.note("the list of tags", Err(Error::corrupt(problem)));
+            return Ok(());
+        }
+        tags => tags?,
+    };
+    if tags_in_doubt(&newest.pager().file)? {
+        report.warnings.push(TAGS_IN_DOUBT.to_owned());
+    }
+    let is_sound = report.damage.is_empty();
+    let kept = (is_sound && !tags.is_empty()).then(|| Kept::of(newest)).transpose()?;
+    let mut since = Commit(0);
+    for tag in tags {
+        if tag.dead {
+            report.warnings.push(tag.obituary());
+            report.dead_tags.push(tag.name);
+        } else if let Some(tagged) = newest.pin_tag(&tag)? {
+            let found = verify(&tagged, since, kept.as_ref(), is_sound, progress)?;
+            if found.damage.is_empty() {
+                since = tag.root.id.number.next();
+                report.tags += 1;
+                report.tag_bytes += found.held_bytes;
+            }
+            report.damage.extend(found.damage.into_iter().map(|damage| Damage {
+                place: format!("{}, {}", tag.described(), damage.place),
+                ..damage
+            }));
+        }
+    }
+    Ok(())
+}
+
+fn check_header(pager: &Pager, root: &Root, warnings: &mut Vec<String>) -> Result<()> {
     let mut identity = [0; IDENTITY_LEN];
     pager
         .file
         .data
         .read_exact_at(&mut identity, 0)
         .map_err(|error| Error::io("read the header", error))?;
-    Identity::decode(&identity)?;
+    match Identity::decode(&identity) {
+        Err(error) if Identity::roots_stand_in(&error, pager.file.slots().features()) => {
+            let warning =
+                "the first page is torn or damaged, which costs no data; the next write mends it";
+            warnings.push(warning.to_owned());
+        }
+        outcome => drop(outcome?),
+    }
     // A writer may have trimmed the file since this commit, but only after making a later one.
     let is_cut =
         pager.limit() < root.end && pager.file.newest_in(&pager.file.slots())?.id == root.id;

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::check::Report;
 use super::staged::StagedFile;
 use crate::format::Commit;
-use crate::format::catalog::entries_carry_over;
+use crate::format::catalog::{Kind, entries_carry_over};
 use crate::pager::Fetched;
 use crate::store::read::walk::{Gap, Progress, Visitor, walk};
 use crate::store::read::{Damage, Snapshot, TreeId, Value};
@@ -32,6 +32,9 @@ impl Visitor for Copier<'_> {
     }
 
     fn tree(&mut self, key: &[u8], metadata: &[u8]) -> Result<bool> {
+        if Kind::TAG.has(key) {
+            return Ok(false);
+        }
         self.tree = match self.txn.open_key(key.to_vec())? {
             None if self.wants(key, &[]) => Some(self.txn.create_key(key.to_vec(), metadata)?),
             existing => {
@@ -110,7 +113,8 @@ impl Snapshot {
     ) -> Result<Report> {
         let mut commits = if skips_damage { self.rolled_back_successors()? } else { Vec::new() };
         commits.push(self.clone());
-        let staged = StagedFile::new(destination)?;
+        let mut staged = StagedFile::new(destination)?;
+        staged.needs = self.pager().file.features().unknown();
         let report = fill(&staged, &commits, skips_damage, progress)
             .map_err(|error| staged.attach_path(error))?;
         staged.finish()?;

@@ -4,9 +4,10 @@ mod check;
 mod copy;
 mod staged;
 mod stats;
+pub(super) mod tags;
 
 pub use check::Report;
-pub(super) use check::check;
+pub(super) use check::{check, check_at_tag};
 #[cfg(feature = "convert")]
 pub(crate) use staged::{StagedFile, StagingPath};
 pub use stats::Stats;

@@ -8,12 +8,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::format::features::Features;
 use crate::os::RealDisk;
 use crate::store::create::{LockFile, link_into_place, sibling};
 use crate::store::open::{cannot_create, open};
 use crate::store::options::Options;
 use crate::store::wait::{Wait, busy};
-use crate::store::write::{Owner, WriteTxn, close};
+use crate::store::write::{Owner, WriteTxn, close_needing};
 use crate::{Error, ErrorKind, Result};
 
 const STORE_NAME: &str = "store";
@@ -22,6 +23,8 @@ pub(crate) struct StagedFile {
     owner: Arc<Owner>,
     staging: StagingPath,
     destination: PathBuf,
+    /// Features of a newer version, which what is copied into it may need.
+    pub(super) needs: Features,
 }
 
 /// A hidden name that nobody else builds under. The file or folder that has it goes when this does.
@@ -75,7 +78,7 @@ impl StagedFile {
         let path = staging.path().join(STORE_NAME);
         // Nobody else knows the file, so file systems without them work too.
         let owner = open(&Options::new().create_new(true).without_locks(true), &path)?;
-        Ok(Self { owner, staging, destination: destination.to_owned() })
+        Ok(Self { owner, staging, destination: destination.to_owned(), needs: Features::NONE })
     }
 
     #[cfg(feature = "convert")]
@@ -98,8 +101,8 @@ impl StagedFile {
 
     /// Syncs the store and gives it its name, unless that has been taken meanwhile.
     pub(crate) fn finish(self) -> Result<()> {
-        let Self { owner, staging, destination } = self;
-        close(&owner.0, Wait::Forever).map_err(|error| error.renamed(&destination))?;
+        let Self { owner, staging, destination, needs } = self;
+        close_needing(&owner.0, needs).map_err(|error| error.renamed(&destination))?;
         drop(owner);
         link_into_place(&RealDisk, &staging.path().join(STORE_NAME), &destination)
             .map_err(|error| cannot_create(error).in_file(&destination))

@@ -9,6 +9,7 @@ mod range;
 mod scan;
 mod snapshot;
 mod table;
+mod tags;
 mod value;
 pub(super) mod walk;
 
@@ -21,6 +22,7 @@ pub(super) use open_trees::{OpenTree, OpenTrees};
 pub use range::KeyRange;
 pub use snapshot::{OwnedTable, Snapshot};
 pub use table::Table;
+pub use tags::Tag;
 pub use value::Value;
 pub(crate) use value::ValueId;
 pub use walk::Damage;

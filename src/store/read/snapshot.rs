@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::catalog::Catalog;
 use super::forward::forward_reads;
 use super::table::Table;
+use super::tags::Tag;
 use crate::format::NodePtr;
 use crate::format::catalog::Kind;
 use crate::format::header::{SEARCH_LOCK, WRITER_LOCK};
@@ -47,6 +48,7 @@ struct Pinned {
     stamp: AtomicU64,
     process: Process,
     pin: Arc<Pin>,
+    is_doubted: bool,
 }
 
 impl Snapshot {
@@ -55,6 +57,7 @@ impl Snapshot {
         Self::confirm(file, root, pin)
     }
 
+    /// The result may be [doubted](Self::is_doubted).
     pub(in crate::store) fn from_token(file: &Arc<StoreFile>, token: &[u8]) -> Result<Self> {
         let root = Root::decode(token)
             .ok_or_else(|| Error::new(ErrorKind::InvalidInput, "this is not a snapshot's token"))?;
@@ -68,12 +71,59 @@ impl Snapshot {
         if file.newest_in(&file.slots())?.id == root.id || Pin::is_confirmed(file, root.id)? {
             return Self::confirm(file, root, pin);
         }
+        let newest = Self::newest(file)?;
+        if newest.tags()?.iter().any(|tag| tag.root.id == root.id && !tag.dead) {
+            return newest.tagged(root, pin);
+        }
         let message = format!(
             "the snapshot of commit {} has expired: the store has changed and nobody holds it; \
-             keep the original alive until its copies are open",
+             keep the original alive until its copies are open, or keep a tag on it",
             root.id.number.0
         );
         Err(Error::new(ErrorKind::Expired, message))
+    }
+
+    /// The commit of one of this commit's tags, unless the tag is dead or has gone since. The
+    /// result may be [doubted](Self::is_doubted).
+    pub(crate) fn pin_tag(&self, tag: &Tag) -> Result<Option<Self>> {
+        if tag.dead {
+            return Ok(None);
+        }
+        let file = &self.0.pager.file;
+        let pin = Pin::claim(file, tag.root.id.number)?;
+        // A writer that does not count the tag begins after a later commit, and so sees the claim.
+        let newest = if self.is_newest() { self.clone() } else { Self::newest(file)? };
+        let stands = newest.tag(&tag.name)?.is_some_and(|now| now.root == tag.root);
+        stands.then(|| newest.tagged(tag.root, pin)).transpose()
+    }
+
+    /// The snapshot of a commit that was claimed before this one, the newest, showed a tag on it.
+    fn tagged(&self, root: Root, pin: Pin) -> Result<Self> {
+        let file = &self.0.pager.file;
+        let tagged = if self.0.root.doubts(root.id.number) {
+            // A confirmation would tell others that the commit has been pinned without a break.
+            Self::new(file, root, Arc::new(pin), true)
+        } else {
+            Self::confirm(file, root, pin)
+        };
+        // The handle may read this commit too, so an old one must not make the file count as short.
+        file.origin.set_len(self.0.pager.limit());
+        tagged
+    }
+
+    /// Whether this is a tag's commit whose space the first release may have reused. Every read of
+    /// it is verified, but it is not fit to borrow from until all of it has been.
+    pub(in crate::store) fn is_doubted(&self) -> bool {
+        self.0.is_doubted
+    }
+
+    /// The tags that this commit lists, oldest first, verified whatever the handle's options say.
+    pub(crate) fn tags(&self) -> Result<Vec<Tag>> {
+        Catalog::of(&self.0.pager.strict(), &self.0.root).tags()
+    }
+
+    pub(in crate::store) fn tag(&self, name: &str) -> Result<Option<Tag>> {
+        Catalog::of(&self.0.pager.strict(), &self.0.root).tag(name)
     }
 
     /// The later commits that were rolled back and are still in the file, newest first. Any part
@@ -103,24 +153,26 @@ impl Snapshot {
 
     fn confirm(file: &Arc<StoreFile>, root: Root, mut pin: Pin) -> Result<Self> {
         pin.confirm(file, &root)?;
-        Self::new(file, root, Arc::new(pin))
+        Self::new(file, root, Arc::new(pin), false)
     }
 
     /// A forked child's own snapshot under the pin that it has inherited. A new pin would make NFS
     /// and FUSE drop the file from the cache.
     pub(in crate::store) fn adopt(&self) -> Result<Self> {
-        Self::new(&self.0.pager.file, self.0.root, self.0.pin.clone())
+        Self::new(&self.0.pager.file, self.0.root, self.0.pin.clone(), self.0.is_doubted)
     }
 
-    fn new(file: &Arc<StoreFile>, root: Root, pin: Arc<Pin>) -> Result<Self> {
+    fn new(file: &Arc<StoreFile>, root: Root, pin: Arc<Pin>, is_doubted: bool) -> Result<Self> {
+        root.features.ensure_readable()?;
         let pager =
             Pager::new(file, root.id.number, root.end.min(file.len()?))?.reading(root.base.number);
         Ok(Self(Arc::new(Pinned {
-            pager,
+            pager: if is_doubted { pager.strict() } else { pager },
             root,
             stamp: AtomicU64::new(0),
             process: Process::current(),
             pin,
+            is_doubted,
         })))
     }
 
@@ -158,6 +210,12 @@ impl Snapshot {
         self.0.root.id.number.0
     }
 
+    /// Text that stands for this commit and no other, in this store or any. A checkpoint can record
+    /// it, to say which data it has seen.
+    pub fn id(&self) -> String {
+        self.0.root.id.to_string()
+    }
+
     /// Bytes from which [`Store::read_at`](crate::Store::read_at) makes this snapshot again.
     pub fn token(&self) -> Vec<u8> {
         self.0.root.encode().to_vec()
@@ -192,7 +250,7 @@ impl Snapshot {
     }
 
     pub(crate) fn catalog(&self) -> Catalog<'_> {
-        Catalog { tree: Table { pager: &self.0.pager, root: self.0.root.catalog }, open: None }
+        Catalog::of(&self.0.pager, &self.0.root)
     }
 
     pub(crate) fn own(&self, table: Table<'_>) -> OwnedTable {

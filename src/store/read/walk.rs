@@ -89,7 +89,7 @@ pub(in crate::store) trait Visitor {
     }
 
     /// A node or a blob.
-    fn extent(&mut self, _extent: Extent) -> Result<()> {
+    fn extent(&mut self, _extent: Extent, _birth: Commit) -> Result<()> {
         Ok(())
     }
 
@@ -172,7 +172,7 @@ impl<'a, S: Visitor> Walk<'a, '_, S> {
 
     fn extent_of(&mut self, value: &Value<'_>) -> Result<()> {
         match value.payload {
-            Payload::Blob(blob) => self.visitor.extent(blob.extent()),
+            Payload::Blob(blob) => self.visitor.extent(blob.extent(), blob.birth),
             Payload::Inline(_) => Ok(()),
         }
     }
@@ -207,7 +207,7 @@ impl<'a, S: Visitor> tree::Visitor<'a> for Walk<'a, '_, S> {
         if self.nodes > self.pager.limit() / PAGE {
             return Err(Error::corrupt("the trees have more nodes than the file has pages"));
         }
-        self.visitor.extent(pointer.extent())
+        self.visitor.extent(pointer.extent(), pointer.birth)
     }
 
     fn leaf(&mut self, cells: &[Cell<'a>]) -> Result<()> {
@@ -265,7 +265,7 @@ pub(in crate::store) fn verify_deferred(
 ) -> Result<()> {
     struct Verifier<F>(F, Vec<u8>);
     impl<F: FnMut(Extent) -> Result<()>> Visitor for Verifier<F> {
-        fn extent(&mut self, extent: Extent) -> Result<()> {
+        fn extent(&mut self, extent: Extent, _birth: Commit) -> Result<()> {
             self.0(extent)
         }
 
@@ -284,7 +284,7 @@ pub(in crate::store) fn verify_deferred(
     let mut segment = root.space_log;
     while segment != BlobPtr::NONE && segment.birth >= since {
         let (previous, _) = space_log::decode(pager.borrow_all(segment)?)?;
-        verifier.extent(segment.extent())?;
+        verifier.extent(segment.extent(), segment.birth)?;
         if previous.birth >= segment.birth {
             return Err(Error::corrupt("the segments of the space log are out of order"));
         }
@@ -307,7 +307,7 @@ pub(in crate::store) fn used_extents(pager: &Pager, root: &Root) -> Result<Vec<E
     impl Visitor for Collector {
         const READS_VALUES: bool = false;
 
-        fn extent(&mut self, extent: Extent) -> Result<()> {
+        fn extent(&mut self, extent: Extent, _birth: Commit) -> Result<()> {
             push_extent(&mut self.0, extent);
             Ok(())
         }

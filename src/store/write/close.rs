@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::workspace::Workspace;
 use super::writer::Writer;
 use crate::format::DATA_START;
+use crate::format::features::Features;
 use crate::format::root::Slot;
 use crate::space::Checkpoint;
 use crate::store::handle::Handle;
@@ -85,6 +86,15 @@ pub(in crate::store) fn close(handle: &Arc<Handle>, wait: Wait) -> Result<Option
         }
         result => result.map(Some),
     }
+}
+
+/// Closes a store that nobody else has open, and gives it features that this version may not know.
+pub(in crate::store) fn close_needing(handle: &Arc<Handle>, features: Features) -> Result<()> {
+    close(handle, Wait::Forever)?;
+    if features == Features::NONE {
+        return Ok(());
+    }
+    Writer::acquire(handle, Wait::Forever)?.map_or(Ok(()), |mut writer| writer.require(features))
 }
 
 /// Cuts the file back to the end of its data and its reserve, unless someone is writing.

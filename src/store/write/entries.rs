@@ -122,7 +122,7 @@ impl WriteTxn {
         self.tree_mut(TreeId::CATALOG).delete(from).map(drop).map_err(|error| self.ended_by(error))
     }
 
-    /// Removes everything: the main table's entries, and every table, array and group.
+    /// Removes everything: the main table's entries, and every table, array and group. Tags stay.
     pub fn clear_all(&mut self) -> Result<()> {
         let keys = self
             .tree(TreeId::CATALOG)
@@ -132,6 +132,7 @@ impl WriteTxn {
         self.clear()?;
         self.attachments.clear();
         keys.iter()
+            .filter(|key| !Kind::TAG.has(key))
             .try_for_each(|key| self.remove_key(key).map(drop))
             .map_err(|error| self.ended_by(error))
     }

@@ -5,16 +5,18 @@
 mod close;
 mod commit;
 mod entries;
+mod features;
 mod output;
 mod publish;
 mod recover;
 mod table_mut;
+mod tags;
 mod txn;
 mod workspace;
 mod write_back;
 mod writer;
 
-pub(super) use close::{Owner, close, sync};
+pub(super) use close::{Owner, close, close_needing, sync};
 pub use table_mut::TableMut;
 pub(crate) use txn::Attachment;
 pub use txn::WriteTxn;

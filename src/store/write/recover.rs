@@ -7,6 +7,7 @@ use crate::format::blob::pieces;
 use crate::format::header::{SYNCING_DEFERRED_COMMITS, SYNCING_RESTORED_ROOT};
 use crate::format::root::{CommitId, Root, Slot};
 use crate::format::{Commit, Extent};
+use crate::store::options::Safeguard;
 use crate::store::read::walk::verify_deferred;
 use crate::store::rollback;
 use crate::{Error, ErrorKind, Result, os};
@@ -15,6 +16,7 @@ impl Writer {
     pub(super) fn recover(&mut self) -> Result<()> {
         self.slots = self.file().slots();
         self.base = self.file().newest_in(&self.slots)?;
+        let first_page_lags = self.read_features()?;
         self.ensure_own_commits_survive(self.base.id.number)?;
         let flags = self.file().sync_flags();
         let mut is_lost =
@@ -44,6 +46,9 @@ impl Writer {
             if self.slots.get(slot).is_none() {
                 self.write_root(slot, durable)?;
             }
+        }
+        if first_page_lags && self.handle.tuning.keeps(Safeguard::MendingTheFirstPage) {
+            self.write_first_page()?;
         }
         self.state.has_recovered = true;
         Ok(())

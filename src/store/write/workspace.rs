@@ -11,11 +11,17 @@ use crate::format::{BlobPtr, Commit, Extent, Node, NodeBuf, NodePtr, checksum, p
 use crate::pager::{Pager, Uncommitted};
 use crate::space::{Checkpoint, Space};
 use crate::store::handle::Handle;
-use crate::store::options::Durability;
+use crate::store::options::{Durability, Safeguard};
 use crate::store::read::walk::used_extents;
 use crate::store::wait::Wait;
 use crate::tree::{Pages, PagesMut};
 use crate::{Error, ErrorKind, Result};
+
+#[derive(Clone, Copy)]
+pub(super) enum TagChange {
+    Added,
+    Deleted,
+}
 
 pub(super) struct Workspace {
     /// Its limit is the file's length.
@@ -29,6 +35,7 @@ pub(super) struct Workspace {
     /// Where the part of the run starts that the disk has not been told to write.
     pub(super) write_back_from: u64,
     pub(super) written_bytes: u64,
+    pub(super) tag_change: Option<TagChange>,
     /// Whether `space` can still be rolled back to the base, or has become that of the new commit.
     space_is_sound: bool,
     pub(super) writer: Writer,
@@ -60,7 +67,9 @@ impl Workspace {
                 result => result?,
             }
         }
-        space.reclaim(&writer.pinned()?)?;
+        if let Some(pinned) = writer.pinned()? {
+            space.reclaim(&pinned)?;
+        }
         let buffer = std::mem::take(&mut writer.state.spare_buffer);
         let pager = pager.writing(Uncommitted::new(buffer, writer.process));
         handle.local().wrote.store(true, Relaxed);
@@ -72,6 +81,7 @@ impl Workspace {
             flushed: 0,
             write_back_from: 0,
             written_bytes: 0,
+            tag_change: None,
             space_is_sound: true,
             write_back: WriteBack::new(handle, &base),
             writer,
@@ -116,17 +126,23 @@ impl Workspace {
     fn keep_reserve(&mut self, checkpoint: &mut Checkpoint) -> Result<u64> {
         let (end, missing) = (self.space.end(), self.space.missing_reserve());
         match self.ensure_len(end + self.space.room_for_segment(*checkpoint) + missing) {
-            Err(error) if error.kind() == ErrorKind::DiskFull && !self.space.has_grown() => {
+            Err(error) if error.kind() == ErrorKind::DiskFull && !self.has_grown() => {
                 *checkpoint = Checkpoint::IfShort;
             }
             Ok(()) if self.writer.state.is_short_of_space => {
-                self.writer.state.is_short_of_space = !self.space.has_grown();
+                self.writer.state.is_short_of_space = !self.has_grown();
             }
             outcome => outcome?,
         }
         let offset = end + self.space.room_for_segment(*checkpoint);
         let len = missing.min(page_floor(self.pager.limit()).saturating_sub(offset));
         self.space.add_reserve(Extent { offset, len }, self.id.number).map(|()| len)
+    }
+
+    fn has_grown(&self) -> bool {
+        let deletes_tags = matches!(self.tag_change, Some(TagChange::Deleted));
+        let newest_tag = self.writer.state.tags.commits().last().filter(|_| !deletes_tags);
+        self.space.has_grown(newest_tag.copied(), self.pager.limit())
     }
 
     /// Commits trees that are wholly written.
@@ -147,8 +163,7 @@ impl Workspace {
         self.ensure_len(self.space.end())?;
 
         let base = self.writer.base;
-        let root = Root {
-            id: self.id,
+        let mut root = Root {
             end: self.space.end(),
             main,
             catalog,
@@ -156,8 +171,13 @@ impl Workspace {
             unsynced_bytes: base.unsynced_bytes.saturating_add(self.written_bytes),
             free_bytes: self.space.free_bytes() + reserve,
             held_bytes: self.space.held_bytes() - reserve,
-            ..base
+            ..self.writer.successor(self.id)
         };
+        match (self.tag_change, root.tags.version) {
+            (None, _) | (Some(TagChange::Deleted), 0) => {}
+            (_, 1..) if !self.writer.handle.tuning.keeps(Safeguard::VersionOfTheTags) => {}
+            _ => root.tags.version = self.id.nonce | 1,
+        }
         if durability == Durability::Deferred
             && root.unsynced_bytes <= self.writer.handle.tuning.unsynced_bytes
         {

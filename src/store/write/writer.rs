@@ -4,13 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::format::Commit;
+use crate::format::features::Features;
 use crate::format::header::{SEARCH_LOCK, confirmations_after};
 use crate::format::root::{Root, Slots};
 use crate::os::Process;
 use crate::pager::StoreFile;
 use crate::store::file_lock::{FileLock, failed};
 use crate::store::handle::{Handle, WriterState};
+use crate::store::options::Safeguard;
 use crate::store::pin::Pin;
+use crate::store::pin_list::PinList;
 use crate::store::self_wait::refuse_self_wait;
 use crate::store::wait::Wait;
 use crate::{Error, ErrorKind, Result};
@@ -21,6 +24,8 @@ pub(super) struct Writer {
     /// The root slots, which nobody else changes now, and the commit that stands in them.
     pub(super) slots: Slots,
     pub(super) base: Root,
+    /// Those of page 0 and of the base together.
+    pub(super) features: Features,
     pub(super) process: Process,
 }
 
@@ -35,9 +40,15 @@ impl Writer {
         }
         let Some(state) = handle.local().writer.take(wait) else { return Ok(None) };
         // From here on, dropping `writer` releases whatever has been taken. Its base is set below.
-        let (slots, base) = (Slots([None; 4]), Root::first(0, 0));
-        let mut writer =
-            Self { handle: handle.clone(), state, slots, base, process: Process::current() };
+        let (slots, base, features) = (Slots([None; 4]), Root::first(0, 0), Features::NONE);
+        let mut writer = Self {
+            handle: handle.clone(),
+            state,
+            slots,
+            base,
+            features,
+            process: Process::current(),
+        };
         if handle.poisoned.load(Relaxed) {
             let message = "a sync failed or commits were lost, so this handle writes no more; check the disk and open the store again";
             return Err(Error::new(ErrorKind::Poisoned, message));
@@ -62,8 +73,43 @@ impl Writer {
         &self.handle.file
     }
 
-    /// The commits whose space must not be reused, in order.
-    pub(super) fn pinned(&mut self) -> Result<Vec<Commit>> {
+    /// The commits whose space must not be reused, in order. Nothing, if the tags cannot be read,
+    /// and any commit may be among them.
+    pub(super) fn pinned(&mut self) -> Result<Option<Vec<Commit>>> {
+        let knows_tags = !self.features.contains(Features::TAGS) || self.read_tags()?;
+        let (readers, tuning) = (self.readers()?, &self.handle.tuning);
+        if !knows_tags && tuning.keeps(Safeguard::NoReclaimingWithoutTags) {
+            return Ok(None);
+        }
+        let tags = self.state.tags.commits();
+        if tags.is_empty() || !tuning.keeps(Safeguard::TagsArePins) {
+            return Ok(Some(readers));
+        }
+        // Only those that are no older than the oldest reader need sorting.
+        let older = tags.partition_point(|&tag| tag < readers[0]);
+        let mut pinned = [tags, &readers].concat();
+        pinned[older..].sort();
+        Ok(Some(pinned))
+    }
+
+    /// Brings the tags' pins up to date. Returns false if they cannot be read.
+    fn read_tags(&mut self) -> Result<bool> {
+        let tuning = &self.handle.tuning;
+        let durable =
+            self.slots.durable().filter(|_| tuning.keeps(Safeguard::TagsOfTheDurableCommit));
+        let roots = [&self.base, durable.unwrap_or(&self.base)];
+        if self.state.tags.is_of(roots) {
+            return Ok(true);
+        }
+        if tuning.keeps(Safeguard::SearchAfterTagsChange) {
+            // A tag that has gone may have readers that no search has seen.
+            self.state.pins = PinList::default();
+        }
+        self.state.tags.read(&self.handle.file, roots)
+    }
+
+    /// The commits that snapshots hold, with the base and the durable one, in order.
+    pub(super) fn readers(&mut self) -> Result<Vec<Commit>> {
         let (file, WriterState { lock, pins, .. }) = (&self.handle.file, &mut self.state);
         let (durable, base) = (self.base.base.number, self.base.id.number);
         let pinned = if let Some(lock) = lock {

@@ -51,6 +51,7 @@ impl Workload {
             unsynced_bytes: dice.pick(&[64 << 10, 128 << 20]),
             growth_bytes: dice.pick(&[4 << 10, 32 << 10]),
             trust_deferred_roots: defect == Some(Defect::DeferredRootsTrusted),
+            without: None,
         };
         let current = start.map(|start| start.holds.clone()).unwrap_or_default();
         let promise = start.map_or_else(
