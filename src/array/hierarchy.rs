@@ -52,7 +52,7 @@ impl<'a> Origin<'a> {
         Ok(nodes)
     }
 
-    fn children(self, group: &str) -> Result<Vec<(String, NodeKind)>> {
+    pub(super) fn children(self, group: &str) -> Result<Vec<(String, NodeKind)>> {
         let group = normalise(group)?;
         if self.node_kind(group)? != Some(NodeKind::Group) {
             return Err(missing("group", group));

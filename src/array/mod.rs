@@ -52,6 +52,7 @@ mod ragged;
 mod read;
 mod read_calls;
 pub(crate) mod readable;
+mod records;
 pub(crate) mod region;
 mod resize;
 pub(crate) mod row;
@@ -82,6 +83,10 @@ pub use layout::{MAX_BLOCK_BYTES, MAX_RANK};
 pub use num_complex::Complex;
 pub use path::NodeKind;
 pub use ragged::Ragged;
+pub use records::{
+    Columns, Field, FieldKind, FieldValues, MAX_COLUMNS, MAX_FIELD_DEPTH, RecordBatch, RecordSet,
+    RecordSetMut, RecordSetRef, Schema, escape_name,
+};
 #[doc(hidden)]
 pub use region::slabs_of_cells;
 pub use row::Row;

@@ -1,5 +1,6 @@
 //! `chunkwell info`: the file, its tables, and its arrays as a tree.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
@@ -38,7 +39,8 @@ pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
     }
     let mut tree =
         vec![["array", "shape", "dtype", "chunks", "codec", "stored", "ratio"].map(String::from)];
-    list_group(&snapshot, "", "", &mut tree)?;
+    let records = lengths_of_records(&snapshot)?;
+    list_group(&snapshot, &records, "", "", &mut tree)?;
     aligned(&overview(&stats, &snapshot), &[]).iter().try_for_each(|line| out.line(line))?;
     for section in [aligned(&tables, &[1]), aligned(&tree, &[5, 6])] {
         if section.len() > 1 {
@@ -74,6 +76,7 @@ fn overview(stats: &Stats, snapshot: &Snapshot) -> Vec<[String; 2]> {
 /// Adds a row for each node below `group`. `stem` holds the lines of the groups around it.
 fn list_group(
     snapshot: &Snapshot,
+    records: &BTreeMap<String, u64>,
     group: &str,
     stem: &str,
     rows: &mut Vec<[String; 7]>,
@@ -92,11 +95,18 @@ fn list_group(
         } else {
             let mut row = <[String; 7]>::default();
             row[0] = label + "/";
+            row[1] = records.get(&path[1..]).map_or(String::new(), |&len| counted(len, "record"));
             rows.push(row);
-            list_group(snapshot, &path, &format!("{stem}{trunk}"), rows)?;
+            list_group(snapshot, records, &path, &format!("{stem}{trunk}"), rows)?;
         }
     }
     Ok(())
+}
+
+/// A group whose arrays are no longer equally long is shown as any other.
+fn lengths_of_records(snapshot: &Snapshot) -> Result<BTreeMap<String, u64>> {
+    let length = |name: String| snapshot.records(&name).ok().map(|it| (name, it.len()));
+    Ok(snapshot.record_names()?.into_iter().filter_map(length).collect())
 }
 
 fn array_row(label: String, array: &Array) -> Result<[String; 7]> {
@@ -150,6 +160,7 @@ fn to_json(stats: &Stats, snapshot: &Snapshot) -> Result<Value> {
         "entries": snapshot.len(),
         "tables": snapshot.table_names()?.iter().map(table).collect::<Result<Vec<_>>>()?,
         "groups": snapshot.group_names()?,
+        "records": lengths_of_records(snapshot)?,
         "arrays": snapshot.array_names()?.iter().map(array).collect::<Result<Vec<_>>>()?,
     }))
 }

@@ -2,16 +2,17 @@
 //!
 //! An array is concatenated unless the sources *share* it, and then it appears once. They share an
 //! array without axes. They also share one whose first axis is named like a later axis of another
-//! array: that axis keeps its length there, so it must keep it here.
+//! array: that axis keeps its length there, so it must keep it here. Records are joined by
+//! field, so that a column that one source lacks is null in its rows.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::attributes::unite_attributes;
 use super::grid::slabs;
 use super::job::{Meter, OnConflict};
 use super::json::Object;
 use crate::array::row::Shape;
-use crate::array::{Array, ArrayRef, NodeKind};
+use crate::array::{Array, ArrayRef, Field, NodeKind};
 use crate::{Error, ErrorKind, Result, Snapshot, WriteTxn};
 
 /// How much of two shared arrays is compared at a time.
@@ -23,22 +24,34 @@ const STRING_BYTES: usize = 4 << 10;
 pub(super) struct Joiner {
     on_conflict: OnConflict,
     forms: HashMap<String, String>,
+    /// The fields of each set of records so far, and the paths of all their columns.
+    records: BTreeMap<String, Vec<Field>>,
+    columns: HashSet<String>,
     /// For each name of an axis, the arrays that have it but do not begin with it.
     later_axes: HashMap<String, Vec<String>>,
 }
 
 impl Joiner {
     pub(super) fn new(on_conflict: OnConflict) -> Self {
-        Self { on_conflict, forms: HashMap::new(), later_axes: HashMap::new() }
+        let (forms, records, columns, later_axes) = Default::default();
+        Self { on_conflict, forms, records, columns, later_axes }
     }
 
     pub(super) fn array_count(&self) -> u64 {
-        self.forms.len() as u64
+        (self.columns.len() + self.forms.keys().filter(|it| !self.columns.contains(*it)).count())
+            as u64
     }
 
     /// Refuses a source whose arrays do not fit those of the earlier ones.
     pub(super) fn examine(&mut self, source: &Snapshot) -> Result<()> {
+        for name in source.record_names()? {
+            source.records(&name)?.check_follows(self.records.entry(name).or_default())?;
+        }
         for name in source.array_names()? {
+            if self.is_in_records(&name) {
+                self.columns.insert(name);
+                continue;
+            }
             let array = source.array(&name)?;
             let form = form_of(&array);
             match self.forms.get(&name) {
@@ -65,11 +78,20 @@ impl Joiner {
         meter: &mut Meter<'_>,
     ) -> Result<()> {
         let (groups, arrays) = (source.group_names()?, source.array_names()?);
-        for name in &groups {
+        for name in groups.iter().filter(|name| !self.is_in_records(name)) {
             meter.poll()?;
-            txn.create_group(name)?;
+            if !self.records.contains_key(name) {
+                txn.create_group(name)?;
+                continue;
+            }
+            let records = source.records(name)?;
+            let mut joined = match txn.node_kind(name)? {
+                Some(_) => txn.records(name)?,
+                None => txn.create_records(name, records.schema())?,
+            };
+            joined.extend_from_with(&records, &mut |bytes| meter.advance(bytes))?;
         }
-        for name in &arrays {
+        for name in arrays.iter().filter(|name| !self.is_in_records(name)) {
             meter.poll()?;
             self.add_array(txn, &source.array(name)?, meter)?;
         }
@@ -79,6 +101,10 @@ impl Joiner {
             unite_attributes(txn, name, &attributes, self.on_conflict)?;
         }
         Ok(())
+    }
+
+    fn is_in_records(&self, path: &str) -> bool {
+        path.match_indices('/').any(|(end, _)| self.records.contains_key(&path[..end]))
     }
 
     fn add_array(&self, txn: &mut WriteTxn, array: &Array, meter: &mut Meter<'_>) -> Result<()> {

@@ -14,6 +14,7 @@ mod model;
 mod packed;
 mod packed_model;
 mod reading;
+mod records;
 mod refusals;
 mod sharing;
 mod values;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use chunkwell::Store;
-use chunkwell::array::{ArraySpec, Codec, DType};
+use chunkwell::array::{ArraySpec, Codec, Columns, DType, Schema};
 
 use crate::shell::Shell;
 
@@ -175,4 +175,30 @@ fn a_hundred_thousand_attributes_unite() {
     }
     shell.ok("merge all.cw a.cw b.cw a.cw");
     assert_eq!(shell.snapshot("all.cw").attributes("").unwrap().matches(':').count(), 200_000);
+}
+
+#[test]
+fn records_are_joined_by_field() {
+    let shell = Shell::new();
+    let shards = [
+        ("a.cw", Columns::new(2).values("z", &[1u8, 2]).all_null("m/s")),
+        ("b.cw", Columns::new(1).text("m/s", &["late"]).values("a", &[7u8])),
+        ("c.cw", Columns::new(1).text("z", &["text"])),
+    ];
+    for (store, columns) in shards {
+        shell.build(store, |txn| {
+            txn.create_records("sets/r", &Schema::default())?.extend(&columns)?;
+            txn.set_attributes("sets/r", &format!(r#"{{"{store}": 1}}"#))
+        });
+    }
+    shell.says("merge all.cw a.cw b.cw", 0, &["3 arrays"]);
+    let all = shell.snapshot("all.cw");
+    let batch = all.records("sets/r").unwrap().read(0..3).unwrap();
+    let nulls = |name| [0, 1, 2].map(|row| batch.column(name).unwrap().is_null(row));
+    assert_eq!(batch.fields().map(|field| field.0).collect::<Vec<_>>(), ["z", "m/s", "a"]);
+    assert_eq!((nulls("z"), nulls("a")), ([false, false, true], [true, true, false]));
+    assert_eq!(batch.column("m/s").unwrap().row(2).as_str().unwrap(), "late");
+    assert_eq!(all.attributes("sets/r").unwrap(), r#"{"a.cw": 1, "b.cw": 1}"#);
+    assert!(shell.ok("info all.cw").contains("3 records"));
+    shell.says("merge no.cw a.cw c.cw", 1, &["c.cw", r#"column "z": the column holds uint8"#]);
 }

@@ -1,0 +1,92 @@
+//! Rows that were read from records.
+
+use super::columns::{Column, Columns, Given};
+use super::schema::{Field, FieldKind};
+use crate::Result;
+use crate::array::ragged::Ragged;
+
+/// Some rows of records, or of one of their structs, as a column for each field.
+#[derive(Clone, Debug)]
+pub struct RecordBatch {
+    len: usize,
+    /// Empty unless the struct is nullable.
+    nulls: Vec<bool>,
+    fields: Vec<(String, FieldValues)>,
+}
+
+/// What one field holds in a [`RecordBatch`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum FieldValues {
+    /// The rows of a column.
+    Column(Ragged),
+    /// The fields of a struct.
+    Struct(RecordBatch),
+}
+
+impl RecordBatch {
+    /// `read` gives the `len` rows of the array that has an index.
+    pub(super) fn read(
+        fields: &[Field],
+        len: usize,
+        read: &dyn Fn(usize) -> Result<Ragged>,
+    ) -> Result<Self> {
+        let fields = fields.iter().map(|field| {
+            let values = match (&field.kind, field.index.map(read).transpose()?) {
+                (FieldKind::Column { .. }, Some(rows)) => FieldValues::Column(rows),
+                (_, valid) => {
+                    let nulls =
+                        valid.iter().flat_map(Ragged::bytes).map(|&byte| byte == 0).collect();
+                    FieldValues::Struct(Self { nulls, ..Self::read(field.fields(), len, read)? })
+                }
+            };
+            Ok((field.name.clone(), values))
+        });
+        Ok(Self { len, nulls: Vec::new(), fields: fields.collect::<Result<_>>()? })
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Whether this is a struct that is null in `row`, rather than one whose fields are null.
+    pub fn is_null(&self, row: usize) -> bool {
+        self.nulls.get(row) == Some(&true)
+    }
+
+    /// Each field's name and values, in order.
+    pub fn fields(&self) -> impl ExactSizeIterator<Item = (&str, &FieldValues)> {
+        self.fields.iter().map(|(name, values)| (name.as_str(), values))
+    }
+
+    /// The rows of the column called `name`, if there is one.
+    pub fn column(&self, name: &str) -> Option<&Ragged> {
+        self.fields().find_map(|field| match field {
+            (found, FieldValues::Column(rows)) if found == name => Some(rows),
+            _ => None,
+        })
+    }
+
+    /// The fields of the struct called `name`, if there is one.
+    pub fn nested(&self, name: &str) -> Option<&Self> {
+        self.fields().find_map(|field| match field {
+            (found, FieldValues::Struct(inner)) if found == name => Some(inner),
+            _ => None,
+        })
+    }
+
+    /// The same rows, for appending to other records.
+    pub fn as_columns(&self) -> Columns<'_> {
+        let empty = Columns::new(self.len).nulls(self.nulls.clone());
+        self.fields().fold(empty, |columns, (name, values)| match values {
+            FieldValues::Column(rows) => columns.with(name, Given::Column(Column::of(rows))),
+            FieldValues::Struct(inner) => columns.nested(name, inner.as_columns()),
+        })
+    }
+}
