@@ -24,6 +24,7 @@
 //! | `cli` | yes | the `chunkwell` command, with `convert` |
 //! | `convert` | with `cli` | the module `convert`: import, export and merge, with `zstd` |
 //! | `zstd` | yes | the zstd codec, which is the only C code |
+//! | `arrow` | no | the module `arrow`: records from and to Arrow record batches |
 //! | `ndarray` | no | reading and writing `ndarray` arrays |
 //!
 //! What these pages show is stable. Items hidden from them, and the feature `testing`, serve this
@@ -35,6 +36,8 @@ compile_error!(
 );
 
 pub mod array;
+#[cfg(feature = "arrow")]
+pub mod arrow;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;

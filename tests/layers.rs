@@ -19,7 +19,7 @@ const CRATE: Layers = &[
     &["mod"],
     &["cli"],
     &["convert"],
-    &["sample"],
+    &["sample", "arrow"],
     &["array"],
     &["store"],
     &["pager"],
