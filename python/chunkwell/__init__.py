@@ -38,6 +38,7 @@ from chunkwell._errors import (
 from chunkwell._errors import Warning as Warning  # Not in `__all__`: it would hide the builtin.
 from chunkwell._loader import Loader
 from chunkwell._native import __version__
+from chunkwell._ragged import Ragged
 from chunkwell._sampler import Sampler
 from chunkwell._store import Snapshot, Store, Transaction, open
 from chunkwell._table import Table
@@ -65,6 +66,7 @@ __all__ = [
     "OutcomeUnknownError",
     "PathExistsError",
     "PathNotFoundError",
+    "Ragged",
     "ReadOnlyError",
     "RollbackWarning",
     "Sampler",

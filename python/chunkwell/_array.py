@@ -11,7 +11,7 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from chunkwell import _dtypes, _native
+from chunkwell import _dtypes, _native, _packed, _rows
 from chunkwell._access import steady, writing
 from chunkwell._attributes import Attributes
 from chunkwell._casts import Caster
@@ -32,6 +32,9 @@ class Array(_native.Array):
     A read gives a fresh, writable `numpy.ndarray`. The array shows what its store, snapshot or
     transaction sees now, so it follows appends and resizes. Each write is atomic.
     A value that does not fit the type is cast as NumPy would, with a `LossyCastWarning`.
+
+    A packed array is read and written by rows, and refuses such a value. A batch of ragged rows is
+    a `Ragged`, a null is None, and a batch of numbers that may be null is a masked array.
     """
 
     __slots__ = ("__weakref__",)
@@ -41,7 +44,8 @@ class Array(_native.Array):
 
     def __repr__(self) -> str:
         try:
-            state = f"shape={self.shape} dtype={self.dtype} chunks={self.chunks} codec={self.codec}"
+            storage = "packed" if self.packed else f"chunks={self.chunks}"
+            state = f"shape={self.shape} dtype={self.dtype} {storage} codec={self.codec}"
         except Error:
             state = "closed or dropped"
         return f"<chunkwell.Array {self.name!r} {state}>"
@@ -58,6 +62,9 @@ class Array(_native.Array):
         if self._source.is_transaction:
             return (array[i] for i in range(length))
         batches = (array[rows] for rows in row_spans(array, _ITERATION_BYTES))
+        if array.packed:
+            rows = (row for batch in batches for row in _rows.items(batch))
+            return (row.copy() if isinstance(row, np.ndarray) else row for row in rows)
         if array.ndim == 1:
             return (element for batch in batches for element in batch)
         # A row that is kept must not keep its whole batch in memory.
@@ -81,7 +88,7 @@ class Array(_native.Array):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise InvalidError("reading an array copies it; use its `view` to avoid that")
-        return np.asarray(self._read(()), dtype=dtype)
+        return np.asarray(self._dense(), dtype=dtype)
 
     def __dlpack__(
         self,
@@ -95,7 +102,7 @@ class Array(_native.Array):
         if copy is False:
             raise BufferError("reading an array copies it")
         options = {"stream": stream, "max_version": max_version, "dl_device": dl_device}
-        return to_capsule(self._read(()), **options)
+        return to_capsule(self._dense(), **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return CPU
@@ -107,8 +114,11 @@ class Array(_native.Array):
 
     @property
     def size(self) -> int:
-        """The number of elements."""
-        return math.prod(self.shape)
+        """The number of elements. For a ragged array it reads them all."""
+        if None not in self.shape:
+            return math.prod(self.shape)
+        array = self._steady()
+        return sum(len(array[rows].values) for rows in row_spans(array, _native.SLAB_BYTES))
 
     @property
     def nbytes(self) -> int:
@@ -121,14 +131,15 @@ class Array(_native.Array):
         return self._stored_bytes()
 
     @property
-    def chunks(self) -> tuple[int, ...]:
+    def chunks(self) -> tuple[Any, ...]:
         """The logical chunk shape, which Zarr and Dask go by."""
-        return self._layout()["chunks"]
+        return self._ragged_as_none(self._layout()["chunks"])
 
     @property
-    def blocks(self) -> tuple[int, ...]:
-        """The shape of the pieces that are stored and compressed."""
-        return self._layout()["blocks"]
+    def blocks(self) -> tuple[Any, ...]:
+        """The shape of the pieces that are stored and compressed. Packed blocks differ in rows."""
+        blocks = self._layout()["blocks"]
+        return (None, *self.shape[1:]) if self.packed else blocks
 
     @property
     def codec(self) -> str | None:
@@ -143,7 +154,10 @@ class Array(_native.Array):
     @property
     def fill_value(self) -> Any:
         """What elements read as until they are written."""
-        return _dtypes.fill_value(self._layout()["fill"], self.dtype)
+        layout = self._layout()
+        if layout["dtype"] == "json":
+            return None
+        return _dtypes.fill_value(layout["fill"], _dtypes.to_numpy(layout["dtype"]))
 
     @property
     def dimension_names(self) -> tuple[str | None, ...] | None:
@@ -167,6 +181,8 @@ class Array(_native.Array):
             raise IndexingError("take needs integers; index the array itself with a mask")
         if out is not None and not isinstance(out, np.ndarray):
             raise WrongTypeError(f"out must be a NumPy array, not {type(out).__name__}")
+        if out is not None and self.packed and self.dtype.kind not in "OT":
+            raise InvalidError("out cannot hold ragged rows or nulls; leave it out")
         direct = out is not None and out.flags.c_contiguous and not out.dtype.hasobject
         if out is not None and direct and axis == 0 and rows.ndim == 1:
             self._take_into(np.ascontiguousarray(rows, np.int64), out)
@@ -185,8 +201,28 @@ class Array(_native.Array):
         """Give the array a new shape with as many axes. Elements keep their positions.
 
         New elements read as the fill value, and elements that are cut off are gone for good.
+        A packed array changes only its number of rows, and new ragged rows are empty.
         """
-        self._resize(to_shape("shape", (shape, *more) if more else shape))
+        lengths: Any = (shape, *more) if more else shape
+        if self.packed:
+            rows, *rest = lengths if np.iterable(lengths) else (lengths, *self.shape[1:])
+            if tuple(rest) != self.shape[1:]:
+                raise InvalidError(f"only the first axis of {self.shape} can be resized")
+            lengths = (rows, *(length or 0 for length in rest))
+        self._resize(to_shape("shape", lengths))
+
+    def _ragged_as_none(self, lengths: tuple[int, ...]) -> tuple[int | None, ...]:
+        return tuple(None if n is None else it for it, n in zip(lengths, self.shape, strict=True))
+
+    def _dense(self) -> NDArray[Any]:
+        """The whole array as a plain one."""
+        if not self.packed:
+            return self._read(())
+        if None in self.shape:
+            raise WrongTypeError("ragged rows are not one array; use x[:].padded()")
+        if np.ma.is_masked(whole := self[:]):
+            raise InvalidError("a plain array cannot hold nulls; use x[:], which is a masked one")
+        return np.asarray(whole)
 
     def _steady(self) -> "Array":
         return Array(steady(self._source), self.name)
@@ -216,7 +252,7 @@ class Array(_native.Array):
             return compare(self[...], other) if is_array else NotImplemented
         with self._still() as source:
             array = Array(source, self.name)
-            if array.ndim == 0:
+            if array.ndim == 0 or array.packed:
                 return compare(array[...], other)
             result = np.empty(array.shape, bool)
             for rows in row_spans(array, _native.SLAB_BYTES):
@@ -224,28 +260,38 @@ class Array(_native.Array):
             return result
 
     def _get(self, key: Any) -> Any:
-        if key is ...:
+        if key is ... and not self.packed:
             return self._read(())
         with self._still() as source:
             array = Array(source, self.name)
+            if array.packed:
+                return _packed.get(array, key)
             plan = Plan(key, array.shape)
             return plan.to_result(array._read(plan.key))
 
     def _view(self, key: Any) -> Any:
         with self._still() as source:
             array = Array(source, self.name)
+            if array.packed:
+                return _packed.copy_of_view(array, key)
             plan = Plan(key, array.shape)
             view = array._borrow(plan.key)
         view.flags.writeable = False
         return plan.to_result(view)
 
     def _set(self, key: Any, value: Any) -> None:
+        if self.packed:
+            return _packed.assign(self._source, self.name, key, value)
         with readable(value, self._source, self.name) as value, writing(self._source) as txn:
             array = Array(txn, self.name)
             plan, caster = Plan(key, array.shape), Caster(array.dtype, self.name)
             assign(array, plan, caster.prepare(value), caster)
 
     def _append_any(self, rows: Any, axis: int) -> None:
+        if self.packed:
+            if self._axis(axis) != 0:
+                raise InvalidError("a packed array grows only along its first axis")
+            return _packed.append(self._source, self.name, rows)
         with readable(rows, self._source, self.name) as rows, writing(self._source) as txn:
             array = Array(txn, self.name)
             axis, caster = array._axis(axis), Caster(array.dtype, self.name)

@@ -18,10 +18,13 @@ _MOST_AXES = 64
 
 
 class Caster:
-    """Casts the values of one call, whole or piece by piece, and warns at most once."""
+    """Casts the values of one call, whole or piece by piece, and warns at most once.
 
-    def __init__(self, dtype: np.dtype[Any], path: str) -> None:
-        self._dtype, self._path, self._has_warned = dtype, path, False
+    A `strict` one refuses what would change.
+    """
+
+    def __init__(self, dtype: np.dtype[Any], path: str, *, strict: bool = False) -> None:
+        self._dtype, self._path, self._has_warned, self._is_strict = dtype, path, False, strict
 
     def prepare(self, value: Any) -> NDArray[Any] | Lazy:
         """`value` cast, unless it is large and either cannot be refused or is not in memory."""
@@ -63,6 +66,9 @@ class Caster:
         return np.asarray(self.cast(value), order="C")
 
     def _report(self, lost: str | None) -> None:
+        if lost is not None and self._is_strict:
+            where = f"the array {self._path!r} of " if self._path else ""
+            raise InvalidError(f"the values do not fit {where}{to_name(self._dtype)}: {lost}")
         if lost is not None and not self._has_warned:
             self._has_warned = True
             # It quotes no value, so that Python shows it once for a line and not for every call.

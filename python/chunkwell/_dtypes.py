@@ -10,13 +10,14 @@ from chunkwell._collate import register_bfloat16
 from chunkwell._errors import CorruptionError, UnsupportedError, WrongTypeError
 
 TEXT = np.dtypes.StringDType()
+NULLABLE_TEXT = np.dtypes.StringDType(na_object=None)
 
 
 def to_numpy(name: str) -> np.dtype[Any]:
     """NumPy's type for the stored type `name`."""
     if name == "text":
         return TEXT
-    if name == "bytes":
+    if name in ("bytes", "json"):
         return np.dtype(object)
     if name == "bfloat16":
         try:
@@ -27,17 +28,17 @@ def to_numpy(name: str) -> np.dtype[Any]:
     return np.dtype(name)
 
 
-def to_name(dtype: DTypeLike) -> str:
+def to_name(dtype: DTypeLike, *, nullable: bool = False) -> str:
     """The stored type for anything that names a NumPy type. Byte order does not matter."""
-    if isinstance(dtype, str) and dtype in ("text", "bfloat16"):
+    if isinstance(dtype, str) and dtype in ("text", "json", "bfloat16"):
         return dtype
     try:
         known = np.dtype(dtype)
     except (TypeError, ValueError) as error:
         raise WrongTypeError(f"{dtype!r} is not a type: {error}") from None
     kind, size = known.kind, known.itemsize
-    if kind == "T" and hasattr(known, "na_object"):
-        raise WrongTypeError("cannot store text with missing values; fill them in first")
+    if kind == "T" and hasattr(known, "na_object") and not nullable:
+        raise WrongTypeError("cannot store text with missing values; fill them in, or pack it")
     if kind == "T" or (kind, size) == ("U", 0):
         return "text"
     if kind == "O" or (kind, size) == ("S", 0):

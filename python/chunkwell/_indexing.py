@@ -142,6 +142,27 @@ def index_array(indices: Any) -> NDArray[Any]:
     return array
 
 
+def row_numbers(key: Any, length: int) -> int | slice | NDArray[np.int64]:
+    """What `key` selects of `length` rows: one, a slice within them, or their numbers."""
+    if isinstance(key, slice):
+        rows = range(length)[key]
+        if rows.step == 1:
+            return slice(rows.start, max(rows.start, rows.stop), 1)
+        return np.arange(rows.start, rows.stop, rows.step)
+    indices = index_array(key)
+    if indices.dtype.kind == "b":
+        if indices.shape != (length,):
+            raise IndexingError(f"a mask of shape {indices.shape} does not fit {length} rows")
+        return np.flatnonzero(indices)
+    if indices.ndim > 1:
+        raise IndexingError(f"rows are selected by a flat list, not one of shape {indices.shape}")
+    indices = indices.astype(np.int64)
+    if (outside := (indices < -length) | (indices >= length)).any():
+        raise IndexingError(f"index {indices[outside][0]} is out of bounds for length {length}")
+    numbers = np.where(indices < 0, indices + length, indices)
+    return numbers if numbers.ndim else int(numbers)
+
+
 def _part(part: Any) -> Any:
     if part is None or part is ... or isinstance(part, slice):
         return part

@@ -10,7 +10,7 @@ from chunkwell._access import natural
 from chunkwell._casts import fill_bytes
 from chunkwell._errors import InvalidError, WrongTypeError
 
-Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None]
 
 
 def to_shape(name: str, shape: Any) -> tuple[int, ...]:
@@ -35,16 +35,23 @@ def to_layout(
     shuffle: Any = None,
     fill_value: Any = None,
     dimension_names: Any = None,
+    *,
+    row_shape: tuple[int | None, ...] | None = None,
+    nullable: bool = False,
 ) -> dict[str, Any]:
-    """The description that `Tree.create_array` takes."""
+    """The description that `Tree.create_array` takes. With a `row_shape`, the array is packed."""
     if not isinstance(codec, str | None):
         raise WrongTypeError(f"codec must be None, 'lz4', 'zstd' or 'zstd:LEVEL', not {codec!r}")
     if isinstance(dimension_names, str):
         raise InvalidError("dimension_names must be a sequence with a name for each axis")
+    if dtype == "json" and fill_value is not None:
+        raise InvalidError("an array of JSON has no fill value")
     numpy_dtype = _dtypes.to_numpy(dtype)
     return {
         "dtype": dtype,
         "shape": shape,
+        "row_shape": row_shape,
+        "nullable": nullable,
         "single_chunk": chunks is False,
         "chunks": None if isinstance(chunks, bool | None) else _grid("chunks", chunks, shape),
         "blocks": None if blocks is None else _grid("blocks", blocks, shape),

@@ -67,7 +67,7 @@ class Lazy:
     def whole(self) -> Any:
         """All the elements."""
         if isinstance(self._array, _native.Array):
-            return self._array._read(())
+            return self._array[:] if self._array.packed else self._array._read(())
         if hasattr(self._array, "__array__") and not hasattr(type(self._array), "__dlpack__"):
             return np.asanyarray(self._array)
         return self[(slice(None),) * self.ndim]

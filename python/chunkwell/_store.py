@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from chunkwell import _native
 from chunkwell._access import note_begun
@@ -109,7 +109,7 @@ class Root(_native.Root, Table):
         shape: Shape | None = None,
         dtype: DTypeLike | None = None,
         *,
-        data: ArrayLike | None = None,
+        data: Any = None,
         chunks: Shape | bool | None = None,
         codec: str | None = None,
         fill_value: Any = None,
@@ -118,6 +118,7 @@ class Root(_native.Root, Table):
         dimension_names: Sequence[str | None] | None = None,
         attrs: Mapping[str, Any] | None = None,
         overwrite: bool = False,
+        packed: bool = False,
     ) -> Array:
         """Create an array from a `shape` and `dtype`, or from `data`, atomically.
 
@@ -126,6 +127,10 @@ class Root(_native.Root, Table):
         "lz4", "zstd" or "zstd:LEVEL"; `shuffle` groups the elements' bytes before it. `blocks` is
         the shape of the pieces that are stored, chosen from `chunks` unless given. Elements that
         were never written read as `fill_value`, or zero. `overwrite` replaces an existing array.
+
+        None in `shape` makes that axis ragged: rows may differ in length along it. `packed` keeps
+        short text or bytes in shared blocks, and lets any row be None. The type "json" holds
+        Python's values. Such arrays refuse a value that their type would change.
         """
         storage = {
             "chunks": chunks,
@@ -135,7 +140,8 @@ class Root(_native.Root, Table):
             "blocks": blocks,
             "dimension_names": dimension_names,
         }
-        return create_array(self._source, path, shape, dtype, data, storage, attrs, overwrite)
+        source = self._source
+        return create_array(source, path, shape, dtype, data, storage, attrs, overwrite, packed)
 
 
 class Snapshot(Root):

@@ -22,7 +22,7 @@ from chunkwell._native import Array, Source, Tree
 def readable(value: Any, source: Source, path: str) -> AbstractContextManager[Any]:
     """`value` in a form that can be read while `source` writes to the array at `path`."""
     if isinstance(value, Array):
-        value = Array(steady(value._source), value.name)
+        value = type(value)(steady(value._source), value.name)
     if not is_sliceable(value):
         return nullcontext(np.asarray(value) if is_dask(value) else value)
     lazy = Lazy(value)

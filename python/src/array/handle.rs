@@ -6,7 +6,7 @@
 
 use std::sync::OnceLock;
 
-use chunkwell::array::{ArrayMut, ArrayRef, Codec, Selection};
+use chunkwell::array::{ArrayMut, ArrayRef, Codec, DType, Selection};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -14,7 +14,7 @@ use pyo3::types::{PyBytes, PyDict, PyTuple};
 
 use super::index::{self, Axes, is_integer, resolve};
 use super::view::View;
-use super::{read, write};
+use super::{packed, read, write};
 use crate::errors::{OrRaise, WrongTypeError};
 use crate::interrupt::Interrupt;
 use crate::opened::{Descr, Opened, numpy_dtype};
@@ -98,16 +98,41 @@ impl Array {
         Ok(array)
     }
 
-    /// The length of each axis.
+    /// The length of each axis, or None for one along which rows differ.
     #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        self.read(py, |array, _| PyTuple::new(py, array.shape()))
+        self.read(py, |array, _| {
+            if !array.is_ragged() {
+                return PyTuple::new(py, array.shape());
+            }
+            PyTuple::new(py, [vec![Some(array.len())], array.row_shape()].concat())
+        })
+    }
+
+    /// Whether blocks hold whole rows, as in every array that is ragged or may have nulls.
+    #[getter]
+    fn packed(&self, py: Python<'_>) -> PyResult<bool> {
+        self.read(py, |array, _| Ok(array.is_packed()))
+    }
+
+    /// Whether a row may be None.
+    #[getter]
+    fn nullable(&self, py: Python<'_>) -> PyResult<bool> {
+        self.read(py, |array, _| Ok(array.is_nullable()))
     }
 
     /// The elements' NumPy type.
     #[getter]
     fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Descr<'py>> {
-        self.read(py, |_, dtype| Ok(dtype.clone()))
+        self.read(py, |array, dtype| {
+            if array.is_nullable() && array.dtype() == DType::Text {
+                return Ok(py
+                    .import("chunkwell._dtypes")?
+                    .getattr("NULLABLE_TEXT")?
+                    .cast_into()?);
+            }
+            Ok(dtype.clone())
+        })
     }
 
     /// Indexing without a copy: `x.view[i]` is read-only and never changes.
@@ -136,17 +161,21 @@ impl Array {
     ) -> PyResult<Bound<'py, PyAny>> {
         let py = slf.py();
         let result = slf.get().read(py, |array, dtype| {
+            if array.is_packed() {
+                return packed::get(&array, key);
+            }
             if let Some(&len) = array.shape().first()
                 && array.dtype().item_size().is_some()
                 && is_integer(key)
             {
-                return read::row(&array, dtype, resolve(key, len)?).map(Some);
+                return read::scalar_if_0d(read::row(&array, dtype, resolve(key, len)?)?).map(Some);
             }
             let axes = Axes::plain(key, array.shape())?;
-            axes.map(|axes| slf.get().read_axes(array, dtype, &axes)).transpose()
+            axes.map(|axes| read::scalar_if_0d(slf.get().read_axes(array, dtype, &axes)?))
+                .transpose()
         })?;
         match result {
-            Some(result) => read::scalar_if_0d(result),
+            Some(result) => Ok(result),
             None => slf.call_method1(intern!(py, "_get"), (key,)),
         }
     }
@@ -184,6 +213,17 @@ impl Array {
 
     fn _append(&self, rows: &Bound<'_, PyUntypedArray>, axis: usize) -> PyResult<()> {
         self.write(rows.py(), |array| write::append(array, axis, rows))
+    }
+
+    /// Writes whole rows at the positions `at`, or appends them.
+    fn _put_rows(
+        &self,
+        py: Python<'_>,
+        at: Option<&Bound<'_, PyAny>>,
+        rows: packed::Given<'_>,
+    ) -> PyResult<()> {
+        let at = at.map(index::integers).transpose()?;
+        self.write(py, |array| packed::put(array, at.as_deref(), &rows))
     }
 
     fn _resize(&self, py: Python<'_>, shape: Vec<u64>) -> PyResult<()> {
@@ -238,6 +278,7 @@ impl Array {
         self.read(py, |array, _| {
             let layout = PyDict::new(py);
             let codec = (array.codec() != Codec::None).then(|| array.codec().to_string());
+            layout.set_item("dtype", array.dtype().to_string())?;
             layout.set_item("chunks", PyTuple::new(py, array.chunks())?)?;
             layout.set_item("blocks", PyTuple::new(py, array.blocks())?)?;
             layout.set_item("codec", codec)?;

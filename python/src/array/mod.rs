@@ -2,6 +2,7 @@
 
 mod handle;
 pub(crate) mod index;
+pub(crate) mod packed;
 pub(crate) mod read;
 mod slabs;
 mod tree;

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyList;
 
 use super::index::{Axes, positions};
-use crate::buffer::{borrow_array, fill_array, new_array, new_bytes};
+use crate::buffer::{borrow_array, borrowed_view, fill_array, new_array, new_bytes};
 use crate::errors::{InvalidError, OrRaise, UnsupportedError, to_exception};
 use crate::interrupt::{Interrupt, detach_if};
 use crate::opened::{Descr, Opened};
@@ -96,6 +96,26 @@ pub(super) fn view_row<'py>(opened: &Bound<'py, Opened>, row: u64) -> PyResult<N
     view_of(opened, &opened.get().array.shape()[1..], |array| {
         array.warm_row(row).map_or_else(|| py.detach(|| array.view_row_raw(row)), Ok)
     })
+}
+
+/// A row of a packed array: a read-only array, a `memoryview` of bytes, a scalar or `None`.
+pub(super) fn view_packed_row<'py>(
+    opened: &Bound<'py, Opened>,
+    row: u64,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (py, array) = (opened.py(), &opened.get().array);
+    let found = py.detach(|| array.view_row(row)).or_raise()?;
+    if found.is_null() {
+        return Ok(py.None().into_bound(py));
+    }
+    if array.dtype() != DType::Bytes {
+        let view =
+            view_of(opened, &array.shape_of(found), |array| Ok(array.view_row(row)?.bytes()));
+        return scalar_if_0d(view?);
+    }
+    let view =
+        borrowed_view(py, array.clone(), |it| Ok(Some(it.view_row(row).or_raise()?.bytes())))?;
+    Ok(view.into_pyobject(py)?.into_any())
 }
 
 pub(super) fn view<'py>(opened: &Bound<'py, Opened>, axes: &Axes) -> PyResult<Ndarray<'py>> {

@@ -20,6 +20,9 @@ pub(crate) struct Tree {
 struct Layout {
     dtype: String,
     shape: Vec<u64>,
+    /// Present for a packed array, with `None` for each ragged axis.
+    row_shape: Option<Vec<Option<u64>>>,
+    nullable: bool,
     single_chunk: bool,
     chunks: Option<Vec<u64>>,
     blocks: Option<Vec<u64>>,
@@ -31,7 +34,12 @@ struct Layout {
 
 impl Layout {
     fn into_spec(self) -> chunkwell::Result<ArraySpec> {
-        let mut spec = ArraySpec::with_dtype(self.dtype.parse::<DType>()?, &self.shape);
+        let dtype = self.dtype.parse::<DType>()?;
+        let mut spec = match (&self.row_shape, self.shape.first()) {
+            (Some(row_shape), Some(&rows)) => ArraySpec::ragged(dtype, rows, row_shape),
+            _ => ArraySpec::with_dtype(dtype, &self.shape),
+        };
+        spec = spec.nullable(self.nullable);
         if self.single_chunk {
             spec = spec.single_chunk();
         }

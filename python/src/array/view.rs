@@ -1,5 +1,6 @@
 //! `x.view`, which indexes an array without copying.
 
+use chunkwell::array::DType;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
@@ -27,8 +28,14 @@ impl View {
 impl View {
     fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let (py, source) = (key.py(), self.source.get());
-        if !source.is_transaction() {
-            let opened = source.open_array(py, &self.name)?;
+        let opened = (!source.is_transaction()).then(|| source.open_array(py, &self.name));
+        let opened = opened.transpose()?;
+        if let Some(opened) = opened.as_ref().filter(|opened| opened.get().array.is_packed()) {
+            let array = &opened.get().array;
+            if is_integer(key) && !matches!(array.dtype(), DType::Text | DType::Json) {
+                return read::view_packed_row(opened, resolve(key, array.len())?);
+            }
+        } else if let Some(opened) = opened {
             let shape = opened.get().array.shape();
             if let Some(&len) = shape.first()
                 && is_integer(key)

@@ -33,7 +33,7 @@ pub(super) fn assign_if_exact(
     key: &Bound<'_, PyAny>,
     value: &Ndarray<'_>,
 ) -> PyResult<bool> {
-    if !has_dtype(array, value)? {
+    if array.is_packed() || !has_dtype(array, value)? {
         return Ok(false);
     }
     if let Some((&len, row_shape)) = array.shape().split_first()
@@ -77,7 +77,9 @@ pub(super) fn append_if_exact(
     axis: usize,
     rows: &Ndarray<'_>,
 ) -> PyResult<bool> {
-    let exact = has_dtype(array, rows)? && fits_along(array.shape(), axis, rows.shape());
+    let exact = !array.is_packed()
+        && has_dtype(array, rows)?
+        && fits_along(array.shape(), axis, rows.shape());
     if exact {
         append(array, axis, rows)?;
     }

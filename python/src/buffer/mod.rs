@@ -16,7 +16,7 @@ mod shared;
 
 pub(crate) use dlpack::retype_tensor;
 pub(crate) use input::{Input, Key};
-pub(crate) use ndarray::{borrow_array, fill_array, new_array};
+pub(crate) use ndarray::{array_of_words, borrow_array, fill_array, new_array};
 pub(crate) use objects::{copy_bytes, new_list, new_pair};
 pub(crate) use output::{borrowed_view, new_bytes, new_bytes_many};
 pub(crate) use pooled::own_array;

@@ -69,6 +69,23 @@ pub(crate) fn borrow_array<'py, O: PyClass<Frozen = True> + Sync>(
     unsafe { array_over(owner.clone().into_any(), bytes, false, dtype, shape) }
 }
 
+/// Keeps the memory of an array that [`array_of_words`] made.
+#[pyclass(frozen, module = "chunkwell._native")]
+struct Words(#[expect(dead_code, reason = "only the array reads them")] Vec<u128>);
+
+/// A writable array over the first `len` bytes of `words`, which it takes over.
+pub(crate) fn array_of_words<'py>(
+    dtype: &Bound<'py, PyArrayDescr>,
+    shape: &[u64],
+    (mut words, len): (Vec<u128>, usize),
+) -> PyResult<Bound<'py, PyUntypedArray>> {
+    assert!(len <= size_of_val(words.as_slice()));
+    let bytes = ptr::slice_from_raw_parts_mut(words.as_mut_ptr().cast(), len);
+    let base = Bound::new(dtype.py(), Words(words))?.into_any();
+    // SAFETY: The words stay where they are while `base` lives, and it never touches them.
+    unsafe { array_over(base, bytes, true, dtype, shape) }
+}
+
 /// An array over `bytes`, with `base` as their owner.
 ///
 /// # Safety
