@@ -43,6 +43,7 @@ pub mod arrow;
 pub mod cli;
 #[cfg(feature = "convert")]
 pub mod convert;
+mod diff;
 mod error;
 mod format;
 pub mod limits;
@@ -56,12 +57,15 @@ mod tree;
 mod workers;
 
 pub use array::readable::Readable;
+pub use diff::{Change, ChangeKind, Diff, Subject};
 pub use error::{Error, ErrorKind, Result};
 #[doc(hidden)]
 pub use natural::natural_cmp;
 #[doc(hidden)]
 pub use os::OutBuf;
 pub use pager::{Io, Verify};
+#[doc(hidden)]
+pub use store::Copying;
 pub use store::{
     Cursor, Damage, Durability, Found, Iter, KeyRange, Keys, Options, OwnedTable, Report, Snapshot,
     Stats, Store, Table, TableMut, Tag, Value, WriteTxn,

@@ -20,6 +20,8 @@ const CRATE: Layers = &[
     &["cli"],
     &["convert"],
     &["sample", "arrow"],
+    &["sample"],
+    &["diff"],
     &["array"],
     &["store"],
     &["pager"],

@@ -26,6 +26,7 @@ mod batch;
 mod cache;
 mod codec;
 mod coder;
+mod compare;
 mod concat;
 mod descriptor;
 mod dtype;
@@ -70,6 +71,7 @@ mod write;
 
 pub use attributes::MAX_ATTRIBUTE_DEPTH;
 pub use codec::Codec;
+pub(crate) use compare::{ChangedRows, changed_properties};
 pub use dtype::{DType, TimeUnit};
 pub use element::Element;
 pub use half::{bf16, f16};

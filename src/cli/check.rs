@@ -26,7 +26,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
     let outcome = arguments
         .at
         .open_to_examine(&arguments.store, SALVAGE)
-        .and_then(|store| progress::walk("checking", &store, |report| store.examine(report)));
+        .and_then(|store| progress::walk("checking", &store, true, |report| store.examine(report)));
     if let (Err(error), true) = (&outcome, arguments.json) {
         out.json(&json!({"ok": false, "error": error.to_string()}))?;
     }

@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 
 use super::open::AtTag;
 use super::output::{Output, Status, aligned, counted, grouped, size};
+use super::tag;
 use crate::array::{Array, NodeKind};
 use crate::error::Printable;
-use crate::{Result, Snapshot, Stats};
+use crate::{Result, Snapshot, Stats, Tag};
 
 /// Show a store's size, tables and arrays
 #[derive(clap::Args)]
@@ -28,8 +29,9 @@ pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
     // Before the snapshot, which would count among the commits that readers hold.
     let stats = store.stats()?;
     let snapshot = store.read()?;
+    let tags = store.tags()?;
     if arguments.json {
-        out.json(&to_json(&stats, &snapshot)?)?;
+        out.json(&to_json(&stats, &snapshot, &tags)?)?;
         return Ok(Status::Done);
     }
     let mut tables = vec![["table".to_owned(), "keys".to_owned()]];
@@ -41,8 +43,15 @@ pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
         vec![["array", "shape", "dtype", "chunks", "codec", "stored", "ratio"].map(String::from)];
     let records = lengths_of_records(&snapshot)?;
     list_group(&snapshot, &records, "", "", &mut tree)?;
-    aligned(&overview(&stats, &snapshot), &[]).iter().try_for_each(|line| out.line(line))?;
-    for section in [aligned(&tables, &[1]), aligned(&tree, &[5, 6])] {
+    let mut tag_rows = vec![["tag", "commit", "time", "message"].map(String::from)];
+    tag_rows.extend(tags.iter().map(tag::row));
+    let mut overview = overview(&stats, &snapshot);
+    if let Some(tag) = store.opened_at() {
+        let shown = format!("{} (commit {})", Printable(tag.as_bytes()), snapshot.commit_number());
+        overview.insert(overview.len() - 1, ["at tag".to_owned(), shown]);
+    }
+    aligned(&overview, &[]).iter().try_for_each(|line| out.line(line))?;
+    for section in [aligned(&tables, &[1]), aligned(&tree, &[5, 6]), aligned(&tag_rows, &[])] {
         if section.len() > 1 {
             [String::new()].iter().chain(&section).try_for_each(|line| out.line(line))?;
         }
@@ -54,6 +63,9 @@ fn overview(stats: &Stats, snapshot: &Snapshot) -> Vec<[String; 2]> {
     let mut space = format!("{} used, {} free", size(stats.used_bytes), size(stats.free_bytes));
     if stats.held_bytes > 0 {
         space = format!("{space}, {} held for older commits", size(stats.held_bytes));
+    }
+    if stats.tags > 0 {
+        space = format!("{space}; {} held only by tags", size(stats.tag_bytes));
     }
     let mut commit = stats.commit.to_string();
     if stats.durable_commit != stats.commit {
@@ -122,7 +134,7 @@ fn array_row(label: String, array: &Array) -> Result<[String; 7]> {
     ])
 }
 
-fn to_json(stats: &Stats, snapshot: &Snapshot) -> Result<Value> {
+fn to_json(stats: &Stats, snapshot: &Snapshot, tags: &[Tag]) -> Result<Value> {
     let table = |name: &String| Ok(json!({"name": name, "entries": snapshot.table(name)?.len()}));
     let array = |name: &String| {
         let array = snapshot.array(name)?;
@@ -156,9 +168,11 @@ fn to_json(stats: &Stats, snapshot: &Snapshot) -> Result<Value> {
         "used_bytes": stats.used_bytes,
         "free_bytes": stats.free_bytes,
         "held_bytes": stats.held_bytes,
+        "tag_bytes": stats.tag_bytes,
         "unsynced_bytes": stats.unsynced_bytes,
         "entries": snapshot.len(),
         "tables": snapshot.table_names()?.iter().map(table).collect::<Result<Vec<_>>>()?,
+        "tags": tags.iter().map(tag::to_json).collect::<Vec<_>>(),
         "groups": snapshot.group_names()?,
         "records": lengths_of_records(snapshot)?,
         "arrays": snapshot.array_names()?.iter().map(array).collect::<Result<Vec<_>>>()?,

@@ -6,6 +6,7 @@
 mod bench;
 mod check;
 mod copy;
+mod diff;
 mod export;
 mod get;
 mod import;
@@ -18,6 +19,7 @@ mod output;
 mod pack;
 mod progress;
 mod put;
+mod restore;
 mod rm;
 mod tag;
 mod unpack;
@@ -44,6 +46,8 @@ enum Command {
     Check(check::Arguments),
     Copy(copy::Arguments),
     Tag(tag::Arguments),
+    Diff(diff::Arguments),
+    Restore(restore::Arguments),
     Merge(merge::Arguments),
     Import(import::Arguments),
     Export(export::Arguments),
@@ -89,6 +93,8 @@ fn execute(command: Command, out: &mut Output) -> Result<Status> {
         Command::Check(arguments) => check::run(&arguments, out),
         Command::Copy(arguments) => copy::run(&arguments, out),
         Command::Tag(arguments) => tag::run(&arguments, out),
+        Command::Diff(arguments) => diff::run(&arguments, out),
+        Command::Restore(arguments) => restore::run(&arguments),
         Command::Merge(arguments) => merge::run(&arguments),
         Command::Import(arguments) => import::run(arguments),
         Command::Export(arguments) => export::run(arguments, out),

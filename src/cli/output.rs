@@ -39,12 +39,20 @@ impl Output {
     }
 
     pub(super) fn json(&mut self, value: &serde_json::Value) -> Result<()> {
+        self.json_text(&format!("{value:#}"))
+    }
+
+    pub(super) fn json_line(&mut self, value: &serde_json::Value) -> Result<()> {
+        self.json_text(&value.to_string())
+    }
+
+    fn json_text(&mut self, text: &str) -> Result<()> {
         // What `serde_json` leaves unescaped can stand only in a string, and fits four digits.
         let escape = |c: char| match c {
             c if c != '\n' && acts_on_terminal(c) => format!("\\u{:04x}", u32::from(c)),
             c => c.to_string(),
         };
-        let text: String = format!("{value:#}").chars().map(escape).collect();
+        let text: String = text.chars().map(escape).collect();
         let outcome = writeln!(self, "{text}");
         self.unless_closed(outcome)
     }

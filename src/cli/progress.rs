@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::open::WAITING;
 use super::output::{counted, note, size};
 use crate::convert::{Progress, Summary};
-use crate::{Error, ErrorKind, Result, Store};
+use crate::{Error, ErrorKind, Result, Stats, Store};
 
 /// Fails once Ctrl-C has set `flag`.
 pub(super) fn ensure_running(flag: &AtomicBool) -> Result<()> {
@@ -59,10 +59,12 @@ pub(super) fn watch<T>(
 pub(super) fn walk<T>(
     activity: &'static str,
     store: &Store,
+    with_tags: bool,
     work: impl FnOnce(&mut dyn FnMut(u64) -> Result<()>) -> Result<T>,
 ) -> Result<T> {
     // Damage may hide the size, and is for `work` to report.
-    let (mut done, total) = (0_u64, store.stats().map_or(0, |stats| stats.used_bytes));
+    let size = |stats: Stats| stats.used_bytes + if with_tags { stats.tag_bytes } else { 0 };
+    let (mut done, total) = (0_u64, store.stats().map_or(0, size));
     watch(activity, |report| {
         work(&mut |bytes| {
             done = done.saturating_add(bytes).min(total);

@@ -37,7 +37,8 @@ pub struct MergeOptions {
 /// Two kinds of array are shared instead, and appear once: one without axes, and one whose first
 /// axis has the name of a later axis of another array, as the coordinate of that axis does.
 ///
-/// The new store has no tags. If the call fails, or `progress` returns an error, there is no destination.
+/// The new store has no tags, and the summary lists those of the sources as skipped. If the call
+/// fails, or `progress` returns an error, there is no destination.
 ///
 /// ```
 /// use chunkwell::Store;
@@ -78,11 +79,15 @@ fn merge_stores(
     let reading = options.tag.iter().fold(Store::options().read_only(true), Options::tag);
     let open = |source: &Path| reading.open(source);
     let (mut total, mut joiner) = (0u64, Joiner::new(options.on_conflict));
-    let mut rolled_back = Vec::new();
+    let mut summary = Summary::default();
     for &source in sources {
         meter.poll()?;
         let store = open(source)?;
-        rolled_back.extend(store.rolled_back().then(|| source.to_owned()));
+        summary.rolled_back.extend(store.rolled_back().then(|| source.to_owned()));
+        for tag in store.tags()? {
+            let source = Printable(source.as_os_str().as_encoded_bytes());
+            summary.skip(tag.name, format_args!("it is a tag of {source}, and a merge keeps none"));
+        }
         total = total.saturating_add(store.stats()?.used_bytes);
         joiner.examine(&store.read()?).map_err(|error| error.in_file(source))?;
     }
@@ -95,7 +100,7 @@ fn merge_stores(
             absorb(txn, &sources, &joiner, options.on_conflict, meter)?;
         }
         let (entries, arrays) = (entry_count(txn)?, joiner.array_count());
-        Ok(Summary { entries, arrays, bytes: meter.done(), rolled_back, ..Summary::default() })
+        Ok(Summary { entries, arrays, bytes: meter.done(), ..summary })
     })
 }
 

@@ -95,7 +95,7 @@ impl NodePtr {
 }
 
 /// A key with a value, a pointer to a blob or a pointer to a child.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Cell<'a> {
     pub(crate) key: &'a [u8],
     pub(super) payload: &'a [u8],

@@ -36,7 +36,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-pub use admin::{Report, Stats};
+pub use admin::{Copying, Report, Stats};
 #[cfg(feature = "convert")]
 pub(crate) use admin::{StagedFile, StagingPath};
 #[cfg(feature = "convert")]
@@ -45,7 +45,7 @@ use handle::Handle;
 pub use options::{Durability, Options};
 #[cfg(feature = "testing")]
 pub use options::{Safeguard, Tuning};
-pub(crate) use read::{Catalog, TreeId, ValueId};
+pub(crate) use read::{Catalog, Comparison, TreeId, ValueId};
 pub use read::{
     Cursor, Damage, Found, Iter, KeyRange, Keys, OwnedTable, Snapshot, Table, Tag, Value,
 };
@@ -272,19 +272,34 @@ impl Store {
     }
 
     /// Writes the newest commit to a new store, densely and in key order, while others write.
+    /// It keeps the tags and what they share, unless the store was [opened at one](Options::tag).
     ///
     /// Every checksum is verified on the way. The copy appears whole or not at all, and never
     /// replaces a file. It leaves out commits that were [rolled back](Self::rolled_back).
     pub fn copy_to(&self, destination: impl AsRef<Path>) -> Result<()> {
-        self.read()?.copy_to(destination)
+        self.copy(destination.as_ref(), Copying::default(), &mut |_| Ok(())).map(drop)
     }
 
-    /// As [`copy_to`](Self::copy_to), but leaves out what is damaged and lists it.
+    /// As [`copy_to`](Self::copy_to), but leaves out what is damaged and lists it. A tag is
+    /// saved whole or not at all.
     ///
     /// It includes deferred commits that were [rolled back](Self::rolled_back). Where those are
     /// damaged, entries are saved as they were before, and the report counts them.
     pub fn salvage_to(&self, destination: impl AsRef<Path>) -> Result<Report> {
-        self.read()?.copy(destination.as_ref(), true, &mut |_| Ok(()))
+        let how = Copying { skips_damage: true, ..Copying::default() };
+        self.copy(destination.as_ref(), how, &mut |_| Ok(()))
+    }
+
+    /// For the command and the binding.
+    #[doc(hidden)]
+    pub fn copy(
+        &self,
+        destination: &Path,
+        mut how: Copying,
+        progress: &mut dyn FnMut(u64) -> Result<()>,
+    ) -> Result<Report> {
+        how.drops_tags |= self.opened_at().is_some();
+        self.read()?.copy(destination, how, progress)
     }
 
     /// Lets go of the snapshot that the handle keeps to make [`read`](Self::read) fast.
@@ -352,6 +367,14 @@ impl Store {
     pub fn delete_tag(&self, name: &str) -> Result<()> {
         let mut txn = self.write()?;
         txn.delete_tag(name)?;
+        txn.commit()
+    }
+
+    /// Gives the store a tag's contents again, in one commit, as [`WriteTxn::restore`] does.
+    pub fn restore(&self, tag: &str) -> Result<()> {
+        let snapshot = self.read_tag(tag)?;
+        let mut txn = self.write()?;
+        txn.restore(&snapshot)?;
         txn.commit()
     }
 

@@ -259,6 +259,10 @@ pub enum Safeguard {
     FirstPageWrittenAgain,
     /// A writer mends a page 0 that is torn or lacks a bit of the root.
     MendingTheFirstPage,
+    /// A restore copies values, so that no dropped extent returns to a tree.
+    RestoreCopies,
+    /// A restore leaves the tags as they are.
+    RestoreKeepsTags,
 }
 
 impl Default for Tuning {

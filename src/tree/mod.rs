@@ -3,6 +3,7 @@
 //! Every pointer says how many entries lie below it, so an entry can be found by key or by
 //! *ordinal*, its position in key order. All leaves are at level 0, and no node is empty.
 
+mod compare;
 mod guess;
 mod insert;
 mod remove;
@@ -10,6 +11,7 @@ mod search;
 mod walk;
 mod walker;
 
+pub(crate) use compare::Comparison;
 pub(crate) use insert::insert;
 pub(crate) use remove::remove;
 pub(crate) use search::{Before, ByKey, ByOrdinal, Probe, find, find_many, rank};

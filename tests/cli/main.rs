@@ -14,4 +14,5 @@ mod rollbacks;
 mod samples;
 mod shell;
 mod sources;
+mod versions;
 mod zarr;

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod cold;
+mod diff;
 mod features;
 mod full_disk;
 mod growth;
@@ -10,6 +11,7 @@ mod limits;
 mod model;
 mod opening;
 mod reading;
+mod restore;
 #[cfg(target_os = "linux")]
 #[path = "../support/skip.rs"]
 mod skip;

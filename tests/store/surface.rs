@@ -17,7 +17,8 @@ fn public_types_cross_threads_and_can_be_printed() {
     owned::<(Store, Options, Snapshot, OwnedTable, Stats, Report)>();
     owned::<(Array, ArraySpec, Storage)>();
     owned::<(Sampler, Indices, LoaderOptions, Records, Rows<f32>)>();
-    shared::<(Error, WriteTxn, Loader<Vec<f32>>)>();
+    owned::<(chunkwell::Change, chunkwell::ChangeKind, chunkwell::Subject)>();
+    shared::<(chunkwell::Diff, Error, WriteTxn, Loader<Vec<f32>>)>();
     shared::<(Table<'_>, TableMut<'_>, Value<'_>, Cursor<'_>, Iter<'_>, Keys<'_>, Found<'_>)>();
     shared::<(ArrayRef<'_>, ArrayMut<'_>, Selection<'_>, Scan<'_>, Block<'_>)>();
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::check::Report;
+use super::copy_tags::Replay;
 use super::staged::StagedFile;
 use crate::format::Commit;
 use crate::format::catalog::{Kind, entries_carry_over};
@@ -88,8 +89,18 @@ impl Copier<'_> {
     }
 }
 
+/// How a copy is made.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Copying {
+    /// Whether to salvage, which also saves what is intact in later commits that were rolled back.
+    pub skips_damage: bool,
+    /// Whether to copy the one commit alone.
+    pub drops_tags: bool,
+}
+
 impl Snapshot {
-    /// Copies this commit as [`Store::copy_to`](crate::Store::copy_to) copies the newest.
+    /// Copies this commit as [`Store::copy_to`](crate::Store::copy_to) copies the newest, with
+    /// those of the store's tags that name it or an earlier one.
     pub fn copy_to(&self, destination: impl AsRef<Path>) -> Result<()> {
         self.copy_to_with(destination, |_| Ok(()))
     }
@@ -101,22 +112,32 @@ impl Snapshot {
         destination: impl AsRef<Path>,
         mut progress: impl FnMut(u64) -> Result<()>,
     ) -> Result<()> {
-        self.copy(destination.as_ref(), false, &mut progress).map(drop)
+        self.copy(destination.as_ref(), Copying::default(), &mut progress).map(drop)
     }
 
-    /// With `skips_damage`, what is intact in later commits that were rolled back is saved too.
-    pub(crate) fn copy(
+    /// As [`copy_to_with`](Self::copy_to_with), for this commit alone. Version 0.1.0 can write the copy.
+    pub fn copy_without_tags(
+        &self,
+        destination: impl AsRef<Path>,
+        mut progress: impl FnMut(u64) -> Result<()>,
+    ) -> Result<()> {
+        let how = Copying { drops_tags: true, ..Copying::default() };
+        self.copy(destination.as_ref(), how, &mut progress).map(drop)
+    }
+
+    pub(in crate::store) fn copy(
         &self,
         destination: &Path,
-        skips_damage: bool,
+        how: Copying,
         progress: Progress<'_>,
     ) -> Result<Report> {
-        let mut commits = if skips_damage { self.rolled_back_successors()? } else { Vec::new() };
+        let mut commits =
+            if how.skips_damage { self.rolled_back_successors()? } else { Vec::new() };
         commits.push(self.clone());
         let mut staged = StagedFile::new(destination)?;
         staged.needs = self.pager().file.features().unknown();
-        let report = fill(&staged, &commits, skips_damage, progress)
-            .map_err(|error| staged.attach_path(error))?;
+        let report =
+            fill(&staged, &commits, how, progress).map_err(|error| staged.attach_path(error))?;
         staged.finish()?;
         Ok(report)
     }
@@ -125,18 +146,22 @@ impl Snapshot {
 fn fill(
     staged: &StagedFile,
     commits: &[Snapshot],
-    skips_damage: bool,
+    Copying { skips_damage, drops_tags }: Copying,
     progress: Progress<'_>,
 ) -> Result<Report> {
-    let mut copier = Copier {
-        progress,
-        txn: staged.write()?,
-        tree: None,
-        skips_damage,
-        report: Report::new(&commits[0]),
-        gaps: Vec::new(),
-        newer_gaps: Vec::new(),
-    };
+    let (mut report, standing) = (Report::new(&commits[0]), &commits[commits.len() - 1]);
+    let mut replay = Replay { staged, skips_damage, at: None };
+    if !drops_tags {
+        replay.tags(standing, &mut report, progress)?;
+    }
+    if report.tags > 0 && commits.len() == 1 && replay.finish(standing, &mut report, progress)? {
+        return Ok(report);
+    }
+    // What is pieced together from damaged commits shares nothing with the tags.
+    let mut txn = staged.write()?;
+    txn.clear_all()?;
+    let (gaps, newer_gaps) = (Vec::new(), Vec::new());
+    let mut copier = Copier { progress, txn, tree: None, skips_damage, report, gaps, newer_gaps };
     for commit in commits {
         if !copier.newer_gaps.last().is_some_and(Vec::is_empty) {
             copier.copy(commit)?;

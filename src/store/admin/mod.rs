@@ -2,12 +2,14 @@
 
 mod check;
 mod copy;
+mod copy_tags;
 mod staged;
 mod stats;
 pub(super) mod tags;
 
 pub use check::Report;
 pub(super) use check::{check, check_at_tag};
+pub use copy::Copying;
 #[cfg(feature = "convert")]
 pub(crate) use staged::{StagedFile, StagingPath};
 pub use stats::Stats;

@@ -1,10 +1,12 @@
-//! Figures about a store that cost no more than reading its root.
+//! Figures about a store that cost no more than reading its root, and its space log if it has tags.
 
 use crate::format::catalog::Kind;
 use crate::format::header::VERSION;
+use crate::space::{Held, Space};
 use crate::store::handle::Handle;
 use crate::store::pin::Pin;
-use crate::{Io, Result};
+use crate::store::read::{Snapshot, Tag};
+use crate::{ErrorKind, Io, Result};
 
 /// A store's size and state, from [`Store::stats`](crate::Store::stats).
 ///
@@ -33,12 +35,16 @@ pub struct Stats {
     pub free_bytes: u64,
     /// The bytes that the newest commit does not need, but an older one might when it was made.
     pub held_bytes: u64,
+    /// The part of the held bytes that tags need, which deleting them all would free.
+    pub tag_bytes: u64,
     /// The bytes that deferred commits have written since the durable one.
     pub unsynced_bytes: u64,
-    /// The entries in the main table.
+    /// The entries in the main table; the tag's, if the store was opened at one.
     pub entries: u64,
-    /// The number of named tables.
+    /// The number of named tables, likewise.
     pub tables: u64,
+    /// The number of tags.
+    pub tags: u64,
     /// The commits that snapshots hold, in any process. Each keeps its own space from being reused.
     pub pinned_commits: Vec<u64>,
     /// See [`Store::rolled_back`](crate::Store::rolled_back).
@@ -59,6 +65,8 @@ pub(in crate::store) fn stats(handle: &Handle) -> Result<Stats> {
     let file_bytes = file.named(file.len())?;
     let used_bytes = root.end.saturating_sub(root.free_bytes).saturating_sub(root.held_bytes);
     let (io, io_reason) = file.origin.explain();
+    let tags = snapshot.tags()?;
+    let shown = handle.at_tag.get().map_or(&snapshot, |(_, tagged)| tagged);
     Ok(Stats {
         format_version: VERSION,
         commit: root.id.number.0,
@@ -67,12 +75,32 @@ pub(in crate::store) fn stats(handle: &Handle) -> Result<Stats> {
         used_bytes,
         free_bytes: file_bytes.saturating_sub(used_bytes).saturating_sub(root.held_bytes),
         held_bytes: root.held_bytes,
+        tag_bytes: file.named(tag_bytes(&snapshot, &tags))?,
         unsynced_bytes: root.unsynced_bytes,
-        entries: snapshot.len(),
-        tables: snapshot.catalog().count(Kind::TABLE, "")?,
+        entries: shown.len(),
+        tables: shown.catalog().count(Kind::TABLE, "")?,
+        tags: tags.len() as u64,
         pinned_commits,
         rolled_back: file.rolled_back(),
         io,
         io_reason,
     })
+}
+
+fn tag_bytes(newest: &Snapshot, tags: &[Tag]) -> Result<u64> {
+    let commits: Vec<_> = tags.iter().filter(|it| !it.dead).map(|it| it.root.id.number).collect();
+    if commits.is_empty() {
+        return Ok(0);
+    }
+    let (root, mut space) = (newest.root(), Space::default());
+    match space.catch_up(root.space_log, root.end, |segment| newest.pager().borrow_all(segment)) {
+        // That costs no data, and the next writer holds all of it for the tags.
+        Err(error) if error.kind() == ErrorKind::Corruption => return Ok(root.held_bytes),
+        outcome => outcome?,
+    }
+    let is_tagged = |held: &Held| {
+        let oldest = commits.get(commits.partition_point(|&commit| commit < held.birth));
+        oldest.is_some_and(|&commit| commit < held.death)
+    };
+    Ok(space.held().filter(is_tagged).map(|held| held.extent.len).sum())
 }

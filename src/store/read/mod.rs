@@ -1,6 +1,7 @@
 //! Reading. A [`Table`] is a tree in a pager, and everything else that reads forwards to one.
 
 mod catalog;
+mod compare;
 mod cursor;
 mod forward;
 mod iter;
@@ -14,6 +15,8 @@ mod value;
 pub(super) mod walk;
 
 pub(crate) use catalog::Catalog;
+pub(crate) use compare::Comparison;
+pub(super) use compare::{CatalogEntry, Difference};
 pub use cursor::Cursor;
 pub(super) use forward::forward_reads;
 pub use iter::{Found, Iter, Keys};

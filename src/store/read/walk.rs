@@ -247,7 +247,7 @@ impl<'a, S: Visitor> tree::Visitor<'a> for Walk<'a, '_, S> {
 }
 
 /// Whether an error is a failure to read `pager`, as opposed to one to write somewhere else.
-fn is_damage(error: &Error, pager: &Pager) -> bool {
+pub(in crate::store) fn is_damage(error: &Error, pager: &Pager) -> bool {
     matches!(error.kind(), ErrorKind::Corruption | ErrorKind::Io)
         && error.path() == Some(pager.file.path())
 }

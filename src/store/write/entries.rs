@@ -115,11 +115,37 @@ impl WriteTxn {
             )
             .in_file(self.path()));
         };
-        self.claim_key(&to)?;
-        self.trees.ids.remove(&from);
-        self.trees.ids.insert(to, id);
+        self.attach(to, id)?;
+        self.detach(&from).map(drop).map_err(|error| self.ended_by(error))
+    }
+
+    /// Enters a tree under a new name.
+    pub(super) fn attach(&mut self, key: Vec<u8>, id: TreeId) -> Result<()> {
+        self.claim_key(&key)?;
+        self.trees.ids.insert(key, id);
         self.trees[id].changed = true;
-        self.tree_mut(TreeId::CATALOG).delete(from).map(drop).map_err(|error| self.ended_by(error))
+        Ok(())
+    }
+
+    /// Removes a name and returns its tree, which must be given another or be cleared.
+    pub(super) fn detach(&mut self, key: &[u8]) -> Result<Option<TreeId>> {
+        let id = self.open_key(key.to_vec())?;
+        self.trees.ids.remove(key);
+        self.tree_mut(TreeId::CATALOG).delete(key).map(|_| id)
+    }
+
+    /// Stores an entry of any kind, for tests.
+    #[cfg(feature = "testing")]
+    #[doc(hidden)]
+    pub fn forge_entry(
+        &mut self,
+        kind: u8,
+        name: &str,
+        metadata: &[u8],
+        entries: &[(&[u8], &[u8])],
+    ) -> Result<()> {
+        let tree = self.create_entry(Kind(kind), name, metadata)?;
+        entries.iter().try_for_each(|(key, value)| self.tree_mut(tree).put(key, value))
     }
 
     /// Removes everything: the main table's entries, and every table, array and group. Tags stay.

@@ -9,6 +9,7 @@ mod features;
 mod output;
 mod publish;
 mod recover;
+mod restore;
 mod table_mut;
 mod tags;
 mod txn;

@@ -151,7 +151,7 @@ impl TableMut<'_> {
         self.txn.work.pager.named(check_key(key))
     }
 
-    fn insert(&mut self, cell: Cell<'_>) -> Result<()> {
+    pub(super) fn insert(&mut self, cell: Cell<'_>) -> Result<()> {
         self.txn.change(self.id, |work, root| tree::insert(work, root, cell))
     }
 
