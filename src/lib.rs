@@ -67,8 +67,8 @@ pub use pager::{Io, Verify};
 #[doc(hidden)]
 pub use store::Copying;
 pub use store::{
-    Cursor, Damage, Durability, Found, Iter, KeyRange, Keys, Options, OwnedTable, Report, Snapshot,
-    Stats, Store, Table, TableMut, Tag, Value, WriteTxn,
+    Compaction, Cursor, Damage, Durability, Found, Iter, KeyRange, Keys, Options, OwnedTable,
+    Report, Snapshot, Stats, Store, Table, TableMut, Tag, Value, WriteTxn,
 };
 
 /// Seams for this project's own tests and fuzzers. They may change in any release.

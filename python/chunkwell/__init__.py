@@ -8,6 +8,7 @@ from chunkwell import _requirements  # noqa: F401
 from chunkwell._array import Array
 from chunkwell._arrays import Arrays
 from chunkwell._attributes import Attributes
+from chunkwell._compaction import Compaction
 from chunkwell._dataset import Dataset
 from chunkwell._errors import (
     AccessError,
@@ -50,6 +51,7 @@ __all__ = [
     "Attributes",
     "BusyError",
     "ClosedError",
+    "Compaction",
     "CorruptionError",
     "Dataset",
     "DiskFullError",

@@ -16,7 +16,7 @@ from chunkwell._access import steady, writing
 from chunkwell._attributes import Attributes
 from chunkwell._casts import Caster
 from chunkwell._errors import Error, IndexingError, InvalidError, Warning, WrongTypeError, warn
-from chunkwell._indexing import Plan, index_array
+from chunkwell._indexing import Plan, index_array, rows_key
 from chunkwell._layout import Shape, to_shape
 from chunkwell._lazy import row_spans
 from chunkwell._tensors import CPU, from_tensor, is_tensor, to_capsule
@@ -196,6 +196,13 @@ class Array(_native.Array):
             raise InvalidError(f"out must be writable, of shape {np.shape(taken)} and {self.dtype}")
         out[...] = taken
         return out
+
+    def delete(self, rows: SupportsIndex | slice | ArrayLike) -> int:
+        """Delete rows, as `del array[rows]` does, and return how many. Later rows move up.
+
+        `rows` is an index, a slice, indices in any order, or a mask.
+        """
+        return self._delete(rows_key(rows))
 
     def resize(self, shape: Shape, *more: SupportsIndex) -> None:
         """Give the array a new shape with as many axes. Elements keep their positions.

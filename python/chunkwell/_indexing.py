@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from chunkwell._errors import IndexingError, InvalidError, LossyCastWarning, OutOfMemoryError, warn
+from chunkwell._errors import IndexingError, InvalidError, LossyCastWarning, OutOfMemoryError, WrongTypeError, warn
 from chunkwell._native import SLAB_BYTES, Slabs
 from chunkwell._tensors import from_tensor, is_tensor
 
@@ -161,6 +161,23 @@ def row_numbers(key: Any, length: int) -> int | slice | NDArray[np.int64]:
         raise IndexingError(f"index {indices[outside][0]} is out of bounds for length {length}")
     numbers = np.where(indices < 0, indices + length, indices)
     return numbers if numbers.ndim else int(numbers)
+
+
+def rows_key(rows: Any) -> slice | NDArray[np.int64] | bytes:
+    """A choice of whole rows as the native code takes it for a deletion. A mask is its bytes."""
+    if isinstance(rows, slice):
+        return rows
+    if isinstance(rows, tuple | str) or rows is ... or rows is None:
+        raise WrongTypeError(
+            f"only whole rows can be deleted, by an index, a slice, a list or a mask, not {rows!r:.60}"
+        )
+    if np.ma.is_masked(rows):
+        raise IndexingError("the rows to delete have missing values; use filled() or compressed()")
+    array = index_array(rows)
+    is_mask = array.dtype.kind == "b"
+    if array.ndim > 1 or (is_mask and array.ndim == 0):
+        raise IndexingError(f"the rows to delete need one axis, and have the shape {array.shape}")
+    return array.tobytes() if is_mask else _flat(array)
 
 
 def _part(part: Any) -> Any:

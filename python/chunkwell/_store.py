@@ -12,6 +12,7 @@ from chunkwell._access import note_begun
 from chunkwell._array import Array
 from chunkwell._arrays import Arrays, create_array
 from chunkwell._attributes import Attributes
+from chunkwell._compaction import Compaction, compaction
 from chunkwell._errors import Error, NotFoundError, WrongTypeError
 from chunkwell._layout import Shape
 from chunkwell._table import Table
@@ -213,6 +214,16 @@ class Store(Root):
     def copy_to(self, path: PathLike) -> None:
         """Write a dense copy of the newest commit to a new file, while others go on writing."""
         self._source.copy_to(os.fsdecode(path))
+
+    def compact(self, progress: Callable[[Compaction], object] | None = None) -> Compaction:
+        """Give free space back to the disk, in place, while others read and write.
+
+        Returns the bytes given back, as an `int` that also says what tags and readers kept.
+        `progress` gets the figures so far between steps. Ctrl-C or an exception from it stops the
+        work, and what is done stays done.
+        """
+        show = None if progress is None else lambda fields: progress(compaction(fields))
+        return compaction(self._source.compact(show))
 
     def release(self) -> None:
         """Stop holding the commit last read, so that an idle handle keeps no space from reuse."""

@@ -1,8 +1,8 @@
-//! The calls on a whole store: checking, counting and copying it.
+//! The calls on a whole store: checking, counting, copying and compacting it.
 
 use std::path::Path;
 
-use chunkwell::{ErrorKind, Store};
+use chunkwell::{Compaction, Error, ErrorKind, Store};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -38,4 +38,32 @@ pub(crate) fn copy_to(py: Python<'_>, store: &Store, path: &Path) -> PyResult<()
         Err(error) if error.kind() == ErrorKind::Interrupted => interrupt.finish(Err(error)),
         copied => copied.or_raise_for_path(),
     }
+}
+
+fn compaction(py: Python<'_>, done: Compaction) -> PyResult<Bound<'_, PyDict>> {
+    Ok(fields!(py, done: freed_bytes, moved_bytes, file_bytes, disk_bytes, tag_bytes, reader_bytes,
+        blocked_bytes, tags, readers, lacked_room))
+}
+
+/// `progress` is given the figures so far whenever they have changed, and may raise.
+pub(crate) fn compact<'py>(
+    py: Python<'py>,
+    store: &Store,
+    progress: Option<&Py<PyAny>>,
+) -> PyResult<Bound<'py, PyDict>> {
+    let (mut shown, mut raised) = (None, None);
+    let done = interruptible(py, |interrupt| {
+        store.compact_with(|so_far| {
+            if let Some(progress) = progress.filter(|_| shown.as_ref() != Some(so_far)) {
+                shown = Some(so_far.clone());
+                let show = |py: Python<'_>| progress.call1(py, (compaction(py, so_far.clone())?,));
+                raised = Python::try_attach(show).and_then(Result::err);
+            }
+            if raised.is_some() {
+                return Err(Error::new(ErrorKind::Interrupted, "interrupted"));
+            }
+            interrupt.check()
+        })
+    });
+    compaction(py, raised.map_or(done, Err)?)
 }

@@ -462,6 +462,18 @@ impl Source {
         admin::copy_to(py, &store, &path)
     }
 
+    fn compact<'py>(
+        &self,
+        py: Python<'py>,
+        progress: Option<Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let store = self.store()?;
+        self.forget_arrays();
+        let done = admin::compact(py, &store, progress.map(Bound::unbind).as_ref());
+        let done = done.inspect_err(|error| self.write_failed(py, error))?;
+        self.rollback.give(py, &store, Occasion::Write).map(|()| done)
+    }
+
     fn table_names(&self, py: Python<'_>) -> PyResult<Vec<String>> {
         self.read(py, |state| on_either!(state, reader => reader.table_names()).or_raise())
     }

@@ -11,7 +11,8 @@ use super::memory::collected;
 use super::pending::{OpenArray, OpenArrays, with_open_arrays};
 use super::read::Reader;
 use super::row::Row;
-use super::selection::Selection;
+use super::row_set::RowSet;
+use super::selection::{Select, Selection};
 use super::write::Writer;
 use crate::{Result, WriteTxn};
 
@@ -250,6 +251,32 @@ impl<'a> ArrayMut<'a> {
         progress: &mut dyn FnMut(u64) -> Result<()>,
     ) -> Result<()> {
         self.change(|writer| writer.append_array(source.reader(), progress))
+    }
+
+    /// Deletes rows of axis 0, and returns how many. Later rows move up, and keep their order.
+    ///
+    /// A row that is named twice goes once. The cost follows the rows after the first that goes, but
+    /// one that has blocks of its own is not rewritten. Damage among them ends the transaction.
+    ///
+    /// ```
+    /// use chunkwell::array::{ArraySpec, Select};
+    ///
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+    /// let mut txn = store.write()?;
+    /// let mut x = txn.create_array("x", ArraySpec::new::<u8>(&[0]))?;
+    /// x.append(&[10u8, 11, 12, 13, 14])?;
+    /// assert_eq!(x.delete_rows(&Select::List(&[3, 0]))?, 2);
+    /// assert_eq!(x.read::<u8>(..)?, [11, 12, 14]);
+    /// # Ok::<(), chunkwell::Error>(())
+    /// ```
+    pub fn delete_rows(&mut self, rows: &Select<'_>) -> Result<u64> {
+        let rows = self.reader().call(|it| RowSet::new(rows, &it.layout.shape, self.interrupt))?;
+        self.delete_row_set(&rows).map(|()| rows.len())
+    }
+
+    pub(super) fn delete_row_set(&mut self, rows: &RowSet<'_>) -> Result<()> {
+        self.change(|writer| writer.delete_rows(rows))
     }
 
     /// Changes the length of any of the axes. Elements keep their indices; new ones have the fill

@@ -201,7 +201,7 @@ impl Writer<'_> {
     }
 
     /// The first stored or pending key that is not below `from`.
-    fn first_key_from(&self, from: &[u8]) -> Result<Option<Vec<u8>>> {
+    pub(super) fn first_key_from(&self, from: &[u8]) -> Result<Option<Vec<u8>>> {
         let range = (Bound::Included(from), Bound::Unbounded);
         let pending = self.arrays.slots[self.slot].pending.range::<[u8], _>(range).next();
         let stored = self.txn.tree(self.tree()).range(from..).keys().next().transpose()?;
@@ -216,7 +216,7 @@ impl Writer<'_> {
             .map(<[u8]>::to_vec))
     }
 
-    fn remove_blocks(&mut self, start: Vec<u8>, end: Vec<u8>) -> Result<()> {
+    pub(super) fn remove_blocks(&mut self, start: Vec<u8>, end: Vec<u8>) -> Result<()> {
         let tree = self.tree();
         self.txn.tree_mut(tree).delete_range(&start[..]..&end[..])?;
         let pending = self.arrays.slots[self.slot].pending.range(start..end);

@@ -206,7 +206,7 @@ impl<'a> Selection<'a> {
 }
 
 impl<'a> Select<'a> {
-    fn resolve(&self, axis: usize, len: u64) -> Result<Resolved<'a>> {
+    pub(super) fn resolve(&self, axis: usize, len: u64) -> Result<Resolved<'a>> {
         let check = |index: i128| {
             u64::try_from(index).ok().filter(|&index| index < len).ok_or_else(|| {
                 outside(format!("index {index} is outside axis {axis}, of length {len}"))

@@ -5,6 +5,7 @@
 
 mod bench;
 mod check;
+mod compact;
 mod copy;
 mod diff;
 mod export;
@@ -21,6 +22,7 @@ mod progress;
 mod put;
 mod restore;
 mod rm;
+mod rows;
 mod tag;
 mod unpack;
 
@@ -48,6 +50,7 @@ enum Command {
     Tag(tag::Arguments),
     Diff(diff::Arguments),
     Restore(restore::Arguments),
+    Compact(compact::Arguments),
     Merge(merge::Arguments),
     Import(import::Arguments),
     Export(export::Arguments),
@@ -95,6 +98,7 @@ fn execute(command: Command, out: &mut Output) -> Result<Status> {
         Command::Tag(arguments) => tag::run(&arguments, out),
         Command::Diff(arguments) => diff::run(&arguments, out),
         Command::Restore(arguments) => restore::run(&arguments),
+        Command::Compact(arguments) => compact::run(&arguments, out),
         Command::Merge(arguments) => merge::run(&arguments),
         Command::Import(arguments) => import::run(arguments),
         Command::Export(arguments) => export::run(arguments, out),

@@ -28,6 +28,9 @@ pub(crate) fn rollback_entry(number: u64) -> u64 {
     ROLLBACK_COUNT + 8 + number % ROLLBACKS_KEPT * 8
 }
 
+/// The last word of that page is not zero if holes may have been punched in the free space.
+pub(crate) const HAS_HOLES: u64 = DATA_START - 8;
+
 pub(crate) const WRITER_LOCK: u64 = 1 << 60;
 /// Held on Windows while searching for other locks.
 pub(crate) const SEARCH_LOCK: u64 = WRITER_LOCK + 2;

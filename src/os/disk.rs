@@ -52,6 +52,22 @@ pub trait Disk: Send + Sync {
         file.set_len(len)
     }
 
+    /// Gives back the blocks of a range, which then reads as zeros. Fails with `Unsupported` if the
+    /// file system has no holes.
+    fn punch(&self, file: &File, offset: u64, len: u64) -> io::Result<()> {
+        sys::punch(file, offset, len)
+    }
+
+    /// Reserves blocks for the holes in a range of the file, where it can.
+    fn allocate(&self, file: &File, offset: u64, len: u64) -> io::Result<()> {
+        sys::allocate(file, offset, len)
+    }
+
+    /// The disk space that the file takes.
+    fn disk_use(&self, file: &File) -> io::Result<u64> {
+        sys::disk_use(file)
+    }
+
     /// Returns once the file's bytes and length are on the disk.
     fn sync(&self, file: &File) -> io::Result<()> {
         // `fdatasync` on Linux, `F_FULLFSYNC` on macOS, `FlushFileBuffers` on Windows.

@@ -166,6 +166,18 @@ impl DataFile {
         retry(|| self.disk.truncate(&self.file, len))
     }
 
+    pub(crate) fn punch(&self, offset: u64, len: u64) -> io::Result<()> {
+        retry(|| self.disk.punch(&self.file, offset, len))
+    }
+
+    pub(crate) fn allocate(&self, offset: u64, len: u64) -> io::Result<()> {
+        retry(|| self.disk.allocate(&self.file, offset, len))
+    }
+
+    pub(crate) fn disk_use(&self) -> io::Result<u64> {
+        retry(|| self.disk.disk_use(&self.file))
+    }
+
     /// A failure is final: the kernel may have dropped the pages, and a second call would succeed.
     pub(crate) fn sync(&self) -> io::Result<()> {
         self.disk.sync(&self.file)

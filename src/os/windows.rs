@@ -55,6 +55,20 @@ pub(super) fn extend(file: &File, _from: u64, to: u64) -> io::Result<()> {
     }
 }
 
+/// Only a file that is marked as sparse has holes, and a store is not.
+pub(super) fn punch(_file: &File, _offset: u64, _len: u64) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+#[expect(clippy::unnecessary_wraps, reason = "it can fail on Linux")]
+pub(super) fn allocate(_file: &File, _offset: u64, _len: u64) -> io::Result<()> {
+    Ok(())
+}
+
+pub(super) fn disk_use(file: &File) -> io::Result<u64> {
+    Ok(file.metadata()?.len())
+}
+
 pub(crate) const MAPS_PAST_THE_END: bool = false;
 
 pub(crate) fn address_space_limit() -> Option<u64> {

@@ -87,6 +87,11 @@ impl StoreFile {
         self.data.len().map_err(|error| Error::io("measure the file", error))
     }
 
+    /// The disk space that the file takes.
+    pub(crate) fn disk_use(&self) -> Result<u64> {
+        self.data.disk_use().map_err(|error| Error::io("measure the file", error))
+    }
+
     /// A map of at least the first `len` bytes, which the file has.
     pub(super) fn map_covering(&self, len: u64) -> Result<Arc<Generation>> {
         let map = |len| Generation::new(&self.data, len);

@@ -1,15 +1,24 @@
 //! The free extents: holes, which never touch each other, and the endless tail after the last used byte.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use crate::format::{DATA_START, Extent, page_ceil, page_floor};
 use crate::{Error, Result};
 
+/// What an ordinary transaction avoids.
+pub(crate) const NOWHERE: Range<u64> = u64::MAX..u64::MAX;
+
+/// How many holes after the avoided range are looked at, before the tail is used instead.
+const HOLES_TRIED: usize = 256;
+
 pub(super) struct FreeSet {
     /// Each hole's start and end.
     holes: BTreeMap<u64, u64>,
-    /// The whole pages of each hole that has any: their length and start.
+    /// The whole pages of each hole that has any and starts before `avoided`: their length and start.
     by_size: BTreeSet<(u64, u64)>,
+    /// The part of the file that a compaction is emptying.
+    avoided: Range<u64>,
     bytes: u64,
     page_bytes: u64,
     tail: u64,
@@ -20,6 +29,7 @@ impl Default for FreeSet {
         Self {
             holes: BTreeMap::new(),
             by_size: BTreeSet::new(),
+            avoided: NOWHERE,
             bytes: 0,
             page_bytes: 0,
             tail: DATA_START,
@@ -55,6 +65,30 @@ impl FreeSet {
         self.holes.iter().map(|(&start, &end)| Extent::between(start, end))
     }
 
+    /// The holes that overlap `range`, and perhaps one that ends before it.
+    pub(super) fn overlapping(&self, range: Range<u64>) -> impl DoubleEndedIterator<Item = Extent> {
+        let first = self.hole_before(range.start).map_or(range.start, |hole| hole.offset);
+        let holes = self.holes.range(first..range.end.max(first));
+        holes.map(|(&start, &end)| Extent::between(start, end))
+    }
+
+    /// Costs as much as there are holes between the start of this range and that of the last.
+    #[inline]
+    pub(super) fn avoid(&mut self, range: Range<u64>) {
+        let (old, new) = (self.avoided.start, range.start);
+        self.avoided = range;
+        if old != new {
+            for (&start, &end) in self.holes.range(old.min(new)..old.max(new)) {
+                let Some(pages) = whole_pages(start, end) else { continue };
+                if start < new {
+                    self.by_size.insert(pages)
+                } else {
+                    self.by_size.remove(&pages)
+                };
+            }
+        }
+    }
+
     /// The last hole that starts before `offset`.
     pub(super) fn hole_before(&self, offset: u64) -> Option<Extent> {
         self.holes.range(..offset).next_back().map(|(&start, &end)| Extent::between(start, end))
@@ -70,8 +104,14 @@ impl FreeSet {
     }
 
     /// The smallest hole with `wish` bytes of whole pages, or else the largest, if it has `len`.
+    /// Failing that, the first with `len` after the avoided range.
     pub(super) fn find_hole(&self, len: u64, wish: u64) -> Option<u64> {
-        let &(largest, _) = self.by_size.last().filter(|&&(largest, _)| largest >= len)?;
+        let Some(&(largest, _)) = self.by_size.last().filter(|&&(largest, _)| largest >= len)
+        else {
+            let later = self.holes.range(self.avoided.end..).take(HOLES_TRIED);
+            let mut later = later.filter_map(|(&start, &end)| whole_pages(start, end));
+            return later.find(|&(pages, _)| pages >= len).map(|(_, start)| start);
+        };
         self.by_size.range((wish.clamp(len, largest), 0)..).next().map(|&(_, start)| start)
     }
 
@@ -115,7 +155,9 @@ impl FreeSet {
         if start < end {
             self.holes.insert(start, end);
             if let Some(pages) = whole_pages(start, end) {
-                self.by_size.insert(pages);
+                if start < self.avoided.start {
+                    self.by_size.insert(pages);
+                }
                 self.page_bytes += pages.0;
             }
             self.bytes += end - start;

@@ -39,6 +39,10 @@ impl HeldSet {
         self.by_offset.values().copied()
     }
 
+    pub(super) fn at(&self, offset: u64) -> Option<Held> {
+        self.by_offset.get(&offset).copied()
+    }
+
     pub(super) fn insert(&mut self, extent: Extent, birth: Commit, death: Commit) {
         self.by_offset.insert(extent.offset, Held { extent, birth, death });
         self.unplaced.push(extent.offset);

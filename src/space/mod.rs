@@ -9,7 +9,9 @@ mod held;
 mod log;
 mod reserve;
 mod state;
+mod survey;
 
+pub(crate) use free::NOWHERE;
 pub(crate) use held::Held;
 pub(crate) use log::Checkpoint;
 pub(crate) use state::Space;

@@ -16,9 +16,13 @@ fn reserve_for(end: u64) -> u64 {
 }
 
 impl Space {
+    pub(crate) fn reserve(&self) -> u64 {
+        reserve_for(self.end())
+    }
+
     /// What the free pages within the data lack of the reserve.
     pub(crate) fn missing_reserve(&self) -> u64 {
-        reserve_for(self.end()).saturating_sub(self.free.page_bytes())
+        self.reserve().saturating_sub(self.free.page_bytes())
     }
 
     /// Makes free pages past the end a part of commit `now`. They are held for no commit, so the
@@ -31,13 +35,9 @@ impl Space {
         Ok(())
     }
 
-    /// Whether the transaction has allocated more than it has dropped.
-    ///
-    /// What the commit of the `newest_tag` sees does not come back, so dropping that counts only
-    /// while a file of `len` bytes has half of the reserve. The other half is for deleting tags.
-    pub(crate) fn has_grown(&self, newest_tag: Option<Commit>, len: u64) -> bool {
-        let left = self.free.page_bytes() + len.saturating_sub(self.end());
-        let kept_for = newest_tag.filter(|_| left < reserve_for(self.end()) / 2);
+    /// Whether the transaction has allocated more than it has dropped. What the commit `kept_for`
+    /// sees does not count as dropped.
+    pub(crate) fn has_grown(&self, kept_for: Option<Commit>) -> bool {
         let comes_back = self.dropped.iter().filter(|(_, birth)| Some(*birth) > kept_for);
         let mut given_up = comes_back.map(|(extent, _)| extent.len).sum::<u64>();
         let mut allocated = 0;

@@ -100,7 +100,10 @@ impl Space {
         std::mem::take(&mut self.journal).into_iter().rev().try_for_each(|change| match change {
             Change::Allocate(extent) => self.free.release(extent),
             Change::Free(extent) => self.free.allocate(extent),
-            Change::Hold { .. } => Ok(()),
+            Change::Hold { extent, .. } => {
+                self.held.remove_overlapping(extent);
+                Ok(())
+            }
         })
     }
 

@@ -13,6 +13,7 @@
 
 mod admin;
 mod cached;
+mod compact;
 mod create;
 mod file_lock;
 mod forked_commits;
@@ -36,7 +37,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-pub use admin::{Copying, Report, Stats};
+pub use admin::{Compaction, Copying, Report, Stats};
 #[cfg(feature = "convert")]
 pub(crate) use admin::{StagedFile, StagingPath};
 #[cfg(feature = "convert")]

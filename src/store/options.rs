@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::os::{Disk, RealDisk};
 use crate::pager::{Budget, Io, Verify};
@@ -215,6 +216,10 @@ pub struct Tuning {
     pub unsynced_bytes: u64,
     /// The file grows by at least this much, and a free end of this size is worth a commit to trim.
     pub growth_bytes: u64,
+    /// A step of a compaction moves about this much.
+    pub step_bytes: u64,
+    /// A compaction gives the reader of an older commit this long to move on.
+    pub reader_wait: Duration,
     /// Breaks recovery on purpose, to show that the crash tests notice.
     #[cfg(feature = "testing")]
     pub trust_deferred_roots: bool,
@@ -263,6 +268,16 @@ pub enum Safeguard {
     RestoreCopies,
     /// A restore leaves the tags as they are.
     RestoreKeepsTags,
+    /// Pages that are held for a pin are not punched.
+    HeldPagesStay,
+    /// Both root copies are on the disk before a hole is punched.
+    SyncBeforePunch,
+    /// And before the file is cut.
+    SyncBeforeCut,
+    /// The new place of a long blob is held for a pin while it is filled.
+    LeasesAreHeld,
+    /// Each piece of such a blob is synced before the writer's lock is released.
+    LeasesAreSynced,
 }
 
 impl Default for Tuning {
@@ -272,6 +287,8 @@ impl Default for Tuning {
             write_buffer_bytes: 512 << 10,
             unsynced_bytes: 128 << 20,
             growth_bytes: 64 << 10,
+            step_bytes: 16 << 20,
+            reader_wait: Duration::from_millis(200),
             #[cfg(feature = "testing")]
             trust_deferred_roots: false,
             #[cfg(feature = "testing")]

@@ -99,15 +99,19 @@ fn place(
     let (left, right) = cells.split_at(split_point(&cells, seam.or(ascending_at)));
 
     // A branch's separator must stay as it is; a leaf's need only tell the halves apart.
-    let first = right[0].key;
-    let needed = common_prefix_len(left[left.len() - 1].key, first) + 1;
-    let separator = if node.is_leaf() { &first[..needed.min(first.len())] } else { first }.to_vec();
+    let (last, first) = (left[left.len() - 1].key, right[0].key);
+    let separator = if node.is_leaf() { separator(last, first) } else { first }.to_vec();
 
     let (left, right) = (NodeBuf::build(node.level(), left)?, NodeBuf::build(node.level(), right)?);
     let right_count = count(right.node())?;
     *full = left;
     pointer.count -= right_count;
     Ok(Some(Split { separator, right: NodePtr::dirty(pages.add(right), right_count) }))
+}
+
+/// The shortest start of a leaf's `first` key that is above the `last` of the leaf before it.
+pub(super) fn separator<'a>(last: &[u8], first: &'a [u8]) -> &'a [u8] {
+    &first[..first.len().min(common_prefix_len(last, first) + 1)]
 }
 
 /// The last cell of a group, if a branch's keys fall into a few groups that each share a head, as

@@ -6,6 +6,7 @@
 mod compare;
 mod guess;
 mod insert;
+mod relocate;
 mod remove;
 mod search;
 mod walk;
@@ -13,7 +14,8 @@ mod walker;
 
 pub(crate) use compare::Comparison;
 pub(crate) use insert::insert;
-pub(crate) use remove::remove;
+pub(crate) use relocate::{Moved, Mover, relocate};
+pub(crate) use remove::{detach, remove};
 pub(crate) use search::{Before, ByKey, ByOrdinal, Probe, find, find_many, rank};
 pub(crate) use walk::{Visitor, walk};
 pub(crate) use walker::Walker;

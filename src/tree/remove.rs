@@ -18,11 +18,39 @@ pub(crate) fn remove(
     root: &mut NodePtr,
     ordinals: Range<u64>,
 ) -> Result<()> {
+    remove_with(pages, root, ordinals, Blobs::Freed)
+}
+
+/// As [`remove`], but the entries' blobs stay in use: the caller has their pointers.
+pub(crate) fn detach(
+    pages: &mut impl PagesMut,
+    root: &mut NodePtr,
+    ordinals: Range<u64>,
+) -> Result<()> {
+    remove_with(pages, root, ordinals, Blobs::Kept)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Blobs {
+    Freed,
+    Kept,
+}
+
+fn remove_with(
+    pages: &mut impl PagesMut,
+    root: &mut NodePtr,
+    ordinals: Range<u64>,
+    fate: Blobs,
+) -> Result<()> {
     if ordinals.is_empty() {
         return Ok(());
     }
-    remove_below(pages, root, None, ordinals)?;
-    // A branch with one child is a level too many.
+    remove_below(pages, root, None, ordinals, fate)?;
+    shorten(pages, root)
+}
+
+/// A dirty root with one child is a level too many.
+pub(super) fn shorten(pages: &mut impl PagesMut, root: &mut NodePtr) -> Result<()> {
     while root.dirty_index().is_some() {
         let node = pages.node(*root)?;
         if node.is_leaf() || node.len() > 1 {
@@ -39,16 +67,17 @@ fn remove_below(
     pointer: &mut NodePtr,
     level: Level,
     ordinals: Range<u64>,
+    fate: Blobs,
 ) -> Result<()> {
     if ordinals == (0..pointer.count) {
-        return discard_subtree(pages, std::mem::replace(pointer, NodePtr::EMPTY), level);
+        return discard_subtree(pages, std::mem::replace(pointer, NodePtr::EMPTY), level, fate);
     }
     let own = edit(pages, pointer, level)?;
     pointer.count -= ordinals.end - ordinals.start;
     let node = pages.dirty(own).node();
     if node.is_leaf() {
         let indices = ordinals.start as usize..ordinals.end as usize;
-        for blob in blobs(node, indices.clone())? {
+        for blob in freed_blobs(node, indices.clone(), fate)? {
             pages.discard_blob(blob)?;
         }
         return pages.dirty(own).remove(indices);
@@ -66,6 +95,7 @@ fn remove_below(
                 &mut child,
                 level,
                 ordinals.start.max(start) - start..ordinals.end.min(end) - start,
+                fate,
             )?;
             if child.is_empty() {
                 emptied.push(index);
@@ -125,10 +155,15 @@ fn merge(pages: &mut impl PagesMut, parent: usize, index: usize) -> Result<bool>
     Ok(true)
 }
 
-fn discard_subtree(pages: &mut impl PagesMut, pointer: NodePtr, level: Level) -> Result<()> {
+fn discard_subtree(
+    pages: &mut impl PagesMut,
+    pointer: NodePtr,
+    level: Level,
+    fate: Blobs,
+) -> Result<()> {
     let node = load(pages, pointer, level)?;
     if node.is_leaf() {
-        for blob in blobs(node, 0..node.len())? {
+        for blob in freed_blobs(node, 0..node.len(), fate)? {
             pages.discard_blob(blob)?;
         }
     } else {
@@ -144,15 +179,15 @@ fn discard_subtree(pages: &mut impl PagesMut, pointer: NodePtr, level: Level) ->
             pages.expect(child);
         }
         for child in children {
-            discard_subtree(pages, child, level)?;
+            discard_subtree(pages, child, level, fate)?;
         }
     }
     pages.discard(pointer)
 }
 
-fn blobs(leaf: Node<'_>, indices: Range<usize>) -> Result<Vec<BlobPtr>> {
+fn freed_blobs(leaf: Node<'_>, indices: Range<usize>, fate: Blobs) -> Result<Vec<BlobPtr>> {
     let mut blobs = Vec::new();
-    for index in indices {
+    for index in indices.filter(|_| fate == Blobs::Freed) {
         if let Payload::Blob(blob) = leaf.cell(index)?.value()? {
             blobs.push(blob);
         }

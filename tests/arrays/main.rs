@@ -7,6 +7,7 @@ mod append;
 mod attributes;
 mod cost;
 mod damage;
+mod deleting;
 mod diff;
 mod growth;
 mod hierarchy;

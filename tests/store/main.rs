@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod cold;
+mod compaction;
 mod diff;
 mod features;
 mod full_disk;

@@ -12,6 +12,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 
+use super::delete::with_rows;
 use super::index::{self, Axes, is_integer, resolve};
 use super::view::View;
 use super::{packed, read, write};
@@ -194,9 +195,12 @@ impl Array {
         slf.call_method1(intern!(py, "_set"), (key, value)).map(drop)
     }
 
-    fn __delitem__(&self, _key: &Bound<'_, PyAny>) -> PyResult<()> {
-        let message = format!("cannot delete elements of {:?}; use resize", self.name);
-        Err(WrongTypeError::new_err(message))
+    fn __delitem__(slf: &Bound<'_, Self>, key: &Bound<'_, PyAny>) -> PyResult<()> {
+        slf.call_method1(intern!(slf.py(), "delete"), (key,)).map(drop)
+    }
+
+    fn _delete(&self, key: &Bound<'_, PyAny>) -> PyResult<u64> {
+        self.write(key.py(), |array| with_rows(key, array.len(), |rows| array.delete_rows(rows)))
     }
 
     /// Adds `rows` at the end of `axis`. Their other axes must match the array's.

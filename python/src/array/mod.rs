@@ -1,5 +1,6 @@
 //! Arrays, read and written as NumPy's.
 
+pub(crate) mod delete;
 mod handle;
 pub(crate) mod index;
 pub(crate) mod packed;

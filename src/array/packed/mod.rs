@@ -4,6 +4,7 @@
 //! written. In a write transaction one block may be *open*: decoded, and out of the tree.
 
 mod change;
+mod delete;
 mod find;
 mod read;
 mod write;

@@ -63,7 +63,7 @@ impl<'r> Queue<'r> {
 }
 
 impl Writer<'_> {
-    pub(super) fn reader(&self) -> Reader<'_> {
+    pub(in crate::array) fn reader(&self) -> Reader<'_> {
         self.arrays.slots[self.slot].reader(self.txn, self.interrupt)
     }
 

@@ -16,6 +16,8 @@ use crate::array::handle::Array;
 use crate::array::interrupt::Interrupt;
 use crate::array::origin::Origin;
 use crate::array::path::normalise;
+use crate::array::row_set::RowSet;
+use crate::array::selection::Select;
 use crate::{Result, WriteTxn};
 
 /// Records in a write transaction. A call that is refused changes nothing.
@@ -144,6 +146,19 @@ impl<'a> RecordSetMut<'a> {
                 copy(editor, fields, &from, source, progress)
             })
         })
+    }
+
+    /// Deletes rows from every column, and returns how many. See
+    /// [`ArrayMut::delete_rows`](crate::array::ArrayMut::delete_rows).
+    pub fn delete_rows(&mut self, rows: &Select<'_>) -> Result<u64> {
+        let before = self.len();
+        self.call(|Self { editor, stored }| {
+            let rows = RowSet::new(rows, &[stored.len], editor.interrupt)?;
+            stored.len -= rows.len();
+            let delete = |path: &String| editor.array(path)?.delete_row_set(&rows);
+            stored.arrays.iter().try_for_each(delete).inspect_err(|error| editor.txn.poison(error))
+        })?;
+        Ok(before - self.len())
     }
 
     /// Removes the rows from `len` on, if there are any.

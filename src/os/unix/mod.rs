@@ -1,5 +1,6 @@
 //! The system calls of Linux and macOS.
 
+mod blocks;
 #[cfg(target_os = "linux")]
 pub(super) mod direct;
 mod errno;
@@ -15,6 +16,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
+pub(super) use blocks::{allocate, disk_use, punch};
 pub(crate) use hints::disk_reads;
 #[cfg(feature = "cli")]
 pub(super) use hints::drop_from_cache;
@@ -41,13 +43,9 @@ pub(super) fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<usi
 
 #[cfg(target_os = "linux")]
 pub(super) fn extend(file: &File, from: u64, to: u64) -> io::Result<()> {
-    use std::os::fd::AsRawFd;
     // Not `posix_fallocate`, which writes zeros where the file system cannot reserve blocks.
-    // SAFETY: the call takes an open descriptor and numbers.
-    match check(unsafe {
-        libc::fallocate(file.as_raw_fd(), 0, from.cast_signed(), (to - from).cast_signed())
-    }) {
-        Err(error) if has_code(&error, &[libc::EOPNOTSUPP, libc::ENOSYS]) => file.set_len(to),
+    match blocks::fallocate(file, 0, from, to - from) {
+        Err(error) if error.kind() == io::ErrorKind::Unsupported => file.set_len(to),
         result => result,
     }
 }
@@ -167,26 +165,9 @@ pub(super) fn reopen(file: &File, path: &Path, writable: bool) -> io::Result<Fil
 
 /// How many names the file has.
 pub(super) fn link_count(file: &File) -> io::Result<u64> {
-    // Asking for the times too, as `fstat` does, makes Linux journal a fine-grained one at the next write.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    {
-        // SAFETY: `statx` is plain numbers.
-        let mut status: libc::statx = unsafe { std::mem::zeroed() };
-        let (fd, flags) = (std::os::fd::AsRawFd::as_raw_fd(file), libc::AT_EMPTY_PATH);
-        // SAFETY: the call reads an empty string and writes one `statx`.
-        let result = unsafe {
-            libc::syscall(
-                libc::SYS_statx,
-                fd,
-                c"".as_ptr(),
-                flags,
-                libc::STATX_NLINK,
-                &raw mut status,
-            )
-        };
-        if result == 0 {
-            return Ok(status.stx_nlink.into());
-        }
+    if let Some(status) = blocks::statx(file, libc::STATX_NLINK) {
+        return Ok(status.stx_nlink.into());
     }
     Ok(file.metadata()?.nlink())
 }

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use super::workspace::Workspace;
 use super::writer::Writer;
-use crate::format::DATA_START;
 use crate::format::features::Features;
 use crate::format::root::Slot;
+use crate::format::{DATA_START, Extent};
 use crate::space::Checkpoint;
 use crate::store::handle::Handle;
-use crate::store::options::Durability;
+use crate::store::options::{Durability, Safeguard};
 use crate::store::self_wait::Begun;
 use crate::store::wait::Wait;
 use crate::{Error, ErrorKind, Result};
@@ -97,27 +97,43 @@ pub(in crate::store) fn close_needing(handle: &Arc<Handle>, features: Features) 
     Writer::acquire(handle, Wait::Forever)?.map_or(Ok(()), |mut writer| writer.require(features))
 }
 
+/// One commit moves the log out of the way, and the next finds the old log free.
+pub(in crate::store) const TRIM_COMMITS: usize = 2;
+
 /// Cuts the file back to the end of its data and its reserve, unless someone is writing.
 fn trim(handle: &Arc<Handle>) -> Result<()> {
-    // One commit moves the log out of the way, and the next finds the old log free.
-    for commits_left in (0..=2).rev() {
-        let Some(mut work) = Workspace::begin(handle, Wait::Never)? else { break };
-        let base = work.writer.base;
-        let shortest = work.space.end_without_log() + work.space.missing_reserve();
-        if commits_left > 0 && base.end.saturating_sub(shortest) > handle.tuning.growth_bytes {
-            work.commit(base.main, base.catalog, Durability::Durable, Checkpoint::Now)?;
-            continue;
+    for commits_left in (0..=TRIM_COMMITS).rev() {
+        let Some(work) = Workspace::begin(handle, Wait::Never)? else { break };
+        if work.trim(commits_left > 0)? {
+            break;
         }
-        if work.pager.limit() > base.end {
-            // An older root on the disk could name a greater end.
-            work.writer.make_durable()?;
-            work.writer.sync_both_copies()?;
-            // Windows refuses while any map reaches further, and then the file just stays longer.
-            work.pager.unmap();
-            handle.file.release_map();
-            let _ = handle.file.data.truncate(base.end);
-        }
-        break;
     }
     Ok(())
+}
+
+impl Workspace {
+    /// Cuts the file, or makes a commit after which more can be cut and returns false.
+    pub(super) fn trim(mut self, may_commit: bool) -> Result<bool> {
+        let (base, tuning) = (self.writer.base, self.writer.handle.tuning);
+        let shortest = self.space.end_without_log() + self.missing_reserve();
+        if may_commit && base.end.saturating_sub(shortest) > tuning.growth_bytes {
+            self.commit(base.main, base.catalog, Durability::Durable, Checkpoint::Now)?;
+            return Ok(false);
+        }
+        let len = if self.has_holes() { self.space.reserve() } else { 0 };
+        let reserve = Extent { offset: self.space.end(), len };
+        if self.pager.limit() > base.end.max(reserve.end()) {
+            // An older root on the disk could name a greater end.
+            self.writer.make_durable()?;
+            if tuning.keeps(Safeguard::SyncBeforeCut) {
+                self.writer.sync_both_copies()?;
+            }
+            // Windows refuses while any map reaches further, and then the file just stays longer.
+            self.pager.unmap();
+            self.pager.file.release_map();
+            let _ = self.pager.file.data.truncate(base.end.max(reserve.end()));
+            self.allocate(reserve)?;
+        }
+        Ok(true)
+    }
 }

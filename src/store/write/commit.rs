@@ -24,14 +24,20 @@ impl WriteTxn {
             attachment.before_commit(&mut self)?;
             self.ensure_usable()?;
         }
-        let file = self.work.pager.file.clone();
         if !self.trees.any_changed() && !self.work.space.log_is_lost() {
             return if durability == Durability::Durable {
-                file.named(self.work.writer.make_durable())
+                let outcome = self.work.writer.make_durable();
+                self.work.pager.named(outcome)
             } else {
                 Ok(())
             };
         }
+        self.publish(durability, Checkpoint::IfDue)
+    }
+
+    /// Commits, even if no tree has changed.
+    pub(super) fn publish(mut self, durability: Durability, checkpoint: Checkpoint) -> Result<()> {
+        let file = self.work.pager.file.clone();
         file.named(self.write_trees())?;
         if file.data.is_deleted() {
             let message = "the file has been deleted or replaced since it was opened, so a commit \
@@ -39,7 +45,7 @@ impl WriteTxn {
             return Err(Error::new(ErrorKind::NotFound, message).in_file(file.path()));
         }
         let (main, catalog) = (self.trees[TreeId::MAIN].root, self.trees[TreeId::CATALOG].root);
-        file.named(self.work.commit(main, catalog, durability, Checkpoint::IfDue))
+        file.named(self.work.commit(main, catalog, durability, checkpoint))
     }
 
     /// Discards every change, as dropping does.

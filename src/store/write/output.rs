@@ -6,6 +6,7 @@
 use super::workspace::Workspace;
 use crate::format::blob::{ALIGN, SEGMENT, Sums, pieces, stored_len};
 use crate::format::{BlobPtr, Extent, PAGE, page_ceil, page_floor};
+use crate::pager::BlobReader;
 use crate::{Error, ErrorKind, Result};
 
 /// The disk is told to start writing whenever a run has gained this much.
@@ -24,11 +25,28 @@ impl Workspace {
         // A run wastes the rest of its last page. While little is free, blobs that would waste much
         // leave the small holes to nodes, unless the transaction is too small to fill a larger one.
         let is_wasteful = page_ceil(stored) - stored > stored / 16;
-        let is_choosy = is_wasteful && self.space.free_bytes() < self.space.end() / 8;
+        let is_choosy = is_wasteful
+            && self.compacting.is_none()
+            && self.space.free_bytes() < self.space.end() / 8;
         let least = if is_choosy { self.written_bytes.clamp(stored, 16 * stored) } else { stored };
         // A transaction that has written much is likely to write more, and should get room for it.
         self.reserve(stored, least, self.written_bytes)?;
         self.fill_blob(len, append)
+    }
+
+    /// Writes a copy of a blob of `len` bytes, in the smallest hole that it fits if a run must begin.
+    pub(super) fn write_copy(&mut self, len: u64, mut reader: BlobReader<'_>) -> Result<BlobPtr> {
+        self.reserve(stored_len(len), stored_len(len), 0)?;
+        self.fill_blob(len, &mut |buffer, range| reader.read(make_room(buffer, &range).into()))?
+    }
+
+    /// Where such a copy would go, if it takes `stored` bytes.
+    pub(super) fn place_for(&self, stored: u64) -> u64 {
+        let position = self.uncommitted().position();
+        if position + stored <= self.run_end || self.can_extend(stored, stored) {
+            return position;
+        }
+        self.space.find(page_ceil(stored), 0)
     }
 
     /// Writes a segment of the space log, on pages of its own, and takes no other space.
@@ -92,8 +110,9 @@ impl Workspace {
         if position + len <= self.run_end {
             return Ok(());
         }
-        let mut pages = Extent::between(self.run_end, page_ceil(position + len));
-        if self.run_end == 0 || !self.space.can_extend(pages, page_ceil(least)) {
+        self.steer();
+        let mut pages = self.extension(len);
+        if !self.can_extend(len, least) {
             self.end_run(position)?;
             pages = Extent { offset: self.space.find(page_ceil(least), wish), len: page_ceil(len) };
             (self.uncommitted_mut().buffer_start, self.write_back_from) =
@@ -102,6 +121,15 @@ impl Workspace {
         self.space.allocate(pages)?;
         self.run_end = pages.end();
         Ok(())
+    }
+
+    /// The pages that the run lacks for `len` more bytes.
+    fn extension(&self, len: u64) -> Extent {
+        Extent::between(self.run_end, page_ceil(self.uncommitted().position() + len))
+    }
+
+    fn can_extend(&self, len: u64, least: u64) -> bool {
+        self.run_end != 0 && self.space.can_extend(self.extension(len), page_ceil(least))
     }
 
     /// Frees the rest of the current page, so that what follows starts on a new one.
@@ -152,12 +180,20 @@ impl Workspace {
     /// Writes what the file lacks of the buffer before `end`. Nothing before `settled` will change.
     fn write_out(&mut self, end: u64, settled: u64) -> Result<()> {
         self.ensure_len(end)?;
-        let own = self.uncommitted();
-        let from = own.buffer_start.max(self.flushed);
-        let bytes =
-            &own.buffer[(from - own.buffer_start) as usize..(end - own.buffer_start) as usize];
-        let written = self.writer.handle.file.data.write_all_at(bytes, from);
-        written.map_err(|error| Error::io("write to the store", error))?;
+        let start = self.uncommitted().buffer_start;
+        let from = start.max(self.flushed);
+        let mut traded = end - from;
+        loop {
+            let bytes = &self.uncommitted().buffer[(from - start) as usize..(end - start) as usize];
+            let Err(error) = self.pager.file.data.write_all_at(bytes, from) else { break };
+            let error = Error::io("write to the store", error);
+            let is_full = error.kind() == ErrorKind::DiskFull;
+            self.writer.state.is_short_of_space |= is_full;
+            if !is_full || !self.trade_blocks(traded)? {
+                return Err(error);
+            }
+            traded = traded.saturating_mul(2);
+        }
         self.flushed = settled;
         if settled - self.write_back_from >= WRITE_BACK_BYTES {
             self.write_back.add(Extent::between(self.write_back_from, settled));
@@ -187,7 +223,8 @@ impl Workspace {
                 .map(|()| to)
                 .map_err(|error| Error::io("grow the store", error))
         };
-        let step = (len / 8).min(MAX_GROWTH_BYTES).max(handle.tuning.growth_bytes);
+        let share = if self.compacting.is_some() { 0 } else { len / 8 };
+        let step = share.min(MAX_GROWTH_BYTES).max(handle.tuning.growth_bytes);
         let grown = match extend(needed.max(page_floor(len + step))) {
             // The disk may have room for what is needed though not for the step.
             Err(error) if error.kind() == ErrorKind::DiskFull => extend(needed),
@@ -197,4 +234,11 @@ impl Workspace {
             grown.as_ref().is_err_and(|error| error.kind() == ErrorKind::DiskFull);
         self.pager.grow(grown?)
     }
+}
+
+/// Lengthens `buffer` by the length of `range`, and returns the new part.
+pub(super) fn make_room<'b>(buffer: &'b mut Vec<u8>, range: &std::ops::Range<u64>) -> &'b mut [u8] {
+    let start = buffer.len();
+    buffer.resize(start + (range.end - range.start) as usize, 0);
+    &mut buffer[start..]
 }

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 
-use super::output::Append;
+use super::output::{Append, make_room};
 use super::txn::WriteTxn;
 use crate::format::{Cell, MAX_FILE_LEN, Payload, fits_inline};
 use crate::limits::check_key;
@@ -219,13 +219,6 @@ impl WriteTxn {
     pub fn clear(&mut self) -> Result<()> {
         self.main_table().clear()
     }
-}
-
-/// Lengthens `buffer` by the length of `range`, and returns the new part.
-fn make_room<'b>(buffer: &'b mut Vec<u8>, range: &Range<u64>) -> &'b mut [u8] {
-    let start = buffer.len();
-    buffer.resize(start + (range.end - range.start) as usize, 0);
-    &mut buffer[start..]
 }
 
 forward_reads!(TableMut<'_>);

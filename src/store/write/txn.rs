@@ -15,7 +15,7 @@ use crate::store::wait::Wait;
 use crate::{Error, ErrorKind, Result};
 
 /// What a transaction that only appends keeps dirty: so many nodes, and the right edge of each tree.
-const APPENDED_NODES: usize = 2048;
+pub(super) const APPENDED_NODES: usize = 2048;
 const EDGE_NODES: usize = 8;
 
 /// Changes that take effect together at [`commit`](Self::commit), or not at all if it is dropped.
@@ -120,7 +120,7 @@ impl WriteTxn {
 
     /// Writes out every dirty node, to bound the transaction's memory.
     #[cold]
-    fn spill(&mut self) -> Result<()> {
+    pub(super) fn spill(&mut self) -> Result<()> {
         self.trees.roots_mut().try_for_each(|root| self.work.write_tree(root))?;
         self.work.flush()
     }

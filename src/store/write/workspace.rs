@@ -1,5 +1,6 @@
 //! The next commit in the making: its dirty nodes, its space, and how they become a root.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -9,7 +10,7 @@ use crate::format::header::cut_short;
 use crate::format::root::{CommitId, Root};
 use crate::format::{BlobPtr, Commit, Extent, Node, NodeBuf, NodePtr, checksum, page_floor};
 use crate::pager::{Pager, Uncommitted};
-use crate::space::{Checkpoint, Space};
+use crate::space::{Checkpoint, NOWHERE, Space};
 use crate::store::handle::Handle;
 use crate::store::options::{Durability, Safeguard};
 use crate::store::read::walk::used_extents;
@@ -21,6 +22,14 @@ use crate::{Error, ErrorKind, Result};
 pub(super) enum TagChange {
     Added,
     Deleted,
+}
+
+/// How a step of a compaction differs from other transactions.
+pub(super) struct Compacting {
+    /// The part of the file that it writes to only if nothing before it is free.
+    pub(super) avoided: Range<u64>,
+    /// Whether it must leave the reserve, as a commit that grows the store does.
+    pub(super) spares_reserve: bool,
 }
 
 pub(super) struct Workspace {
@@ -35,7 +44,14 @@ pub(super) struct Workspace {
     /// Where the part of the run starts that the disk has not been told to write.
     pub(super) write_back_from: u64,
     pub(super) written_bytes: u64,
+    /// How much had been written when the map's pages were last let go.
+    pub(super) shed_at: u64,
     pub(super) tag_change: Option<TagChange>,
+    pub(super) compacting: Option<Compacting>,
+    /// The pages that the commit adds to the reserve.
+    pub(super) reserve: Extent,
+    /// The free pages from here on have given up their blocks to this transaction's writes.
+    pub(super) traded_from: u64,
     /// Whether `space` can still be rolled back to the base, or has become that of the new commit.
     space_is_sound: bool,
     pub(super) writer: Writer,
@@ -67,13 +83,10 @@ impl Workspace {
                 result => result?,
             }
         }
-        if let Some(pinned) = writer.pinned()? {
-            space.reclaim(&pinned)?;
-        }
         let buffer = std::mem::take(&mut writer.state.spare_buffer);
         let pager = pager.writing(Uncommitted::new(buffer, writer.process));
         handle.local().wrote.store(true, Relaxed);
-        Ok(Some(Self {
+        let mut work = Self {
             pager,
             space,
             id,
@@ -81,11 +94,34 @@ impl Workspace {
             flushed: 0,
             write_back_from: 0,
             written_bytes: 0,
+            shed_at: 0,
             tag_change: None,
-            space_is_sound: true,
+            compacting: None,
+            reserve: Extent::default(),
+            traded_from: u64::MAX,
+            space_is_sound: false,
             write_back: WriteBack::new(handle, &base),
             writer,
-        }))
+        };
+        work.reclaim()?;
+        Ok(Some(work))
+    }
+
+    /// Frees what no pinned commit sees. The transaction has changed nothing yet.
+    pub(super) fn reclaim(&mut self) -> Result<()> {
+        self.space_is_sound = false;
+        if let Some(pinned) = self.writer.pinned()? {
+            self.space.reclaim(&pinned)?;
+        }
+        self.space_is_sound = true;
+        Ok(())
+    }
+
+    /// Tells the space where this transaction may write. It keeps that from the last one until then,
+    /// since changing it back and forth for each step of a compaction would be slow.
+    #[inline]
+    pub(super) fn steer(&mut self) {
+        self.space.avoid(self.compacting.as_ref().map_or(NOWHERE, |step| step.avoided.clone()));
     }
 
     #[inline]
@@ -121,10 +157,11 @@ impl Workspace {
         Ok(())
     }
 
-    /// Makes room for the log, and after it for the reserve, whose length it returns. Only a commit
-    /// that grows the store fails if the disk has none.
-    fn keep_reserve(&mut self, checkpoint: &mut Checkpoint) -> Result<u64> {
-        let (end, missing) = (self.space.end(), self.space.missing_reserve());
+    /// Makes room for the log, and after it for the reserve. Only a commit that grows
+    /// the store fails if the disk has none.
+    fn keep_reserve(&mut self, checkpoint: &mut Checkpoint) -> Result<()> {
+        self.steer();
+        let (end, missing) = (self.space.end(), self.missing_reserve());
         match self.ensure_len(end + self.space.room_for_segment(*checkpoint) + missing) {
             Err(error) if error.kind() == ErrorKind::DiskFull && !self.has_grown() => {
                 *checkpoint = Checkpoint::IfShort;
@@ -136,13 +173,18 @@ impl Workspace {
         }
         let offset = end + self.space.room_for_segment(*checkpoint);
         let len = missing.min(page_floor(self.pager.limit()).saturating_sub(offset));
-        self.space.add_reserve(Extent { offset, len }, self.id.number).map(|()| len)
+        self.reserve = Extent { offset, len };
+        self.space.add_reserve(self.reserve, self.id.number)
     }
 
+    /// What a tag sees does not come back, so dropping that counts only while half of the reserve is
+    /// left. The other half is for deleting tags.
     fn has_grown(&self) -> bool {
         let deletes_tags = matches!(self.tag_change, Some(TagChange::Deleted));
         let newest_tag = self.writer.state.tags.commits().last().filter(|_| !deletes_tags);
-        self.space.has_grown(newest_tag.copied(), self.pager.limit())
+        let newest_tag = newest_tag.filter(|_| self.spare_bytes() < self.space.reserve() / 2);
+        self.compacting.as_ref().is_some_and(|step| step.spares_reserve)
+            || self.space.has_grown(newest_tag.copied())
     }
 
     /// Commits trees that are wholly written.
@@ -154,13 +196,18 @@ impl Workspace {
         mut checkpoint: Checkpoint,
     ) -> Result<()> {
         self.finish_page()?;
-        let reserve = self.keep_reserve(&mut checkpoint)?;
+        let must_back_reserve = self.has_holes() && self.has_grown();
+        self.keep_reserve(&mut checkpoint)?;
         self.space_is_sound = false;
         let segment = self.space.seal(self.id.number, checkpoint)?;
         let space_log = self.write_log_segment(&segment)?;
         self.space.logged(space_log);
         self.flush()?;
         self.ensure_len(self.space.end())?;
+        match self.back_reserve() {
+            Err(error) if error.kind() == ErrorKind::DiskFull && !must_back_reserve => {}
+            outcome => outcome?,
+        }
 
         let base = self.writer.base;
         let mut root = Root {
@@ -169,8 +216,8 @@ impl Workspace {
             catalog,
             space_log,
             unsynced_bytes: base.unsynced_bytes.saturating_add(self.written_bytes),
-            free_bytes: self.space.free_bytes() + reserve,
-            held_bytes: self.space.held_bytes() - reserve,
+            free_bytes: self.space.free_bytes() + self.reserve.len,
+            held_bytes: self.space.held_bytes() - self.reserve.len,
             ..self.writer.successor(self.id)
         };
         match (self.tag_change, root.tags.version) {

@@ -1,6 +1,7 @@
 //! The disk under a simulated store. A real file plays the page cache, so maps and locks are real;
 //! this keeps the record of what is durable, and fails the calls that it is told to.
 
+use std::collections::BTreeSet;
 use std::fs::{File, OpenOptions};
 use std::io;
 use std::path::Path;
@@ -77,6 +78,7 @@ enum Kind {
     Read,
     Write,
     Measure,
+    /// Any call that may need blocks but writes nothing.
     Extend,
     Truncate,
     Sync,
@@ -118,6 +120,8 @@ struct State {
     durable: DurableImage,
     trace: Trace,
     len: usize,
+    /// The pages that have no blocks.
+    holes: BTreeSet<usize>,
     dice: Dice,
     fault: Option<Fault>,
     /// The kind of call that a lasting fault has struck.
@@ -136,6 +140,7 @@ impl State {
 
     fn resize(&mut self, len: usize) {
         self.len = len;
+        self.holes.split_off(&(len / PAGE));
         self.record(Change::Resize(len));
     }
 
@@ -180,6 +185,11 @@ impl State {
         self.record(Change::DropDirtyPages { seed });
     }
 
+    fn fill_holes(&mut self, offset: u64, len: u64) {
+        let pages = offset as usize / PAGE..((offset + len) as usize).div_ceil(PAGE);
+        self.holes.retain(|page| !pages.contains(page));
+    }
+
     fn write(&mut self, file: &File, bytes: &[u8], offset: u64) -> io::Result<usize> {
         let done = RealDisk.write_at(file, bytes, offset)?;
         let (start, end) = (offset as usize / PAGE * PAGE, offset as usize + done);
@@ -189,6 +199,7 @@ impl State {
         let mut pages = vec![0; end.next_multiple_of(PAGE) - start];
         RealDisk.read_at(file, &mut pages, start as u64)?;
         self.record(Change::Write { offset: start, pages: pages.into() });
+        self.fill_holes(offset, done as u64);
         self.last_write = offset;
         Ok(done)
     }
@@ -204,6 +215,7 @@ impl SimDisk {
             trace: Trace { start: durable.clone(), events: Vec::new() },
             durable,
             len: file.map_or(0, <[u8]>::len),
+            holes: BTreeSet::new(),
             dice: Dice::new(seed),
             fault: None,
             struck: None,
@@ -326,6 +338,29 @@ impl Disk for SimDisk {
         RealDisk.truncate(file, len)?;
         state.resize(len as usize);
         Ok(())
+    }
+
+    fn punch(&self, file: &File, offset: u64, len: u64) -> io::Result<()> {
+        let mut state = self.state();
+        state.attempt(Kind::Extend)?;
+        let hole = offset as usize..(offset + len) as usize;
+        assert!(hole.start.is_multiple_of(PAGE) && hole.end.is_multiple_of(PAGE), "{hole:?}");
+        assert!(hole.end <= state.len, "{hole:?} lies beyond the end");
+        // Zeros do for the cache, on any file system.
+        assert_eq!(RealDisk.write_at(file, &vec![0; hole.len()], offset)?, hole.len());
+        state.holes.extend(hole.start / PAGE..hole.end / PAGE);
+        state.record(Change::Punch(hole));
+        Ok(())
+    }
+
+    fn allocate(&self, _file: &File, offset: u64, len: u64) -> io::Result<()> {
+        let mut state = self.state();
+        state.attempt(Kind::Extend).map(|()| state.fill_holes(offset, len))
+    }
+
+    fn disk_use(&self, _file: &File) -> io::Result<u64> {
+        let mut state = self.state();
+        state.attempt(Kind::Measure).map(|()| (state.len - state.holes.len() * PAGE) as u64)
     }
 
     fn sync(&self, _file: &File) -> io::Result<()> {

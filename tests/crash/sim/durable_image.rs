@@ -1,8 +1,10 @@
 //! What is sure to be on the disk, and what may or may not be.
 //!
 //! Nothing orders the changes since the last sync. Each sector may hold any version written since,
-//! a mix of two, or noise; the file may have any length that it has had; its name may be missing.
+//! a mix of two, or noise; a hole may be punched in whole, in part or not at all; the
+//! file may have any length that it has had; its name may be missing.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Dice, PAGE};
@@ -17,6 +19,8 @@ pub(crate) enum Change {
         pages: Arc<[u8]>,
     },
     Resize(usize),
+    /// Whole pages that have lost their blocks, and read as zeros.
+    Punch(Range<usize>),
     Sync,
     /// The dirty pages count as clean, though the seed decides what became of them.
     DropDirtyPages {
@@ -40,7 +44,7 @@ pub(crate) struct DurableImage {
     /// The length as of the last sync. Pages that a failed sync wrote may lie beyond it.
     len: usize,
     name: Name,
-    /// Writes and changes of length.
+    /// Writes, holes and changes of length.
     unsynced: Vec<Change>,
 }
 
@@ -51,7 +55,9 @@ impl DurableImage {
 
     pub(crate) fn apply(&mut self, change: &Change) {
         match change {
-            Change::Write { .. } | Change::Resize(_) => self.unsynced.push(change.clone()),
+            Change::Write { .. } | Change::Resize(_) | Change::Punch(_) => {
+                self.unsynced.push(change.clone());
+            }
             Change::Sync => {
                 for change in self.unsynced.drain(..) {
                     if let Change::Write { offset, pages } = &change {
@@ -59,6 +65,8 @@ impl DurableImage {
                     } else if let Change::Resize(len) = change {
                         self.bytes.resize(len, 0);
                         self.len = len;
+                    } else if let Change::Punch(hole) = change {
+                        zero(&mut self.bytes, hole);
                     }
                 }
             }
@@ -87,8 +95,10 @@ impl DurableImage {
 
     /// What the page would hold if the cache let go of it. Nothing, if it is dirty and cannot go.
     pub(crate) fn clean_page(&self, start: usize) -> Option<Vec<u8>> {
-        let is_dirty = self.unsynced.iter().any(|change| {
-            matches!(change, Change::Write { offset, pages } if (*offset..offset + pages.len()).contains(&start))
+        let is_dirty = self.unsynced.iter().any(|change| match change {
+            Change::Write { offset, pages } => (*offset..offset + pages.len()).contains(&start),
+            Change::Punch(hole) => hole.contains(&start),
+            _ => false,
         });
         let stored = self.bytes.get(start..start + PAGE);
         (!is_dirty).then(|| stored.map_or_else(|| vec![0; PAGE], <[u8]>::to_vec))
@@ -107,6 +117,20 @@ impl DurableImage {
         true
     }
 
+    /// Fills `image` with the file as of the last sync, less every hole and cut made since. Returns
+    /// false if it may have no name.
+    #[expect(dead_code, reason = "no workload compacts yet")]
+    pub(crate) fn with_only_losses(&self, image: &mut Vec<u8>) -> bool {
+        image.clone_from(&self.bytes);
+        image.resize(self.lengths().min().unwrap(), 0);
+        for change in &self.unsynced {
+            if let Change::Punch(hole) = change {
+                zero(image, hole.clone());
+            }
+        }
+        self.name == Name::Synced
+    }
+
     fn write_some(&self, image: &mut Vec<u8>, dice: &mut Dice) {
         // Light losses matter most: they leave a root that is nearly right.
         let losses_in_16 = dice.pick(&[0, 0, 1, 4, 8, 16]);
@@ -123,6 +147,11 @@ impl DurableImage {
                     }
                 }
                 Change::Resize(len) if !is_hit => image.truncate(*len),
+                Change::Punch(hole) => {
+                    for page in hole.clone().step_by(PAGE).filter(|_| !is_hit || dice.one_in(2)) {
+                        zero(image, page..page + PAGE);
+                    }
+                }
                 _ => {}
             }
         }
@@ -132,6 +161,11 @@ impl DurableImage {
 fn place(image: &mut Vec<u8>, offset: usize, len: usize) -> &mut [u8] {
     image.resize(image.len().max(offset + len), 0);
     &mut image[offset..offset + len]
+}
+
+fn zero(image: &mut [u8], hole: Range<usize>) {
+    let len = image.len();
+    image[hole.start.min(len)..hole.end.min(len)].fill(0);
 }
 
 fn tear(target: &mut [u8], pages: &[u8], dice: &mut Dice) {

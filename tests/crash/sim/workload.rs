@@ -50,6 +50,8 @@ impl Workload {
             write_buffer_bytes: dice.pick(&[4 << 10, 16 << 10, 512 << 10]),
             unsynced_bytes: dice.pick(&[64 << 10, 128 << 20]),
             growth_bytes: dice.pick(&[4 << 10, 32 << 10]),
+            step_bytes: 8 << 10,
+            reader_wait: std::time::Duration::ZERO,
             trust_deferred_roots: defect == Some(Defect::DeferredRootsTrusted),
             without: None,
         };

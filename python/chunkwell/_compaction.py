@@ -1,0 +1,39 @@
+"""What `Store.compact` returns."""
+
+from typing import Any
+
+
+class Compaction(int):
+    """The bytes that a compaction gave back to the disk: an `int` that also says what stayed."""
+
+    moved_bytes: int
+    """The bytes of values and nodes that were written again elsewhere."""
+    file_bytes: int
+    """The file's length afterwards."""
+    disk_bytes: int
+    """The disk space that it takes afterwards, which is less if it has holes."""
+    tag_bytes: int
+    """Old data that stays because a tag sees it."""
+    reader_bytes: int
+    """Old data that stays only because a reader sees it."""
+    blocked_bytes: int
+    """Free space that stays inside the file, because a tag or a reader sees data after it."""
+    tags: list[str]
+    """The tags that keep old data, or keep data in place."""
+    readers: list[int]
+    """The commits of the readers that do so."""
+    lacked_room: bool
+    """Whether the disk was too full to move all that was worth moving."""
+
+    __str__ = int.__repr__
+
+    def __repr__(self) -> str:
+        kept = (f" {name}={value!r}" for name, value in vars(self).items() if value)
+        return f"<chunkwell.Compaction gave back {self:,} bytes;{''.join(kept)}>"
+
+
+def compaction(fields: dict[str, Any]) -> Compaction:
+    """From what the native code reports."""
+    result = Compaction(fields.pop("freed_bytes"))
+    vars(result).update(fields)
+    return result
