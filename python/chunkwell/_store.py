@@ -1,7 +1,7 @@
 """Stores, snapshots and write transactions: a main table, with tables and arrays beside it."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
