@@ -40,6 +40,7 @@ from chunkwell._errors import Warning as Warning  # Not in `__all__`: it would h
 from chunkwell._loader import Loader
 from chunkwell._native import __version__
 from chunkwell._ragged import Ragged
+from chunkwell._records import RecordSet
 from chunkwell._sampler import Sampler
 from chunkwell._store import Snapshot, Store, Transaction, open
 from chunkwell._table import Table
@@ -70,6 +71,7 @@ __all__ = [
     "PathNotFoundError",
     "Ragged",
     "ReadOnlyError",
+    "RecordSet",
     "RollbackWarning",
     "Sampler",
     "SamplingWarning",

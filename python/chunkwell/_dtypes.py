@@ -50,6 +50,11 @@ def to_name(dtype: DTypeLike, *, nullable: bool = False) -> str:
     return known.name
 
 
+def is_extended(dtype: np.dtype[Any]) -> bool:
+    """Whether it is a float of more than 64 bits, whose form depends on the machine."""
+    return dtype.kind in "fc" and dtype.itemsize > (8 if dtype.kind == "f" else 16)
+
+
 def fill_value(stored: bytes, dtype: np.dtype[Any]) -> Any:
     """The element whose stored form is `stored`."""
     if dtype.kind in "TO":

@@ -75,9 +75,8 @@ def _plain(value: Any, depth: int) -> Any:
 
 def _plain_numpy(value: Any, depth: int) -> Any:
     dtype = value.dtype
-    if dtype.kind in "fc" and dtype.type not in (np.half, np.single, np.double):
-        if dtype.type not in (np.csingle, np.cdouble):
-            raise WrongTypeError(f"cannot store {dtype} exactly")
+    if _dtypes.is_extended(dtype):
+        raise WrongTypeError(f"cannot store {dtype} exactly")
     if dtype.names is not None:
         return _plain({name: value[name] for name in dtype.names}, depth)
     if dtype.kind in "OT" or np.ma.is_masked(value):

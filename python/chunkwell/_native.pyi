@@ -18,10 +18,13 @@ from typing_extensions import Buffer, disjoint_base
 
 __all__ = [
     "MAX_ATTRIBUTE_DEPTH",
+    "MAX_COLUMNS",
+    "MAX_FIELD_DEPTH",
     "SLAB_BYTES",
     "Array",
     "Batches",
     "Order",
+    "RecordSet",
     "Root",
     "Samples",
     "Slabs",
@@ -33,6 +36,7 @@ __all__ = [
     "ZarrView",
     "__version__",
     "drop_cached",
+    "escape_name",
     "export",
     "import_",
     "lmdb",
@@ -49,6 +53,8 @@ _Key: TypeAlias = bytes | str | bytearray | memoryview
 
 __version__: str
 MAX_ATTRIBUTE_DEPTH: int
+MAX_COLUMNS: int
+MAX_FIELD_DEPTH: int
 SLAB_BYTES: int
 lmdb: Any
 
@@ -189,6 +195,45 @@ class Slabs:
     ) -> Self: ...
     def __iter__(self) -> Self: ...
     def __next__(self) -> tuple[slice, ...]: ...
+
+@type_check_only
+class _Field(TypedDict):
+    name: str
+    path: str
+    dtype: str
+    row_shape: tuple[int | None, ...]
+    nullable: bool
+    metadata: dict[str, str]
+    fields: list[_Field]
+
+@disjoint_base
+class RecordSet:
+    def __new__(
+        cls, source: Source, name: str, selections: Sequence[Sequence[str]] | None = None
+    ) -> Self: ...
+    @property
+    def _source(self) -> Source: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def _selections(self) -> list[list[str]]: ...
+    @staticmethod
+    def _create(source: Source, path: str, codec: str | None) -> None: ...
+    @staticmethod
+    def _names(source: Source) -> list[str]: ...
+    def __len__(self) -> int: ...
+    def __getitem__(self, key: Any, /) -> Any: ...
+    def _fields(self) -> list[_Field]: ...
+    def _path_of(self, name: str) -> str: ...
+    def _codec(self) -> str: ...
+    def _end_within(self, start: int, size: int) -> int: ...
+    def _add(self, columns: Any, len: int, first_row: int, strict: bool) -> None: ...
+    def _truncate(self, len: int) -> None: ...
+    def _allow_nulls(self, names: Sequence[str]) -> None: ...
+    def _set_metadata(self, names: Sequence[str], key: str, value: str) -> None: ...
+    def _set_row_shape(self, names: Sequence[str], row_shape: Sequence[int | None]) -> None: ...
+
+def escape_name(name: str) -> str: ...
 
 @final
 class Tree:

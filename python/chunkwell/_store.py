@@ -15,6 +15,7 @@ from chunkwell._attributes import Attributes
 from chunkwell._compaction import Compaction, compaction
 from chunkwell._errors import Error, NotFoundError, WrongTypeError
 from chunkwell._layout import Shape
+from chunkwell._records import RecordSet, create_records
 from chunkwell._table import Table
 
 PathLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -143,6 +144,31 @@ class Root(_native.Root, Table):
         }
         source = self._source
         return create_array(source, path, shape, dtype, data, storage, attrs, overwrite, packed)
+
+    def create_records(
+        self,
+        path: str,
+        data: Any,
+        codec: str | None = None,
+        *,
+        attrs: Mapping[str, Any] | None = None,
+        overwrite: bool = False,
+    ) -> RecordSet:
+        """Create records, atomically: from a dict of columns, an iterable of dicts, or a table of
+        pyarrow, Polars, pandas or Hugging Face.
+
+        The columns are the union of the rows' fields, and an absent one is None. Each gets a type
+        that holds all its values exactly. `overwrite` replaces an existing group.
+        """
+        return create_records(self._source, path, data, codec, attrs, overwrite)
+
+    def records(self, path: str) -> RecordSet:
+        """The group at `path` as records. Any group will do whose arrays are equally long."""
+        return RecordSet(self._source, path)
+
+    def record_names(self) -> list[str]:
+        """The paths of the groups that were created as records, sorted."""
+        return RecordSet._names(self._source)
 
 
 class Snapshot(Root):

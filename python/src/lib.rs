@@ -17,6 +17,7 @@ mod lmdb;
 mod loader;
 mod opened;
 mod origin;
+mod records;
 mod resident;
 mod rollback;
 mod sample;
@@ -57,6 +58,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<sample::Samples>()?;
     module.add_class::<loader::Batches>()?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    records::register(module)?;
     handle_cache::register(module)?;
     convert::register(module)?;
     lmdb::register(module)

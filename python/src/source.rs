@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use chunkwell::array::RecordSet;
 use chunkwell::{Durability, Snapshot, Store, WriteTxn};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
@@ -32,6 +33,8 @@ pub(crate) struct Source {
     origin: Origin,
     /// Arrays of the current snapshot, kept so that reading a row needs no catalog lookup.
     opened: Mutex<BTreeMap<String, Py<Opened>>>,
+    /// The same for records, by their path and selection.
+    records: Mutex<BTreeMap<String, RecordSet>>,
     /// The process whose commit through this store may not be durable yet, or zero. A forked child
     /// owes no sync for its parent, and must not wait for its transaction.
     deferred_by: AtomicU32,
@@ -95,6 +98,7 @@ impl Source {
             access,
             origin,
             opened: Mutex::default(),
+            records: Mutex::default(),
             deferred_by: AtomicU32::new(0),
             pickled_by: AtomicU32::new(0),
             is_shared: false,
@@ -248,8 +252,27 @@ impl Source {
         Ok(opened)
     }
 
+    /// The records known by `key` in the commit that a read sees now, opened by `open` if need be.
+    pub(crate) fn open_records(
+        &self,
+        key: &str,
+        open: impl FnOnce(Snapshot) -> chunkwell::Result<RecordSet>,
+    ) -> PyResult<RecordSet> {
+        let known = lock(&self.records).get(key).cloned();
+        let fixed = matches!(self.access, Access::Fixed(_));
+        match known {
+            Some(records) if fixed || records.snapshot().is_newest() => return Ok(records),
+            None if lock(&self.records).len() < MAX_OPENED_ARRAYS => {}
+            _ => self.forget_arrays(),
+        }
+        let records = open(self.snapshot()?).or_raise()?;
+        lock(&self.records).insert(key.to_owned(), records.clone());
+        Ok(records)
+    }
+
     fn forget_arrays(&self) {
         lock(&self.opened).clear();
+        lock(&self.records).clear();
     }
 
     /// The lock by which threads share this source, if it is a transaction.

@@ -39,6 +39,10 @@ def test_the_page_on_training_runs(run_python):
     assert run_python("\n".join([strict, *examples("docs/training.md")])) == ""
 
 
+def test_the_page_on_records_runs(run_python):
+    assert run_python("\n".join(examples("docs/records.md"))) == ""
+
+
 def test_the_training_example_learns(run_python):
     pytest.importorskip("torch", reason="PyTorch is not installed")
     printed = run_python((PYTHON / "examples" / "train_digits.py").read_text())

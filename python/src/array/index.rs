@@ -143,7 +143,7 @@ pub(crate) fn integers(indices: &Bound<'_, PyAny>) -> PyResult<Vec<i64>> {
 }
 
 /// An empty vector with room for `count` items, or an error where `Vec` would abort the process.
-pub(super) fn with_capacity<T>(count: usize) -> PyResult<Vec<T>> {
+pub(crate) fn with_capacity<T>(count: usize) -> PyResult<Vec<T>> {
     let mut items = Vec::new();
     reserve(&mut items, count)?;
     Ok(items)

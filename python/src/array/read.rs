@@ -17,12 +17,12 @@ type Ndarray<'py> = Bound<'py, PyUntypedArray>;
 
 /// NumPy gives a scalar where integers index every axis.
 #[inline]
-pub(super) fn scalar_if_0d(array: Ndarray<'_>) -> PyResult<Bound<'_, PyAny>> {
+pub(crate) fn scalar_if_0d(array: Ndarray<'_>) -> PyResult<Bound<'_, PyAny>> {
     if array.ndim() == 0 { array.get_item(()) } else { Ok(array.into_any()) }
 }
 
 #[inline]
-pub(super) fn row<'py>(
+pub(crate) fn row<'py>(
     array: &ArrayRef<'_>,
     dtype: &Descr<'py>,
     row: u64,
@@ -38,7 +38,7 @@ pub(super) fn row<'py>(
     })
 }
 
-pub(super) fn selection<'py>(
+pub(crate) fn selection<'py>(
     array: ArrayRef<'_>,
     dtype: &Descr<'py>,
     axes: &Axes,

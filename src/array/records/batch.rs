@@ -25,24 +25,23 @@ pub enum FieldValues {
 }
 
 impl RecordBatch {
-    /// `read` gives the `len` rows of the array that has an index.
+    /// `read` gives the `len` rows of the array that has an index. `valid` is that of the struct.
     pub(super) fn read(
         fields: &[Field],
+        valid: Option<usize>,
         len: usize,
         read: &dyn Fn(usize) -> Result<Ragged>,
     ) -> Result<Self> {
         let fields = fields.iter().map(|field| {
-            let values = match (&field.kind, field.index.map(read).transpose()?) {
-                (FieldKind::Column { .. }, Some(rows)) => FieldValues::Column(rows),
-                (_, valid) => {
-                    let nulls =
-                        valid.iter().flat_map(Ragged::bytes).map(|&byte| byte == 0).collect();
-                    FieldValues::Struct(Self { nulls, ..Self::read(field.fields(), len, read)? })
-                }
+            let values = match (&field.kind, field.index) {
+                (FieldKind::Column { .. }, Some(index)) => FieldValues::Column(read(index)?),
+                (_, valid) => FieldValues::Struct(Self::read(field.fields(), valid, len, read)?),
             };
             Ok((field.name.clone(), values))
         });
-        Ok(Self { len, nulls: Vec::new(), fields: fields.collect::<Result<_>>()? })
+        let valid = valid.map(read).transpose()?;
+        let nulls = valid.iter().flat_map(Ragged::bytes).map(|&byte| byte == 0).collect();
+        Ok(Self { len, nulls, fields: fields.collect::<Result<_>>()? })
     }
 
     /// The number of rows.

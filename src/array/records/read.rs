@@ -139,6 +139,12 @@ macro_rules! read_calls {
                 &self.arrays
             }
 
+            /// For a nullable struct that was opened by itself, what [`Field::index`] would be.
+            #[doc(hidden)]
+            pub fn own_index(&self) -> Option<usize> {
+                self.stored.own_array().map(|_| self.arrays.len() - 1)
+            }
+
             /// The array of the column called `name`, or of `b` in the struct `a` for `"a/b"`.
             pub fn column(&self, name: &str) -> Result<&$array> {
                 self.call(|| match self.schema().field(name)? {
@@ -153,7 +159,8 @@ macro_rules! read_calls {
             /// [`column`](Self::column), and may be structs.
             pub fn select(&self, names: &[impl AsRef<str>]) -> Result<Self> {
                 let mut schema = self.call(|| self.schema().select(names))?;
-                let paths = schema.place(self.name())?;
+                let mut paths = schema.place(self.name())?;
+                paths.extend(self.stored.own_array().cloned());
                 let known: HashMap<_, _> = self.stored.arrays.iter().zip(self.arrays()).collect();
                 let arrays = paths.iter().map(|path| known[path].clone()).collect();
                 let (name, len) = (self.name().to_owned(), self.len());
@@ -167,7 +174,7 @@ macro_rules! read_calls {
                     return self.call(|| Err(out_of_bounds(format_args!("row {row}"), self.len())));
                 }
                 let read = |index: usize| self.arrays[index].take_rows(rows);
-                RecordBatch::read(&self.schema().fields, rows.len(), &read)
+                RecordBatch::read(&self.schema().fields, self.own_index(), rows.len(), &read)
             }
 
             /// Reads a run of rows.
@@ -178,7 +185,8 @@ macro_rules! read_calls {
                 }
                 let rows = rows.start.min(rows.end)..rows.end;
                 let read = |index: usize| self.arrays[index].read_rows(rows.clone());
-                RecordBatch::read(&self.schema().fields, (rows.end - rows.start) as usize, &read)
+                let len = (rows.end - rows.start) as usize;
+                RecordBatch::read(&self.schema().fields, self.own_index(), len, &read)
             }
 
             /// Where the rows from `start` on must end to hold at most about `bytes`, but at least
