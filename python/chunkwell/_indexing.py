@@ -13,7 +13,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from chunkwell._errors import IndexingError, InvalidError, LossyCastWarning, OutOfMemoryError, WrongTypeError, warn
+from chunkwell._errors import (
+    IndexingError,
+    InvalidError,
+    LossyCastWarning,
+    OutOfMemoryError,
+    WrongTypeError,
+    warn,
+)
 from chunkwell._native import SLAB_BYTES, Slabs
 from chunkwell._tensors import from_tensor, is_tensor
 
@@ -168,9 +175,8 @@ def rows_key(rows: Any) -> slice | NDArray[np.int64] | bytes:
     if isinstance(rows, slice):
         return rows
     if isinstance(rows, tuple | str) or rows is ... or rows is None:
-        raise WrongTypeError(
-            f"only whole rows can be deleted, by an index, a slice, a list or a mask, not {rows!r:.60}"
-        )
+        forms = "an index, a slice, a list or a mask"
+        raise WrongTypeError(f"only whole rows can be deleted, by {forms}, not {rows!r:.60}")
     if np.ma.is_masked(rows):
         raise IndexingError("the rows to delete have missing values; use filled() or compressed()")
     array = index_array(rows)

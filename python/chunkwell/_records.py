@@ -12,7 +12,7 @@ from chunkwell._array import Array
 from chunkwell._attributes import Attributes, to_json
 from chunkwell._columns import listed
 from chunkwell._errors import Error, IndexingError, InvalidError, WrongTypeError
-from chunkwell._indexing import row_numbers
+from chunkwell._indexing import row_numbers, rows_key
 from chunkwell._native import Source, Tree
 from chunkwell._record_writer import Appender, Creator
 
@@ -61,6 +61,9 @@ class RecordSet(_native.RecordSet):
     def __setitem__(self, key: Any, value: Any) -> None:
         raise WrongTypeError("change records a column at a time, as in records['label'][5] = 3")
 
+    def __delitem__(self, key: Any) -> None:
+        self.delete(key)
+
     @property
     def columns(self) -> list[str]:
         """The names of the fields, in the order in which they were given."""
@@ -78,6 +81,15 @@ class RecordSet(_native.RecordSet):
         if not columns or not all(isinstance(name, str) for name in columns):
             raise WrongTypeError("select takes the names of one or more columns")
         return RecordSet(self._source, self.name, [*self._selections, columns])
+
+    def delete(self, rows: Any) -> int:
+        """Delete rows from every column, atomically, and return how many. Later rows move up.
+
+        `rows` is an index, a slice, indices in any order, or a mask, as in `del records[rows]`.
+        """
+        if self._selections:
+            raise InvalidError("a selection's rows cannot be deleted; use the whole records")
+        return self._delete(rows_key(rows))
 
     def append(self, data: Any) -> None:
         """Add rows, atomically: a dict of columns, an iterable of dicts, or an Arrow stream.

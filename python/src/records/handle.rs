@@ -9,8 +9,9 @@ use pyo3::types::{PyDict, PyString, PyTuple};
 use super::read::{Records, describe};
 use super::write::Struct;
 use crate::array::index::{Axes, is_integer, resolve};
+use crate::array::delete::with_rows;
 use crate::errors::OrRaise;
-use crate::interrupt::interruptible;
+use crate::interrupt::{Interrupt, interruptible};
 use crate::source::{Source, State};
 
 /// The base of `chunkwell.RecordSet`.
@@ -168,6 +169,16 @@ impl RecordSet {
     ) -> PyResult<()> {
         let columns = columns.columns(len)?.first_row(first_row);
         self.write(py, |it| if strict { it.append(&columns) } else { it.extend(&columns) })
+    }
+
+    fn _delete(&self, key: &Bound<'_, PyAny>) -> PyResult<u64> {
+        self.source.get().write(key.py(), |txn| {
+            let interrupt = Interrupt::new();
+            let check = || interrupt.check();
+            let mut records = txn.records(&self.name).or_raise()?.with_interrupt(&check);
+            let deleted = with_rows(key, records.len(), |rows| records.delete_rows(rows));
+            interrupt.finish(Ok(())).and(deleted)
+        })
     }
 
     fn _truncate(&self, py: Python<'_>, len: u64) -> PyResult<()> {
