@@ -130,7 +130,7 @@ fn run(input: &mut Input<'_>) -> Result<()> {
     };
     let open = || Store::options().create(true).tuning(tuning).open(dir.path().join("fuzz.cw"));
     let (mut stores, mut committed) = ([open()?, open()?], [Model::new(), Model::new()]);
-    let mut held = Vec::new();
+    let (mut held, mut tags) = (Vec::new(), BTreeMap::new());
     while !input.0.is_empty() {
         let store = &mut stores[input.pick(&[0, 1])];
         let (mut txn, mut models) = (store.write()?, committed.clone());
@@ -145,6 +145,11 @@ fn run(input: &mut Input<'_>) -> Result<()> {
             }
         }
         txn.create_table("named")?;
+        let tag = input.pick(&["a", "b", "c"]);
+        let deletes_it = input.byte() % 4 == 1 && tags.contains_key(tag);
+        if deletes_it {
+            txn.delete_tag(tag)?;
+        }
         let Some(durability) =
             input.pick(&[Some(Durability::Durable), Some(Durability::Deferred), None])
         else {
@@ -152,15 +157,29 @@ fn run(input: &mut Input<'_>) -> Result<()> {
         };
         txn.commit_with(durability)?;
         committed = models;
+        if deletes_it {
+            tags.remove(tag);
+        }
         match input.byte() % 8 {
             0 => std::mem::replace(store, open()?).close()?,
             1 if held.len() < 3 => held.push((store.read()?, committed.clone())),
             2 => drop(held.pop()),
+            3 | 4 => {
+                assert_eq!(store.tag(tag, "").is_err(), tags.contains_key(tag));
+                tags.entry(tag).or_insert_with(|| committed.clone());
+            }
+            5 if held.len() < 3 && tags.contains_key(tag) => {
+                held.push((store.read_tag(tag)?, tags[tag].clone()));
+            }
             _ => {}
         }
     }
     let report = open()?.check()?;
     assert_eq!(report.entries, (committed[0].len() + committed[1].len()) as u64);
+    assert_eq!(report.tags, tags.len() as u64);
+    for (tag, models) in tags {
+        held.push((stores[1].read_tag(tag)?, models));
+    }
     if report.commit > 0 {
         held.push((stores[0].read()?, committed));
     }

@@ -258,8 +258,8 @@ pub enum Safeguard {
     DurableTags,
     /// A feature's bit is durable in the root before page 0 is written.
     BitsInTheRootFirst,
-    /// Page 0 is synced before the feature is used.
-    SyncOfTheFirstPage,
+    /// Page 0 has the bit on the disk before the feature is used.
+    FirstPageBeforeUse,
     /// Page 0 is written again if nothing proves that it was synced.
     FirstPageWrittenAgain,
     /// A writer mends a page 0 that is torn or lacks a bit of the root.

@@ -190,7 +190,7 @@ fn file_of(dir: &tempfile::TempDir, image: &[u8]) -> PathBuf {
 #[test]
 fn a_check_names_each_damaged_key_and_no_other() {
     let (dir, mut image) = (scratch(), SAMPLE.image.clone());
-    let Model { main, tables, grid } = &SAMPLE.model;
+    let Model { main, tables, grid, .. } = &SAMPLE.model;
     flip_in(&mut image, &main[&b"two segments"[..]]);
     flip_in(&mut image, &tables["images"][&b"000"[..]]);
     flip_in(&mut image, &tables["images"][&b"004"[..]]);

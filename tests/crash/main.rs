@@ -9,6 +9,7 @@ mod power_cuts;
 mod recovery;
 mod rollbacks;
 mod sim;
+mod tags;
 
 use std::io::{Seek, SeekFrom, Write};
 use std::ops::Range;

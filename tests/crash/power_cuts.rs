@@ -3,7 +3,7 @@
 use crate::seeds;
 use crate::sim::{Case, Cutter, Defect, Dice};
 
-fn cut_workload(cutter: &mut Cutter, seed: u64) {
+pub(crate) fn cut_workload(cutter: &mut Cutter, seed: u64) {
     let _case = Case(format!("CHUNKWELL_SEEDS={seed}..{}", seed + 1));
     let mut workload = cutter.workload(None, Dice::new(seed));
     let is_fragmented = seed % 23 == 5;
@@ -31,6 +31,8 @@ fn every_cut_leaves_one_whole_commit_no_older_than_the_last_durable_one() {
             tally.after_a_trim,
             tally.after_a_failed_sync,
             tally.after_condensing_the_log,
+            tally.with_tags,
+            tally.with_a_deleted_tag_back,
         ];
         assert!(!cases.contains(&0), "the workloads miss a case: {tally:?}");
     }

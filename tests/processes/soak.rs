@@ -1,8 +1,8 @@
-//! Writers move money between accounts and readers add it up, while they fork and are killed.
+//! Writers move money between accounts and readers add it up, while they tag, fork and are killed.
 
 use std::hash::{BuildHasher, RandomState};
 
-use chunkwell::{Durability, Snapshot, Store, WriteTxn};
+use chunkwell::{Durability, ErrorKind, Snapshot, Store, WriteTxn};
 
 use crate::support::{Job, Scene, Worker, number, pause, say};
 
@@ -47,6 +47,32 @@ fn transfer(store: &Store, role: &str) -> u64 {
     count
 }
 
+/// A writer's tag is named after it, and says how many transfers it had made.
+fn move_tag(store: &Store, role: &str) {
+    if store.find_tag(role).is_ok() {
+        let mut txn = store.write().unwrap();
+        txn.delete_tag(role).unwrap();
+        txn.commit_with(Durability::Deferred).unwrap();
+    }
+    let count = number(store.read().unwrap().get(role).unwrap());
+    store.tag(role, &count.to_string()).unwrap();
+}
+
+/// The audited commit of a writer's tag, which that writer may delete at any moment.
+fn read_tag(store: &Store, role: &str) -> Option<Snapshot> {
+    let found = store.find_tag(role).and_then(|tag| Ok((tag, store.read_tag(role)?)));
+    let (tag, snapshot) = match found {
+        Err(error) if error.kind() == ErrorKind::NotFound => return None,
+        found => found.unwrap(),
+    };
+    audit(&snapshot);
+    let count = number(snapshot.get(role).unwrap()).to_string();
+    assert!(
+        snapshot.commit_number() > tag.commit || (snapshot.id(), count) == (tag.id, tag.message)
+    );
+    Some(snapshot)
+}
+
 fn work(job: &Job) {
     let mut store = job.store();
     let mut held = store.read().unwrap();
@@ -75,6 +101,12 @@ fn work(job: &Job) {
                     audit(&held);
                 });
                 child.finish();
+            }
+            5 if job.role != "reader" => move_tag(&store, &job.role),
+            6 => {
+                if let Some(tagged) = read_tag(&store, ROLES[below(3) as usize]) {
+                    audit(&std::mem::replace(&mut held, tagged));
+                }
             }
             _ => {}
         }
@@ -114,6 +146,7 @@ fn the_accounts_always_balance_and_no_acknowledged_commit_is_lost() {
             "{acknowledged} became {count}"
         );
         audit(&snapshot);
+        read_tag(&store, role);
         *worker = Worker::spawn(this, role, &scene.path);
     }
     for worker in &mut workers {

@@ -18,14 +18,41 @@ type Bounds = (Bound<Vec<u8>>, Bound<Vec<u8>>);
 
 #[derive(Clone, Debug)]
 enum Step {
-    Put { table: u8, key: Vec<u8>, len: usize, streamed: bool },
-    PutMany { table: u8, style: u8, first: u16, count: u16, stride: u16, len: usize },
-    Delete { table: u8, key: Vec<u8> },
-    DeleteEveryNth { table: u8, keep_one_in: usize },
-    DeleteRange { table: u8, bounds: Bounds },
-    DropTable { table: u8 },
+    Put {
+        table: u8,
+        key: Vec<u8>,
+        len: usize,
+        streamed: bool,
+    },
+    PutMany {
+        table: u8,
+        style: u8,
+        first: u16,
+        count: u16,
+        stride: u16,
+        len: usize,
+    },
+    Delete {
+        table: u8,
+        key: Vec<u8>,
+    },
+    DeleteEveryNth {
+        table: u8,
+        keep_one_in: usize,
+    },
+    DeleteRange {
+        table: u8,
+        bounds: Bounds,
+    },
+    DropTable {
+        table: u8,
+    },
     ClearAll,
-    Read { key: Vec<u8>, bounds: Bounds, seed: u64 },
+    Read {
+        key: Vec<u8>,
+        bounds: Bounds,
+        seed: u64,
+    },
     Commit(Durability),
     Abort,
     SwitchHandle,
@@ -33,6 +60,9 @@ enum Step {
     Hold,
     Release,
     Copy,
+    /// Adds the tag, or deletes it if it is there.
+    Tag(u8),
+    HoldTag(u8),
 }
 
 /// Keys of the kinds that stress a node: short, sharing long prefixes, tied in their heads, at the limit.
@@ -78,6 +108,8 @@ fn step() -> impl Strategy<Value = Step> {
             3 => Just(Step::Hold),
             2 => Just(Step::Release),
             1 => Just(Step::Copy),
+            4 => (0..3_u8).prop_map(Step::Tag),
+            2 => (0..3_u8).prop_map(Step::HoldTag),
         ],
     ]
 }
@@ -199,6 +231,9 @@ struct Run {
     committed: Model,
     pending: Model,
     held: Vec<(Snapshot, Model)>,
+    /// What each tag holds, and those of them that the open transaction has deleted.
+    tags: BTreeMap<String, Model>,
+    deleted_tags: Vec<String>,
     values_made: u64,
     dir: tempfile::TempDir,
 }
@@ -236,6 +271,37 @@ impl Run {
     fn abort(&mut self) {
         self.txn = None;
         self.pending = self.committed.clone();
+        self.deleted_tags.clear();
+    }
+
+    fn commit(&mut self, durability: Durability) {
+        if let Some(txn) = self.txn.take() {
+            txn.commit_with(durability).unwrap();
+            self.committed = self.pending.clone();
+            for name in self.deleted_tags.drain(..) {
+                self.tags.remove(&name);
+            }
+        }
+    }
+
+    fn toggle_tag(&mut self, name: String) {
+        if self.tags.contains_key(&name) && !self.deleted_tags.contains(&name) {
+            self.txn().delete_tag(&name).unwrap();
+            self.deleted_tags.push(name);
+        } else {
+            self.commit(Durability::Deferred);
+            self.handles[0].tag(&name, "").unwrap();
+            self.tags.insert(name, self.committed.clone());
+        }
+    }
+
+    fn hold_tag(&mut self, name: &str) {
+        match (self.handles[1].read_tag(name), self.tags.get(name)) {
+            (Ok(snapshot), Some(model)) => self.held.push((snapshot, model.clone())),
+            (refusal, model) => {
+                assert!(refusal.unwrap_err().kind() == ErrorKind::NotFound && model.is_none());
+            }
+        }
     }
 
     fn open(&mut self) {
@@ -308,12 +374,9 @@ impl Run {
                 self.pending = Model::from([(0, Entries::new())]);
             }
             Step::Read { key, bounds, seed } => self.read(&key, &bounds, seed),
-            Step::Commit(durability) => {
-                if let Some(txn) = self.txn.take() {
-                    txn.commit_with(durability).unwrap();
-                    self.committed = self.pending.clone();
-                }
-            }
+            Step::Commit(durability) => self.commit(durability),
+            Step::Tag(number) => self.toggle_tag(number.to_string()),
+            Step::HoldTag(number) => self.hold_tag(&number.to_string()),
             Step::Abort => self.abort(),
             Step::SwitchHandle => self.handles.reverse(),
             Step::Reopen => {
@@ -366,6 +429,8 @@ proptest! {
             committed: empty.clone(),
             pending: empty,
             held: Vec::new(),
+            tags: BTreeMap::new(),
+            deleted_tags: Vec::new(),
             values_made: 0,
             dir: tempfile::tempdir().unwrap(),
         };
@@ -373,11 +438,13 @@ proptest! {
         for step in steps.into_iter().chain([Step::Commit(Durability::Durable)]) {
             run.take(step);
         }
+        (0..3).for_each(|number| run.take(Step::HoldTag(number)));
         for (snapshot, model) in &run.held {
             assert_snapshot_holds(snapshot, model);
         }
         assert_snapshot_holds(&run.handles[1].read().unwrap(), &run.committed);
         let report = run.handles[1].check().unwrap();
+        assert_eq!(report.tags, run.tags.len() as u64);
         assert_eq!(report.entries, run.committed.values().map(|entries| entries.len() as u64).sum::<u64>());
     }
 }

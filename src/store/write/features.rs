@@ -39,10 +39,9 @@ impl Writer {
         self.features = self.features.with(features);
         // Even a page that shows them may not be on the disk: its writer may have been killed.
         let is_shown = self.file().identity().is_ok_and(|page| page.features.contains(features));
-        if is_shown && !tuning.keeps(Safeguard::FirstPageWrittenAgain) {
-            return Ok(());
-        }
-        self.write_first_page()
+        let step =
+            if is_shown { Safeguard::FirstPageWrittenAgain } else { Safeguard::FirstPageBeforeUse };
+        if tuning.keeps(step) { self.write_first_page() } else { Ok(()) }
     }
 
     pub(super) fn write_first_page(&mut self) -> Result<()> {
@@ -51,7 +50,7 @@ impl Writer {
         let page = Identity { store_id: self.base.store_id, features: self.features }.encode();
         let written = self.file().data.write_all_at(&page, 0);
         written.map_err(|error| Error::io("write the header", error))?;
-        if self.handle.tuning.keeps(Safeguard::SyncOfTheFirstPage) { self.sync() } else { Ok(()) }
+        self.sync()
     }
 
     /// The root of commit `id`, if that changed nothing in the base.

@@ -1,7 +1,7 @@
 //! Cutting the power in a recorded run, and holding the file that is left to the store's promise.
 
 use std::fs::File;
-use std::io::{Seek, Write};
+use std::io::{Read, Seek, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -26,6 +26,39 @@ pub(crate) struct Tally {
     pub(crate) after_a_trim: u64,
     pub(crate) after_a_failed_sync: u64,
     pub(crate) after_condensing_the_log: u64,
+    pub(crate) with_tags: u64,
+    pub(crate) with_a_deleted_tag_back: u64,
+    pub(crate) with_the_bit_only_in_the_root: u64,
+    pub(crate) with_a_torn_first_page: u64,
+}
+
+/// The features needed to write, as page 0 has them if it is valid, and as the root copies do.
+struct Bits {
+    first_page: Option<u64>,
+    roots: u64,
+}
+
+impl Bits {
+    fn of(image: &[u8]) -> Self {
+        let copies = [1, 2].map(|page| &image[page * PAGE..][..256]);
+        let intact = copies.into_iter().filter(|root| is_intact(root));
+        Self {
+            first_page: (word(image, 56) == xxh3_64(&image[..56])).then(|| word(image, 48)),
+            roots: intact.fold(0, |bits, root| bits | word(root, 192)),
+        }
+    }
+
+    fn agree(&self) -> bool {
+        self.first_page == Some(self.roots)
+    }
+}
+
+fn word(bytes: &[u8], at: usize) -> u64 {
+    u64::from_le_bytes(*bytes[at..].first_chunk().unwrap())
+}
+
+fn is_intact(root: &[u8]) -> bool {
+    word(root, 0) == xxh3_64(&root[8..])
 }
 
 pub(crate) struct Cutter {
@@ -137,9 +170,8 @@ impl Cutter {
 
     /// Whether the image has an intact deferred root that is newer than the commit that stands.
     fn has_a_root_after(&self, stats: &Stats) -> bool {
-        let word = |root: &[u8], at: usize| u64::from_le_bytes(*root[at..].first_chunk().unwrap());
         let roots = [1, 2, 3, 4].map(|page| &self.image[page * PAGE..][..256]);
-        let intact = || roots.iter().filter(|root| word(root, 0) == xxh3_64(&root[8..]));
+        let intact = || roots.iter().filter(|root| is_intact(root));
         let durable = intact().find(|root| word(root, 24) == stats.durable_commit).unwrap();
         intact().any(|root| root[40..56] == durable[24..40] && word(root, 24) > stats.commit)
     }
@@ -155,13 +187,19 @@ impl Cutter {
         self.wreck.set_len(self.image.len() as u64).unwrap();
         self.wreck.rewind().and_then(|()| self.wreck.write_all(&self.image)).unwrap();
         let trust_deferred_roots = self.defect == Some(Defect::DeferredRootsTrusted);
-        let tuning = Tuning { growth_bytes: 8 << 10, trust_deferred_roots, ..Tuning::default() };
+        let without = self.defect.and_then(Defect::missing_safeguard);
+        let tuning =
+            Tuning { growth_bytes: 8 << 10, trust_deferred_roots, without, ..Tuning::default() };
         let store = Store::options().tuning(tuning).open(self.path("wreck.cw"))?;
 
-        let snapshot = store.read()?;
-        let holds = Model::among(&promise.states, &snapshot)?
+        let holds = Model::among(&promise.states, &store)?
             .expect("after a power cut the store holds none of the commits that it may");
-        drop(snapshot);
+        let bits = Bits::of(&self.image);
+        assert!(
+            holds.tags.is_empty() || bits.first_page != Some(0),
+            "after a power cut the first release would write a store with tags"
+        );
+        assert!(!store.tags_in_doubt()?, "after a power cut the first release is blamed");
         let (before, stats) = (store.check()?, store.stats()?);
         let reports = [store.rolled_back(), stats.rolled_back, before.rolled_back];
         assert!(
@@ -179,12 +217,26 @@ impl Cutter {
             (before.entries + 1, before.value_bytes + 5000),
             "after a power cut the next commit changed more than it should"
         );
+        assert_eq!([before.tags, after.tags], [holds.tags.len() as u64; 2]);
         store.close()?;
+        let mut header = vec![0; 3 * PAGE];
+        File::open(self.path("wreck.cw"))
+            .and_then(|mut file| file.read_exact(&mut header))
+            .unwrap();
+        assert!(Bits::of(&header).agree(), "after a power cut page 0 is not mended");
+
+        let newest = &promise.states[promise.states.len() - 1];
+        let is_back = holds.tags.keys().any(|name| !newest.tags.contains_key(name));
+        self.tally.with_tags += u64::from(!holds.tags.is_empty());
+        self.tally.with_a_deleted_tag_back += u64::from(is_back);
+        self.tally.with_a_torn_first_page += u64::from(bits.first_page.is_none());
+        self.tally.with_the_bit_only_in_the_root +=
+            u64::from(bits.first_page == Some(0) && !bits.agree());
 
         let is_deferred = stats.commit != stats.durable_commit;
         self.tally.rolled_back += u64::from(stats.rolled_back);
         self.tally.on_a_deferred_commit += u64::from(is_deferred);
         self.tally.with_unequal_roots += u64::from(!self.roots_agree());
-        Ok((holds, stats.rolled_back || is_deferred || !self.roots_agree()))
+        Ok((holds, stats.rolled_back || is_deferred || !self.roots_agree() || !bits.agree()))
     }
 }

@@ -7,7 +7,7 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use chunkwell::testing::{Call, Disk, RealDisk};
+use chunkwell::testing::{Call, Disk, RealDisk, Safeguard};
 
 use super::durable_image::{Change, DurableImage};
 use super::{Dice, Model, PAGE};
@@ -71,6 +71,13 @@ pub(crate) enum Defect {
     NoSyncAfterRoot,
     NoDirectorySync,
     DeferredRootsTrusted,
+    Without(Safeguard),
+}
+
+impl Defect {
+    pub(crate) fn missing_safeguard(self) -> Option<Safeguard> {
+        if let Self::Without(safeguard) = self { Some(safeguard) } else { None }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -237,6 +244,12 @@ impl SimDisk {
     /// Sets a fault up, unless one is waiting or lasting.
     pub(crate) fn arm(&self, fault: Fault) {
         self.state().fault.get_or_insert(fault);
+    }
+
+    /// Takes away a fault that has not struck yet. Returns false if there is none.
+    pub(crate) fn disarm(&self) -> bool {
+        let mut state = self.state();
+        state.struck.is_none() && state.fault.take().is_some()
     }
 
     pub(crate) fn is_armed(&self) -> bool {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chunkwell::array::{ArraySpec, Codec};
-use chunkwell::{Result, Snapshot, Table, TableMut, WriteTxn};
+use chunkwell::{Error, ErrorKind, Result, Snapshot, Store, Table, TableMut, WriteTxn};
 
 use super::Dice;
 
@@ -16,6 +16,8 @@ pub(crate) struct Model {
     pub(crate) tables: BTreeMap<String, Entries>,
     /// The elements of the array [`GRID`], if it exists.
     pub(crate) grid: Option<Vec<u16>>,
+    /// What each tag must read as, which has no tags itself.
+    pub(crate) tags: BTreeMap<String, Arc<Self>>,
 }
 
 pub(crate) const GRID: &str = "scans/grid";
@@ -23,15 +25,44 @@ const STAMP: &[u8] = b"stamp";
 const COLUMNS: usize = 24;
 
 impl Model {
-    /// The one of `states` that the snapshot holds.
-    pub(crate) fn among(states: &[Arc<Self>], snapshot: &Snapshot) -> Result<Option<Arc<Self>>> {
+    /// The one of `states` that the store holds. Each of its tags must read as when it was made.
+    pub(crate) fn among(states: &[Arc<Self>], store: &Store) -> Result<Option<Arc<Self>>> {
+        let (snapshot, mut tags) = (store.read()?, store.tags()?);
+        tags.sort_by(|one, other| one.name.cmp(&other.name));
         let stamp = snapshot.get(STAMP)?;
         for state in states {
-            if state.main.get(STAMP).map(|stamp| &stamp[..]) == stamp && state.is_in(snapshot)? {
-                return Ok(Some(state.clone()));
+            if state.main.get(STAMP).map(|stamp| &stamp[..]) == stamp
+                && state.tags.keys().eq(tags.iter().map(|tag| &tag.name))
+                && state.is_in(&snapshot)?
+            {
+                return state
+                    .tags
+                    .keys()
+                    .try_for_each(|name| state.read_tag(name, store).map(drop))
+                    .map(|()| Some(state.clone()));
             }
         }
         Ok(None)
+    }
+
+    /// Opens a tag, and fails unless it holds what it did.
+    pub(crate) fn read_tag(&self, name: &str, store: &Store) -> Result<Snapshot> {
+        let snapshot = store.read_tag(name)?;
+        match self.tags[name].is_in(&snapshot) {
+            Ok(true) => Ok(snapshot),
+            Err(error) if error.kind() != ErrorKind::Corruption => Err(error),
+            outcome => Err(Error::new(
+                ErrorKind::Corruption,
+                format!("tag {name} has changed: {outcome:?}"),
+            )),
+        }
+    }
+
+    /// This state with one more tag, on itself.
+    pub(crate) fn tagged(&self, name: &str) -> Self {
+        let (mut next, contents) = (self.clone(), Self { tags: BTreeMap::new(), ..self.clone() });
+        next.tags.insert(name.to_owned(), Arc::new(contents));
+        next
     }
 
     /// Makes this state differ from every other.
@@ -39,7 +70,7 @@ impl Model {
         self.put(txn, STAMP, &dice.bytes(8))
     }
 
-    /// Whether the snapshot holds exactly this.
+    /// Whether the snapshot holds exactly this, tags aside.
     pub(crate) fn is_in(&self, snapshot: &Snapshot) -> Result<bool> {
         if !holds(snapshot.as_table(), &self.main)?
             || !snapshot.table_names()?.iter().eq(self.tables.keys())
@@ -62,7 +93,7 @@ impl Model {
         let name = dice.pick(&["images", "labels"]);
         match dice.below(40) {
             0 => {
-                *self = Self::default();
+                *self = Self { tags: std::mem::take(&mut self.tags), ..Self::default() };
                 txn.clear_all()
             }
             1 | 2 => {

@@ -9,6 +9,8 @@ use chunkwell::{Durability, ErrorKind, Options, Result, Snapshot, Store, WriteTx
 use super::disk::{Promise, SimDisk, Trace};
 use super::{Defect, Dice, Failure, Fault, Model};
 
+const TAGS: [&str; 3] = ["v1", "v2", "v3"];
+
 /// A file that is on the disk before the workload begins.
 pub(crate) struct Start {
     pub(crate) image: Vec<u8>,
@@ -28,6 +30,8 @@ pub(crate) struct Workload {
     reader: Option<(Snapshot, Arc<Model>)>,
     current: Arc<Model>,
     promise: Promise,
+    /// One workload in four adds none, as most stores never have a tag.
+    adds_tags: bool,
     errors_in_a_row: u32,
     /// Whether the cache may hold pages that only look clean.
     cache_lies: bool,
@@ -53,7 +57,7 @@ impl Workload {
             step_bytes: 8 << 10,
             reader_wait: std::time::Duration::ZERO,
             trust_deferred_roots: defect == Some(Defect::DeferredRootsTrusted),
-            without: None,
+            without: defect.and_then(Defect::missing_safeguard),
         };
         let current = start.map(|start| start.holds.clone()).unwrap_or_default();
         let promise = start.map_or_else(
@@ -65,6 +69,7 @@ impl Workload {
             options: Store::options().create(true).tuning(tuning).disk(disk.clone()),
             disk,
             path: path.to_owned(),
+            adds_tags: !dice.one_in(4),
             dice,
             handles: [None, None],
             committer: None,
@@ -82,8 +87,28 @@ impl Workload {
         let mut next = Model::clone(&self.current);
         next.fragment(&mut txn, &mut self.dice).unwrap();
         self.commit(0, txn, &Arc::new(next)).unwrap();
+        self.start_the_record();
+    }
+
+    /// Makes a few commits and no tag. The record starts afterwards.
+    pub(crate) fn prepare_for_the_first_tag(&mut self) {
+        (0..self.dice.below(3)).for_each(|_| self.attempt(0, Self::write));
+        self.store(0).unwrap();
+        self.start_the_record();
+    }
+
+    fn start_the_record(&mut self) {
         self.disk.take_trace();
         self.disk.promise(&self.promise);
+    }
+
+    pub(crate) fn tag(&mut self) {
+        self.attempt(0, Self::add_tag);
+    }
+
+    /// Takes away a fault that has not struck yet. Returns false if there is none.
+    pub(crate) fn disarm(&self) -> bool {
+        self.disk.disarm()
     }
 
     pub(crate) fn arm(&self, fault: Fault) {
@@ -100,10 +125,11 @@ impl Workload {
                 self.disk.arm(Fault { failure, after, lasts: self.dice.one_in(3) });
             }
             let handle = usize::from(self.dice.one_in(4));
-            let step = match self.dice.below(16) {
+            let step = match self.dice.below(19) {
                 0 => Self::sync,
                 1 | 2 => Self::close,
                 3 | 4 => Self::read,
+                5..8 if self.adds_tags => Self::add_tag,
                 _ => Self::write,
             };
             self.attempt(handle, step);
@@ -117,6 +143,11 @@ impl Workload {
         self.reader = None;
         self.attempt(1, Self::close);
         self.attempt(0, Self::close);
+        self.end()
+    }
+
+    /// Ends the run as it is, and returns its record.
+    pub(crate) fn end(mut self) -> Trace {
         self.observe(std::slice::from_ref(&self.current.clone()));
         self.disk.take_trace()
     }
@@ -177,8 +208,8 @@ impl Workload {
         if !self.path.exists() && !self.promise.file_exists {
             return;
         }
-        let snapshot = Store::options().read_only(true).open(&self.path).unwrap().read().unwrap();
-        let found = Model::among(states, &snapshot).unwrap();
+        let store = Store::options().read_only(true).open(&self.path).unwrap();
+        let found = Model::among(states, &store).unwrap();
         self.current = found.expect("the running store holds the wrong commit");
     }
 
@@ -224,6 +255,13 @@ impl Workload {
             assert!(state.is_in(&snapshot)?, "an old snapshot has changed");
             return Ok(());
         }
+        let name = self.dice.pick(&TAGS);
+        if let Some(state) = self.current.tags.get(name).cloned() {
+            // It may outlive the tag.
+            let store = self.store(handle)?;
+            self.reader = Some((self.current.read_tag(name, &store)?, state));
+            return Ok(());
+        }
         let (snapshot, mut copy) = (self.store(handle)?.read()?, Vec::new());
         assert!(self.current.is_in(&snapshot)?, "a new snapshot is not of the newest commit");
         for (key, value) in &self.current.main {
@@ -252,14 +290,40 @@ impl Workload {
         for _ in 0..self.dice.below(6) {
             next.change(txn, &mut self.dice)?;
         }
+        let name = self.dice.pick(&TAGS);
+        if self.dice.one_in(3) && next.tags.remove(name).is_some() {
+            txn.delete_tag(name)?;
+        }
         next.stamp(txn, &mut self.dice)
+    }
+
+    fn add_tag(&mut self, handle: usize) -> Result<()> {
+        let Some(name) = TAGS.into_iter().find(|&name| !self.current.tags.contains_key(name))
+        else {
+            return self.write(handle);
+        };
+        // A long message is a blob.
+        let (store, message) = (self.store(handle)?, "m".repeat(self.dice.pick(&[0, 0, 2000])));
+        let next = Arc::new(self.current.tagged(name));
+        self.advance(handle, &next, Durability::Durable, || store.tag(name, &message).map(drop))
     }
 
     fn commit(&mut self, handle: usize, txn: WriteTxn, next: &Arc<Model>) -> Result<()> {
         let durability = self.dice.pick(&[Durability::Durable, Durability::Deferred]);
+        self.advance(handle, next, durability, || txn.commit_with(durability))
+    }
+
+    /// Makes the call that leads to the state `next`, and notes what its result promises.
+    fn advance(
+        &mut self,
+        handle: usize,
+        next: &Arc<Model>,
+        durability: Durability,
+        call: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         self.promise.states.push(next.clone());
         self.disk.promise(&self.promise);
-        let outcome = txn.commit_with(durability);
+        let outcome = call();
         let before = self.current.clone();
         match &outcome {
             Ok(()) => {
