@@ -32,6 +32,7 @@ from chunkwell._errors import (
     RollbackWarning,
     SamplingWarning,
     StorageError,
+    TagWarning,
     TransactionError,
     UnsupportedError,
     WrongTypeError,
@@ -44,6 +45,7 @@ from chunkwell._records import RecordSet
 from chunkwell._sampler import Sampler
 from chunkwell._store import Snapshot, Store, Transaction, open
 from chunkwell._table import Table
+from chunkwell._tags import Tag, Tags
 
 __all__ = [
     "AccessError",
@@ -79,6 +81,9 @@ __all__ = [
     "StorageError",
     "Store",
     "Table",
+    "Tag",
+    "TagWarning",
+    "Tags",
     "Transaction",
     "TransactionError",
     "UnsupportedError",

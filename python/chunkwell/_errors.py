@@ -60,11 +60,11 @@ class BusyError(Error, TimeoutError):
 
 
 class NotFoundError(Error, KeyError):
-    """The key, table, array or attribute does not exist."""
+    """The key, table, array, attribute or tag does not exist."""
 
 
 class ExistsError(Error, ValueError):
-    """The array or group exists already."""
+    """The array, group or tag exists already."""
 
 
 class InvalidError(Error, ValueError):
@@ -119,6 +119,10 @@ class RollbackWarning(Warning):
 
 class SamplingWarning(Warning):
     """A sampler or dataset may not give the samples that the program expects."""
+
+
+class TagWarning(Warning):
+    """Version 0.1.0 or a crash has left its mark on a store with tags."""
 
 
 def warn(category: type[Warning], message: str) -> None:

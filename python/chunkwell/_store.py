@@ -17,6 +17,7 @@ from chunkwell._errors import Error, NotFoundError, WrongTypeError
 from chunkwell._layout import Shape
 from chunkwell._records import RecordSet, create_records
 from chunkwell._table import Table
+from chunkwell._tags import Tag, Tags, tag_text
 
 PathLike: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
@@ -28,11 +29,13 @@ def open(
     verify: Literal["once", "always", "never"] = "once",
     locks: bool = True,
     io: Literal["auto", "cached", "direct"] = "auto",
+    tag: str | None = None,
 ) -> "Store":
     """Open the store at `path`.
 
     Mode "r" reads; "r+" also writes; "a" also creates the store if it is missing; "w" also empties
-    it, in a commit that leaves readers their snapshots; "x" creates it, and fails if it exists.
+    it, in a commit that leaves readers their snapshots and keeps its tags; "x" creates it, and
+    fails if it exists. With `tag`, the store is read-only and stays at that tag's commit.
 
     `verify` says when checksums are tested: at the first read of each piece, at every read, or
     never. `locks=False` allows writing on a file system that has no locks; nobody else may then
@@ -43,7 +46,8 @@ def open(
 
     If commits that had not been synced are found damaged, it gives a `RollbackWarning`.
     """
-    return Store(_native.Source(os.fsdecode(path), mode, verify, locks, io=io))
+    tag = None if tag is None else tag_text("name", tag)
+    return Store(_native.Source(os.fsdecode(path), mode, verify, locks, io=io, tag=tag))
 
 
 class Root(_native.Root, Table):
@@ -61,7 +65,8 @@ class Root(_native.Root, Table):
             state = "{:,} keys, {:,} tables, {:,} arrays".format(*counts)
         except Error:
             state = "closed" if self.closed else "unreadable"
-        return f"<chunkwell.{type(self).__name__} {str(self.path)!r}, {state}>"
+        at = "" if self._source.tag is None else f" at tag {self._source.tag!r}"
+        return f"<chunkwell.{type(self).__name__} {str(self.path)!r}{at}, {state}>"
 
     @property
     def path(self) -> Path:
@@ -179,6 +184,11 @@ class Snapshot(Root):
         """The number of the commit."""
         return self._source.commit_number
 
+    @property
+    def id(self) -> str:
+        """Text that stands for this commit and no other, for a checkpoint to record."""
+        return self._source.commit_id
+
     def close(self) -> None:
         """Let the commit go. Views and datasets that were made from it stay valid."""
         self._source.close()
@@ -207,9 +217,28 @@ class Store(Root):
     survives `fork` and pickle.
     """
 
-    def read(self) -> Snapshot:
-        """The newest commit, fixed."""
-        return Snapshot(self._source.pin())
+    @property
+    def tags(self) -> Tags:
+        """The tags, by name and oldest first. `del store.tags[name]` deletes one."""
+        return Tags(self._source)
+
+    @property
+    def opened_at(self) -> str | None:
+        """The name of the tag that the store was opened at, if any."""
+        return self._source.tag
+
+    def read(self, tag: str | None = None) -> Snapshot:
+        """The commit that reads see now, fixed; or the one that has `tag`."""
+        return Snapshot(self._source.pin(None if tag is None else tag_text("name", tag)))
+
+    def tag(self, name: str, message: str = "") -> Tag:
+        """Name the newest commit, and make it durable. It stays readable until the tag is deleted.
+
+        From its first tag on, version 0.1.0 refuses to write the store. Close the programs of that
+        version that have it open before then.
+        """
+        fields = _native.add_tag(self._source, tag_text("name", name), tag_text("message", message))
+        return Tag(*fields)
 
     def write(self, timeout: float | None = None, *, durable: bool = True) -> Transaction:
         """Begin a write transaction, after waiting at most `timeout` seconds for another to end.
@@ -230,7 +259,7 @@ class Store(Root):
         self._source.sync()
 
     def check(self) -> dict[str, Any]:
-        """Test every checksum, and return what was counted. Damage raises `CorruptionError`."""
+        """Test every checksum and tag, and return the counts. Damage raises `CorruptionError`."""
         return self._source.check()
 
     def stats(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from chunkwell import _native
-from chunkwell._errors import BusyError, RollbackWarning, Warning, WrongTypeError
+from chunkwell._errors import BusyError, InvalidError, RollbackWarning, Warning, WrongTypeError
 from chunkwell._paths import path_text, snapshot_of
 from chunkwell._store import PathLike, Snapshot, Store, open
 from chunkwell._table import Key, key_bytes
@@ -88,6 +88,7 @@ def merge(
     sources: Iterable[Store | PathLike],
     *,
     on_conflict: _OnConflict = "error",
+    tag: str | None = None,
     progress: _Progress = None,
 ) -> Summary:
     """Create the store `destination` from `sources`.
@@ -96,11 +97,13 @@ def merge(
     given. An array without axes is shared instead, and so is one whose first axis is named like a
     later axis of another, as a coordinate's is. Where a key, attribute or shared array has two
     values, "keep" takes the first and "replace" the last.
+
+    With `tag`, every source is read at its tag of that name. The new store has no tags.
     """
     if isinstance(sources, str | bytes | os.PathLike | Store | Snapshot):
         raise WrongTypeError("merge takes a list of sources, not one source")
-    paths = [path_text(it.path if isinstance(it, Store) else it) for it in sources]
-    return _summary(_native.merge(path_text(destination), paths, on_conflict, progress))
+    paths = [_path_at(it, tag) if isinstance(it, Store) else path_text(it) for it in sources]
+    return _summary(_native.merge(path_text(destination), paths, on_conflict, tag, progress))
 
 
 def pack(
@@ -139,6 +142,17 @@ def unpack(
     with snapshot_of(store) as snapshot:
         settings = table, key_bytes(prefix), overwrite
         return _summary(_native.unpack(snapshot._source, path_text(folder), settings, progress))
+
+
+def _path_at(store: Store, tag: str | None) -> str:
+    """The path of a store, unless opening that at `tag` would leave the store's own tag."""
+    own = store.opened_at
+    if own is not None and (own != tag or store.tags[own].id != store.read().id):
+        raise InvalidError(
+            f"{str(store.path)!r} is open at tag {own!r}, and merge opens each source again; "
+            f"pass its path and tag={own!r}"
+        )
+    return str(store.path)
 
 
 def _writable(store: Store | PathLike) -> str:

@@ -8,6 +8,7 @@ use pyo3::types::PyDict;
 
 use crate::errors::OrRaise;
 use crate::interrupt::{Interrupt, interruptible};
+use crate::origin::warn_of_tags;
 
 /// A dict of a struct's fields.
 macro_rules! fields {
@@ -20,7 +21,9 @@ macro_rules! fields {
 
 pub(crate) fn check<'py>(py: Python<'py>, store: &Store) -> PyResult<Bound<'py, PyDict>> {
     let report = interruptible(py, |interrupt| store.check_with(|_| interrupt.check()))?;
-    Ok(fields!(py, report: commit, entries, nodes, value_bytes, rolled_back))
+    report.warnings.iter().try_for_each(|warning| warn_of_tags(py, store, warning))?;
+    Ok(fields!(py, report: commit, entries, nodes, value_bytes, rolled_back, tags, tag_bytes,
+        dead_tags))
 }
 
 pub(crate) fn stats<'py>(py: Python<'py>, store: &Store) -> PyResult<Bound<'py, PyDict>> {

@@ -99,10 +99,12 @@ fn merge(
     destination: PathBuf,
     sources: Vec<PathBuf>,
     on_conflict: &str,
+    tag: Option<String>,
     progress: Option<Py<PyAny>>,
 ) -> PyResult<Counts> {
     let mut options = MergeOptions::default();
     options.on_conflict = on_conflict.parse().or_raise()?;
+    options.tag = tag;
     run(py, progress, Some(&destination), |report| {
         convert::merge(&destination, &sources, &options, report)
     })

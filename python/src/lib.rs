@@ -23,6 +23,7 @@ mod rollback;
 mod sample;
 mod source;
 mod table;
+mod tags;
 mod transaction;
 mod turns;
 mod values;
@@ -60,6 +61,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     records::register(module)?;
     handle_cache::register(module)?;
+    tags::register(module)?;
     convert::register(module)?;
     lmdb::register(module)
 }

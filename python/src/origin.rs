@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use chunkwell::{ErrorKind, Io, Store, Verify};
+use chunkwell::{ErrorKind, Io, Snapshot, Store, Verify};
 use pyo3::prelude::*;
 
-use crate::errors::{InvalidError, OrRaise, to_exception};
+use crate::errors::{InvalidError, OrRaise, to_exception, warn};
+use crate::interrupt::interruptible;
 use crate::writer;
 
 /// What another process needs to open the same store in the same way.
@@ -46,6 +47,9 @@ impl Origin {
         {
             return Err(to_exception(&error));
         }
+        if let Some(warning) = store.warning_of_tags() {
+            warn_of_tags(py, &store, warning)?;
+        }
         if mode == "w" {
             writer::with_txn(py, &store, None, |mut txn| {
                 txn.clear_all().and_then(|()| txn.commit())
@@ -53,6 +57,16 @@ impl Origin {
         }
         Ok(store)
     }
+}
+
+pub(crate) fn read_tag(py: Python<'_>, store: &Store, name: &str) -> PyResult<Snapshot> {
+    interruptible(py, |interrupt| store.read_tag_with(name, |_| interrupt.check()))
+}
+
+#[cold]
+pub(crate) fn warn_of_tags(py: Python<'_>, store: &Store, warning: &str) -> PyResult<()> {
+    let path = store.path().as_os_str().into_pyobject(py)?.repr()?;
+    warn(py, "TagWarning", &format!("{path}: {warning}"))
 }
 
 fn parse_verify(verify: &str) -> PyResult<Verify> {

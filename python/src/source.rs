@@ -18,7 +18,7 @@ use pyo3::types::{PyBytes, PyDict, PyTuple};
 use crate::errors::{BusyError, ClosedError, InvalidError, OrRaise, ReadOnlyError, WrongTypeError};
 use crate::interrupt::lock;
 use crate::opened::Opened;
-use crate::origin::{Origin, parse_io};
+use crate::origin::{Origin, parse_io, read_tag};
 use crate::rollback::{self, Occasion, RollbackWarnings};
 use crate::transaction::SharedTxn;
 use crate::turns::{Purpose, Turns};
@@ -43,6 +43,9 @@ pub(crate) struct Source {
     /// Whether the handle is one that unpickled stores share.
     pub(crate) is_shared: bool,
     rollback: RollbackWarnings,
+    /// The tag that a store was opened at. Its newest commit is then always that tag's.
+    #[pyo3(get)]
+    tag: Option<String>,
 }
 
 impl Drop for Source {
@@ -103,6 +106,7 @@ impl Source {
             pickled_by: AtomicU32::new(0),
             is_shared: false,
             rollback: RollbackWarnings::default(),
+            tag: None,
         }
     }
 
@@ -205,7 +209,7 @@ impl Source {
         }
     }
 
-    fn begin_write(
+    pub(crate) fn begin_write(
         &self,
         py: Python<'_>,
         timeout: Option<Duration>,
@@ -230,7 +234,7 @@ impl Source {
         path: &str,
     ) -> PyResult<Bound<'py, Opened>> {
         let known = lock(&self.opened).get(path).map(|opened| opened.bind(py).clone());
-        let fixed = matches!(self.access, Access::Fixed(_));
+        let fixed = matches!(self.access, Access::Fixed(_)) || self.tag.is_some();
         match known {
             Some(opened) if fixed || opened.get().array().snapshot().is_newest() => Ok(opened),
             stale => self.open_array_anew(py, path, stale.is_some()),
@@ -301,8 +305,9 @@ impl Source {
 #[pymethods]
 impl Source {
     /// Opens a store, or with `token` one of its snapshots. Pickles ask for a `shared` handle.
+    /// A store at a `tag` is at the commit of `token`, if there is one.
     #[new]
-    #[pyo3(signature = (path, mode, verify, locks, token=None, shared=false, io="auto"))]
+    #[pyo3(signature = (path, mode, verify, locks, token=None, shared=false, io="auto", tag=None))]
     #[expect(clippy::too_many_arguments, reason = "a pickle passes each by position")]
     fn open(
         py: Python<'_>,
@@ -313,14 +318,19 @@ impl Source {
         token: Option<&[u8]>,
         shared: bool,
         io: &str,
+        tag: Option<String>,
     ) -> PyResult<Self> {
+        if tag.is_some() && mode != "r" {
+            let message = format!("a tag never changes, so the mode must be 'r', not {mode:?}");
+            return Err(InvalidError::new_err(message));
+        }
         let origin = Origin { path, verify, locks, io: parse_io(io)? };
         let rollback = RollbackWarnings::default();
         let open = |shared| {
             let store = origin.open(py, mode, shared)?;
             rollback.give(py, &store, Occasion::Open).map(|()| store)
         };
-        let store = if shared && matches!(mode, "r" | "r+") {
+        let store = if shared && tag.is_none() && matches!(mode, "r" | "r+") {
             handle_cache::find_or(py, &origin, mode == "r", || open(true))?
         } else {
             open(false)?
@@ -328,30 +338,40 @@ impl Source {
         // A handle from the cache has warned before.
         rollback.claim(&store, Occasion::Open);
         let origin = Origin { path: store.path().to_owned(), ..origin };
-        let access = match token {
-            Some(token) => Access::Fixed(Mutex::new(Some(store.read_at(token).or_raise()?))),
-            None => Access::Newest(Mutex::new(Some(store))),
+        let snapshot = token.map(|token| store.read_at(token)).transpose().or_raise()?;
+        let access = match (snapshot, &tag) {
+            (snapshot, Some(name)) => {
+                let tagged = snapshot.map_or_else(|| read_tag(py, &store, name), Ok)?;
+                Access::Newest(Mutex::new(Some(store.fixed_at(name, tagged))))
+            }
+            (None, None) => Access::Newest(Mutex::new(Some(store))),
+            (snapshot, None) => Access::Fixed(Mutex::new(snapshot)),
         };
         let mut source = Self::new(access, origin);
-        (source.is_shared, source.rollback) = (shared, rollback);
+        (source.is_shared, source.rollback, source.tag) = (shared, rollback, tag);
         Ok(source)
     }
 
     fn __reduce__<'py>(slf: &Bound<'py, Self>) -> PyResult<Bound<'py, PyTuple>> {
         let (py, this) = (slf.py(), slf.get());
         let (mode, token) = match &this.access {
-            Access::Newest(_) => (if this.store()?.is_read_only() { "r" } else { "r+" }, None),
-            Access::Fixed(_) => ("r", Some(PyBytes::new(py, &this.snapshot()?.token()))),
+            Access::Newest(_) if this.tag.is_none() => {
+                (if this.store()?.is_read_only() { "r" } else { "r+" }, None)
+            }
             Access::Writing(_) => {
                 let message = "cannot pickle a write transaction; commit it and pickle the store";
                 return Err(WrongTypeError::new_err(message));
             }
+            _ => ("r", Some(PyBytes::new(py, &this.snapshot()?.token()))),
         };
         if mode == "r+" {
             this.pickled_by.store(process::id(), Relaxed);
         }
         let Origin { path, verify, locks, io } = &this.origin;
-        (slf.get_type(), (path.as_os_str(), mode, verify, locks, token, true, io.to_string()))
+        (
+            slf.get_type(),
+            (path.as_os_str(), mode, verify, locks, token, true, io.to_string(), &this.tag),
+        )
             .into_pyobject(py)
     }
 
@@ -394,9 +414,19 @@ impl Source {
         Ok(self.snapshot()?.commit_number())
     }
 
-    /// A source of its own for the commit that this one sees now.
-    fn pin(&self) -> PyResult<Self> {
-        Ok(Self::new(Access::Fixed(Mutex::new(Some(self.snapshot()?))), self.origin.clone()))
+    #[getter]
+    fn commit_id(&self) -> PyResult<String> {
+        Ok(self.snapshot()?.id())
+    }
+
+    /// A source of its own for the commit that this one sees now, or for that of a store's `tag`.
+    #[pyo3(signature = (tag=None))]
+    fn pin(&self, py: Python<'_>, tag: Option<&str>) -> PyResult<Self> {
+        let snapshot = match tag {
+            Some(name) => read_tag(py, &self.store()?, name),
+            None => self.snapshot(),
+        }?;
+        Ok(Self::new(Access::Fixed(Mutex::new(Some(snapshot))), self.origin.clone()))
     }
 
     pub(crate) fn begin(

@@ -42,6 +42,7 @@ pub use admin::{Compaction, Copying, Report, Stats};
 pub(crate) use admin::{StagedFile, StagingPath};
 #[cfg(feature = "convert")]
 pub(crate) use create::link_into_place;
+use admin::tags::unharmed;
 use handle::Handle;
 pub use options::{Durability, Options};
 #[cfg(feature = "testing")]
@@ -79,17 +80,15 @@ impl Options {
     /// Opens the store at `path`. A directory stands for the file `data.mdb` in it, if there is one.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Store> {
         let store = Store(open::open(self, path.as_ref())?);
-        if let Some(name) = &self.tag {
-            let file = &store.handle().file;
-            // What is opened to be checked or salvaged may be damaged.
-            let tagged = if self.allow_truncated {
-                file.named(admin::tags::pin_named(file, name))
-            } else {
-                store.read_tag(name)
-            }?;
-            store.handle().at_tag.get_or_init(|| (name.clone(), tagged));
-        }
-        Ok(store)
+        let Some(name) = &self.tag else { return Ok(store) };
+        let file = &store.handle().file;
+        // What is opened to be checked or salvaged may be damaged.
+        let tagged = if self.allow_truncated {
+            file.named(admin::tags::pin_named(file, name))
+        } else {
+            store.read_tag(name)
+        }?;
+        Ok(store.fixed_at(name, tagged))
     }
 }
 
@@ -164,7 +163,7 @@ impl Store {
     /// someone still holds it, or it has a tag.
     pub fn read_at(&self, token: &[u8]) -> Result<Snapshot> {
         let file = &self.handle().file;
-        file.named(Snapshot::from_token(file, token).and_then(unharmed))
+        file.named(Snapshot::from_token(file, token).and_then(|found| unharmed(found, &mut |_| Ok(()))))
     }
 
     /// Begins a write transaction, waiting for the one in progress anywhere to end.
@@ -360,8 +359,28 @@ impl Store {
 
     /// A snapshot of a tag's commit, which stays as it is if the tag is deleted.
     pub fn read_tag(&self, name: &str) -> Result<Snapshot> {
+        self.read_tag_with(name, |_| Ok(()))
+    }
+
+    /// As [`read_tag`](Self::read_tag), with a `progress` as in [`check_with`](Self::check_with)
+    /// for a tag that is [in doubt](Self::tags_in_doubt).
+    pub fn read_tag_with(
+        &self,
+        name: &str,
+        mut progress: impl FnMut(u64) -> Result<()>,
+    ) -> Result<Snapshot> {
         let file = &self.handle().file;
-        file.named(admin::tags::pin_named(file, name).and_then(unharmed))
+        file.named(admin::tags::pin_named(file, name).and_then(|found| unharmed(found, &mut progress)))
+    }
+
+    /// Makes a new, read-only handle one that was opened at a tag. For the binding, whose pickles
+    /// must find the same commit whatever has become of the name.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn fixed_at(self, name: &str, tagged: Snapshot) -> Self {
+        assert!(self.is_read_only(), "a store at a tag cannot be written");
+        self.handle().at_tag.get_or_init(|| (name.to_owned(), tagged));
+        self
     }
 
     /// Deletes a tag in a commit of its own, as [`WriteTxn::delete_tag`] does.
@@ -397,10 +416,6 @@ impl Store {
     pub fn warning_of_tags(&self) -> Option<&'static str> {
         self.tags_in_doubt().unwrap_or(false).then_some(admin::tags::TAGS_IN_DOUBT)
     }
-}
-
-fn unharmed(snapshot: Snapshot) -> Result<Snapshot> {
-    admin::tags::ensure_unharmed(&snapshot, &mut |_| Ok(())).map(|()| snapshot)
 }
 
 impl fmt::Debug for Store {

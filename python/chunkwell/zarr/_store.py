@@ -33,12 +33,22 @@ class ChunkwellStore(Base):
     are those of the main table, or of `table`, so clearing the Zarr store empties that table.
 
     Each write is one atomic commit. It survives a killed process at once, and a power cut after
-    `sync` or `close`.
+    `sync` or `close`. With `tag`, or a store that was opened at one, it is read-only and stays at
+    that tag's commit.
     """
 
+    _commit_id: str | None = None
+
     def __init__(
-        self, path: PathLike | cw.Store, *, read_only: bool = False, table: str | None = None
+        self,
+        path: PathLike | cw.Store,
+        *,
+        read_only: bool = False,
+        table: str | None = None,
+        tag: str | None = None,
     ) -> None:
+        if tag is not None:
+            path = cw.open(path.path if isinstance(path, cw.Store) else path_text(path), tag=tag)
         if isinstance(path, cw.Store):
             store = path
         else:
@@ -53,6 +63,7 @@ class ChunkwellStore(Base):
         self.table = table
         """The name of the table, or None for the main one."""
         self._given = store if store is path else None
+        self._commit_id = None if store.opened_at is None else store.read().id
         self._handle: cw.Store | None = store
         self._unsynced = False
         self._is_unpickled = False
@@ -66,14 +77,19 @@ class ChunkwellStore(Base):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, ChunkwellStore):
             return False
-        return (self.path, self.table) == (other.path, other.table)
+        return (self.path, self.table, self._commit_id) == (
+            other.path,
+            other.table,
+            other._commit_id,
+        )
 
     def __hash__(self) -> int:
         return hash((self.path, self.table))
 
     def __repr__(self) -> str:
         table = "" if self.table is None else f", table={self.table!r}"
-        return f"ChunkwellStore({str(self.path)!r}{table})"
+        tag = None if self._given is None else self._given.opened_at
+        return f"ChunkwellStore({str(self.path)!r}{table}{f', tag={tag!r}' if tag else ''})"
 
     @property
     def supports_writes(self) -> bool:

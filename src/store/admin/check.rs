@@ -1,6 +1,6 @@
 //! Checking a whole store: every checksum, every rule of the trees, and every byte's owner.
 
-use super::tags::{Kept, TAGS_IN_DOUBT, ensure_unharmed, tags_in_doubt, verify};
+use super::tags::{Kept, TAGS_IN_DOUBT, tags_in_doubt, unharmed, verify};
 use crate::format::header::{IDENTITY_LEN, Identity, cut_short};
 use crate::format::root::Root;
 use crate::format::{Commit, DATA_START, Extent};
@@ -121,7 +121,7 @@ pub(in crate::store) fn check(snapshot: &Snapshot, progress: Progress<'_>) -> Re
 pub(in crate::store) fn check_at_tag(tagged: &Snapshot, progress: Progress<'_>) -> Result<Report> {
     let (mut report, _) = check_trees(tagged, progress)?;
     if report.damage.is_empty() {
-        match ensure_unharmed(tagged, progress) {
+        match unharmed(tagged.clone(), progress).map(drop) {
             Err(error) if error.kind() != ErrorKind::Corruption => return Err(error),
             outcome => report.note("the file", outcome),
         }

@@ -43,13 +43,13 @@ pub(in crate::store) fn pin_named(file: &Arc<StoreFile>, name: &str) -> Result<S
 }
 
 /// Verifies all of a tag's commit, if the first release may have harmed it.
-pub(in crate::store) fn ensure_unharmed(tagged: &Snapshot, progress: Progress<'_>) -> Result<()> {
+pub(in crate::store) fn unharmed(tagged: Snapshot, progress: Progress<'_>) -> Result<Snapshot> {
     if !tagged.is_doubted() {
-        return Ok(());
+        return Ok(tagged);
     }
     let kept = Kept::of(&Snapshot::newest(&tagged.pager().file)?)?;
-    let found = verify(tagged, Commit(0), Some(&kept), false, progress)?;
-    found.damage.first().map_or(Ok(()), |damage| {
+    let found = verify(&tagged, Commit(0), Some(&kept), false, progress)?;
+    found.damage.first().map_or(Ok(tagged), |damage| {
         Err(Error::corrupt(format!(
             "the tag has been harmed by version 0.1.0, which wrote the store after it was made: \
              {damage}; `chunkwell copy --salvage --tag` saves what is intact"

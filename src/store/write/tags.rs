@@ -14,7 +14,9 @@ use crate::store::read::{Tag, TreeId};
 
 impl WriteTxn {
     /// Ends a transaction that has changed nothing by tagging the commit that it began from.
-    pub(crate) fn commit_tag(mut self, name: &str, message: &str, time: SystemTime) -> Result<Tag> {
+    /// For the command and the binding, which begin it in their own ways.
+    #[doc(hidden)]
+    pub fn commit_tag(mut self, name: &str, message: &str, time: SystemTime) -> Result<Tag> {
         assert!(!self.trees.any_changed(), "only a new transaction can make a tag");
         let file = self.work.pager.file.clone();
         file.named(check_tag(name, message))?;
