@@ -82,5 +82,5 @@ pub mod testing {
 
 /// Runs the Rust examples of the manual as tests.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../README.md"), include_str!("../docs/guide.md"), include_str!("../docs/arrays.md"), include_str!("../docs/records.md"))]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/guide.md"), include_str!("../docs/arrays.md"), include_str!("../docs/versions.md"), include_str!("../docs/records.md"))]
 struct Manual;

@@ -43,6 +43,10 @@ def test_the_page_on_records_runs(run_python):
     assert run_python("\n".join(examples("docs/records.md"))) == ""
 
 
+def test_the_page_on_versions_runs(run_python):
+    assert run_python("\n".join(examples("docs/versions.md"))) == ""
+
+
 def test_the_training_example_learns(run_python):
     pytest.importorskip("torch", reason="PyTorch is not installed")
     printed = run_python((PYTHON / "examples" / "train_digits.py").read_text())
