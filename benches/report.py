@@ -16,6 +16,7 @@ TABLES = {
     "Direct reads, from Python": ("python", ("D",)),
     "Arrays, from Rust": ("arrays", ("A",)),
     "Arrays, from Python": ("python", ("A",)),
+    "Ragged arrays and records, from Python": ("python", ("C",)),
     "The py-lmdb API": ("python", ("P1", "P2")),
     "DataLoader": ("python", ("P3",)),
     "As a Zarr store": ("python", ("Z",)),

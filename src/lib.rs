@@ -82,5 +82,10 @@ pub mod testing {
 
 /// Runs the Rust examples of the manual as tests.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../README.md"), include_str!("../docs/guide.md"), include_str!("../docs/arrays.md"), include_str!("../docs/versions.md"), include_str!("../docs/records.md"))]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/guide.md")]
+#[doc = include_str!("../docs/arrays.md")]
+#[doc = include_str!("../docs/versions.md")]
+#[doc = include_str!("../docs/records.md")]
+#[doc = include_str!("../docs/ragged.md")]
 struct Manual;

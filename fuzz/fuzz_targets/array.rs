@@ -8,6 +8,10 @@ use chunkwell::Store;
 use chunkwell::array::{ArrayMut, Select, Selection};
 use libfuzzer_sys::fuzz_target;
 
+#[path = "../input.rs"]
+mod input;
+use input::{Input, field};
+
 /// Larger blocks and selections are valid, but slow.
 const MOST_BYTES: u64 = 1 << 14;
 
@@ -17,40 +21,13 @@ static STORE: LazyLock<Store> = LazyLock::new(|| {
     Store::create(dir.path().join("fuzz.cw")).expect("a store can be made")
 });
 
-/// The input, followed by endless zeros.
-struct Input<'a>(&'a [u8]);
-
-impl<'a> Input<'a> {
-    fn byte(&mut self) -> u8 {
-        self.0.split_off_first().copied().unwrap_or(0)
-    }
-
-    fn bytes(&mut self) -> &'a [u8] {
-        let len = usize::from(self.byte()).min(self.0.len());
-        self.0.split_off(..len).unwrap_or_default()
-    }
-
-    /// Mostly small, and sometimes near a power of two at which arithmetic overflows.
-    fn number(&mut self) -> u64 {
-        match self.byte() {
-            small @ ..240 => u64::from(small % 10),
-            large => (u64::MAX >> [0, 1, 2, 32][usize::from(large % 4)]) - u64::from(large / 4 % 4),
-        }
-    }
-
-    fn numbers(&mut self, count: usize) -> Vec<u64> {
-        (0..count).map(|_| self.number()).collect()
-    }
-}
-
 /// A descriptor that is well formed, which random bytes seldom are, with one byte perhaps changed.
 fn descriptor(input: &mut Input<'_>, rank: usize) -> Vec<u8> {
-    let field = |bytes: &[u8]| [&(bytes.len() as u32).to_le_bytes()[..], bytes].concat();
     let dtypes = [("uint8", 1), ("float32", 4), ("V3", 3), ("text", 0), ("bytes", 1)];
-    let (dtype, width) = dtypes[usize::from(input.byte()) % dtypes.len()];
+    let (dtype, width) = input.pick(&dtypes);
     let codecs: [&[&str]; 5] =
         [&[], &["lz4"], &["zstd:1"], &["shuffle", "lz4"], &["shuffle", "zstd:1"]];
-    let codecs = codecs[usize::from(input.byte()) % codecs.len()];
+    let codecs = input.pick(&codecs);
 
     let mut bytes = vec![1, rank as u8];
     for least in [0, 1, 1] {

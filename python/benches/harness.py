@@ -55,6 +55,8 @@ class Row:
     work: str
     measured: dict[str, Measured]
     checks: list[dict[str, Any]] = field(default_factory=list)
+    unit: str | None = None
+    """The unit of samples that are not seconds."""
 
     def ratio(self, *peers: str) -> float:
         """How many times faster Chunkwell is than the best of `peers`, or of all but NumPy."""
@@ -76,6 +78,8 @@ class Row:
     def as_json(self) -> dict[str, Any]:
         """The row as the results file holds it, with Chunkwell first."""
         unit, per_second = ("ms", 1e3) if self.measured["chunkwell"].seconds > 1e-3 else ("us", 1e6)
+        if self.unit is not None:
+            unit, per_second = self.unit, 1
         results = [
             {
                 "name": name,

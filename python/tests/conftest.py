@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -46,6 +47,23 @@ def run_python(tmp_path):
         script.write_text(textwrap.dedent(source))
         command = [sys.executable, script, *map(str, args)]
         done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, timeout=300)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+@pytest.fixture
+def run_released(tmp_path):
+    """Runs a script with the package of the first release, and returns what it printed."""
+    released = Path(__file__).parents[2] / "tests/released"
+    package = subprocess.run([released, "package"], capture_output=True, text=True)
+    assert package.returncode == 0, package.stderr
+
+    def run(source, *args):
+        command = [sys.executable, "-c", textwrap.dedent(source), *map(str, args)]
+        env = os.environ | {"PYTHONPATH": package.stdout.strip()}
+        done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=env)
         assert done.returncode == 0, done.stderr
         return done.stdout
 

@@ -33,6 +33,10 @@ def test_the_manual_runs_with_pytorch(run_python):
     assert run_python(manual(with_torch=True)) == ""
 
 
+def test_the_page_on_ragged_arrays_runs(run_python):
+    assert run_python("\n".join(examples("docs/ragged.md"))) == ""
+
+
 def test_the_page_on_training_runs(run_python):
     pytest.importorskip("torch", reason="PyTorch is not installed")
     strict = "import warnings, chunkwell; warnings.simplefilter('error', chunkwell.Warning)"

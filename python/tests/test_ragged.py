@@ -1,6 +1,8 @@
 """Ragged arrays, packed text and nulls."""
 
 import pickle
+import subprocess
+import sys
 from decimal import Decimal
 
 import numpy as np
@@ -258,6 +260,50 @@ def test_an_export_that_cannot_hold_the_rows_refuses(store, tmp_path, data, suff
     with pytest.raises(cw.Error, match='"odd"'):
         convert.export(store, tmp_path / f"out.{suffix}")
     assert not (tmp_path / f"out.{suffix}").exists()
+
+
+def test_the_first_release_refuses_them_by_name_and_keeps_them_in_a_copy(
+    store, tokens, run_released, tmp_path
+):
+    tokens.append([np.arange(9000)])
+    store.create_array("titles", data=["a", None], packed=True, codec="zstd")
+    store.create_array("plain", data=["a"])
+    store.sync()
+    printed = run_released(
+        """
+        import sys, chunkwell as cw
+        with cw.open(sys.argv[1], "r+") as store:
+            for name in ("tokens", "titles"):
+                try:
+                    store.arrays[name]
+                except cw.UnsupportedError as error:
+                    print(error)
+            store.arrays["plain"].append(["b"])
+            store.check()
+            store.copy_to("copy.cw")
+        """,
+        store.path,
+    )
+    assert 'array "tokens"' in printed and 'array "titles"' in printed
+    for path in (store.path, tmp_path / "copy.cw"):
+        with cw.open(path) as kept:
+            assert kept.arrays["tokens"][:].tolist() == [*ROWS, list(range(9000))]
+            assert kept.arrays["tokens"].view[0].tolist() == ROWS[0]
+            assert list(kept.arrays["titles"]) + list(kept.arrays["plain"]) == ["a", None, "a", "b"]
+
+
+def test_salvage_keeps_the_blocks_around_a_damaged_one(tmp_path):
+    rows = [np.random.default_rng(i).integers(0, 256, 1000, "u1") for i in range(12)]
+    with cw.open(path := tmp_path / "data.cw", "x") as store:
+        store.create_array("x", data=cw.Ragged.from_rows(rows))
+    path.write_bytes(path.read_bytes().replace(rows[5].tobytes(), bytes(1000)))
+    with cw.open(path) as store, pytest.raises(cw.CorruptionError, match="rows 4 to 7"):
+        store.arrays["x"][4]
+    command = [sys.executable, "-m", "chunkwell", "copy", "--salvage", path, tmp_path / "saved.cw"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert 'array "x"' in done.stdout + done.stderr
+    with cw.open(tmp_path / "saved.cw") as saved:
+        assert saved.arrays["x"][:] == cw.Ragged.from_rows([*rows[:4], *[[]] * 4, *rows[8:]])
 
 
 rows = st.lists(st.integers(0, 255), max_size=4) | st.integers(900, 2300).map(lambda n: [n % 7] * n)

@@ -7,6 +7,7 @@
 
 mod arrays;
 mod edges;
+mod packed;
 mod tables;
 
 use std::fs;
@@ -73,6 +74,12 @@ fn stores_of_format_1_open_whole_and_take_writes() {
 }
 
 #[test]
+fn so_does_a_store_with_packed_arrays_and_records() {
+    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format/features/packed.cw");
+    assert_opens_whole(&file, false, packed::assert_holds);
+}
+
+#[test]
 fn so_do_the_same_stores_written_today() {
     let scratch = tempfile::tempdir().unwrap();
     let dir =
@@ -80,5 +87,7 @@ fn so_do_the_same_stores_written_today() {
     fresh_store(&dir, "tables.cw", tables::write);
     fresh_store(&dir, "arrays.cw", arrays::write);
     fresh_store(&dir, "edges.cw", edges::write);
+    fresh_store(&dir, "packed.cw", packed::write);
     assert_all_open(&dir);
+    assert_opens_whole(&dir.join("packed.cw"), false, packed::assert_holds);
 }

@@ -11,6 +11,7 @@ mod disk;
 mod durable_image;
 mod forgery;
 mod model;
+mod ragged;
 mod sample;
 mod workload;
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use chunkwell::array::{ArraySpec, Codec};
 use chunkwell::{Error, ErrorKind, Result, Snapshot, Store, Table, TableMut, WriteTxn};
 
-use super::Dice;
+use super::{Dice, ragged};
 
 pub(crate) type Entries = BTreeMap<Vec<u8>, Arc<[u8]>>;
 
@@ -16,6 +16,7 @@ pub(crate) struct Model {
     pub(crate) tables: BTreeMap<String, Entries>,
     /// The elements of the array [`GRID`], if it exists.
     pub(crate) grid: Option<Vec<u16>>,
+    pub(crate) ragged: Option<ragged::Rows>,
     /// What each tag must read as, which has no tags itself.
     pub(crate) tags: BTreeMap<String, Arc<Self>>,
 }
@@ -82,7 +83,10 @@ impl Model {
                 return Ok(false);
             }
         }
-        if snapshot.array_names()?.is_empty() {
+        if !ragged::is_in(self.ragged.as_ref(), snapshot)? {
+            return Ok(false);
+        }
+        if snapshot.node_kind(GRID)?.is_none() {
             return Ok(self.grid.is_none());
         }
         Ok(self.grid == Some(snapshot.array(GRID)?.read::<u16>(..)?))
@@ -108,7 +112,8 @@ impl Model {
                 assert_eq!(txn.drop_array(GRID)?, self.grid.take().is_some());
                 Ok(())
             }
-            15..22 => self.change_grid(txn, dice),
+            15..20 => self.change_grid(txn, dice),
+            20..25 => ragged::change(&mut self.ragged, txn, dice),
             _ => change_table(&mut txn.main_table(), &mut self.main, dice),
         }
     }
