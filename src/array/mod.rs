@@ -65,6 +65,7 @@ mod row_set;
 mod scan;
 mod selection;
 pub(crate) mod shuffle;
+pub(crate) mod spans;
 mod spec;
 #[cfg(test)]
 mod tests;

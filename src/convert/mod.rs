@@ -51,5 +51,9 @@ pub use folder::{PackOptions, UnpackOptions, pack, unpack};
 pub use import::{import, import_many};
 pub use import_options::ImportOptions;
 pub use job::{OnConflict, Progress, Skipped, Summary};
+#[doc(inline)]
+pub use lmdb::lmdb_column;
 pub use merge::{MergeOptions, merge};
+#[doc(hidden)]
+pub use pattern::expand_pattern;
 pub use zarr::ZarrView;

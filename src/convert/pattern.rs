@@ -20,6 +20,18 @@ pub(super) fn base_of(path: &Path) -> Option<PathBuf> {
     (base != path).then_some(base)
 }
 
+/// The path, if there is such a file, or else those that it stands for. For the binding.
+#[doc(hidden)]
+pub fn expand_pattern(
+    pattern: &Path,
+    mut check: impl FnMut() -> Result<()>,
+) -> Result<Vec<PathBuf>> {
+    if pattern.symlink_metadata().is_ok() {
+        return Ok(vec![pattern.into()]);
+    }
+    expand(pattern, &mut Meter::new(&mut |_| check())).map_err(|error| error.in_file(pattern))
+}
+
 /// The paths that `pattern` stands for, in natural order. There is at least one.
 pub(super) fn expand(pattern: &Path, meter: &mut Meter<'_>) -> Result<Vec<PathBuf>> {
     let mut patterns = vec![pattern.to_string_lossy().into_owned()];

@@ -96,6 +96,10 @@ impl SharedLocks {
         Ok(true)
     }
 
+    pub(crate) fn has_descriptor(&self) -> bool {
+        matches!(self.description, Description::Descriptor(_))
+    }
+
     /// Trades the descriptor for a map, where that keeps the locks. No more can be taken then.
     pub(crate) fn close_descriptor(&mut self, data: &DataFile) {
         if data.file_system() == FileSystem::Local

@@ -45,7 +45,8 @@ pub(crate) use sys::direct::ReadQueue;
 #[cfg(target_os = "linux")]
 use sys::direct::{bypass_cache, is_cached};
 pub(crate) use sys::{
-    MAPS_PAST_THE_END, SharedWords, address_space_limit, disk_reads, is_out_of_descriptors,
+    MAPS_PAST_THE_END, SharedWords, address_space_limit, descriptor_limit, disk_reads,
+    is_out_of_descriptors,
 };
 pub(crate) use types::{FileSystem, Mode, Residency};
 

@@ -75,6 +75,10 @@ pub(crate) fn address_space_limit() -> Option<u64> {
     None
 }
 
+pub(crate) fn descriptor_limit() -> Option<u64> {
+    None
+}
+
 pub(super) fn sync(file: &File) -> io::Result<()> {
     file.sync_data()
 }

@@ -9,6 +9,7 @@
 //! - `pages` is the [`Pager`] of one commit or write transaction, `blob` borrows its values, and
 //!   `copy` copies them.
 
+mod across;
 mod batch;
 mod blob;
 mod budget;
@@ -30,6 +31,7 @@ mod stream;
 mod uncommitted;
 mod verified;
 
+pub(crate) use across::read_across;
 #[cfg(feature = "testing")]
 pub use budget::Budget;
 #[cfg(not(feature = "testing"))]

@@ -41,6 +41,11 @@ impl Origin {
         self.router.set_len(len);
     }
 
+    /// The file counts against the memory for as long as this is held.
+    pub(crate) fn count(&self) -> Arc<dyn Send + Sync> {
+        self.router.file.clone()
+    }
+
     /// The way in which most of the file is copied, and why.
     pub(crate) fn explain(&self) -> (Io, String) {
         if self.router.is_on() {

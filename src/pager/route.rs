@@ -48,7 +48,7 @@ impl std::fmt::Display for Io {
 
 pub(super) struct Router {
     io: Io,
-    file: Arc<CountedFile>,
+    pub(super) file: Arc<CountedFile>,
     is_refused: AtomicBool,
     reads_until_probe: AtomicU32,
 }

@@ -1,11 +1,16 @@
 //! A dataset of any number of tables and arrays, whose kinds and types are known only at run time.
 
-use std::sync::OnceLock;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
-use super::dataset::{Dataset, Records, common_len};
-use crate::array::{Array, Select, Selection};
+use super::dataset::{Dataset, common_len};
+use super::keys::KeySet;
+use super::kind::ColumnKind;
+use super::table::{ForeignRecords, Records, copies};
+use super::windows::Windows;
+use crate::array::{Array, Ragged, RecordSet, Select, Selection};
 use crate::error::Printable;
-use crate::{Error, ErrorKind, Result, Value};
+use crate::{Error, ErrorKind, OutBuf, Result};
 
 /// How many positions' keys are compared at once. Comparing them all would read whole tables.
 const PROBES: u64 = 32;
@@ -18,6 +23,10 @@ pub enum Column {
     Records(Records),
     /// The rows of an array of any dtype.
     Rows(Array),
+    #[doc(hidden)]
+    Windows(Box<Windows<Columns>>),
+    #[doc(hidden)]
+    Foreign(ForeignRecords),
 }
 
 /// What one [`Column`] gives for a batch.
@@ -30,6 +39,8 @@ pub enum ColumnBatch {
     Fixed(Vec<u8>),
     /// Elements of text or bytes, one row after another.
     Variable(Vec<Vec<u8>>),
+    /// The rows of a packed array, which may be ragged or null.
+    Packed(Ragged),
 }
 
 /// A batch of [`Columns`].
@@ -42,6 +53,35 @@ pub struct ColumnsBatch {
     pub columns: Vec<ColumnBatch>,
 }
 
+impl Column {
+    fn kind(&self) -> ColumnKind {
+        match self {
+            Self::Records(_) | Self::Foreign(_) => ColumnKind::Records,
+            Self::Rows(array) => ColumnKind::of(array),
+            Self::Windows(windows) => windows.kind.clone(),
+        }
+    }
+
+    /// The file that the column is in, if it is in one.
+    #[doc(hidden)]
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Records(records) => Some(records.path()),
+            Self::Rows(array) => Some(array.snapshot().path()),
+            Self::Windows(windows) => windows.source.as_part()?.parts[0].path(),
+            Self::Foreign(records) => Some(records.table.path()),
+        }
+    }
+
+    fn key_set(&self) -> Option<&KeySet> {
+        match self {
+            Self::Records(records) => records.key_set(),
+            Self::Foreign(records) => Some(&records.keys),
+            Self::Rows(_) | Self::Windows(_) => None,
+        }
+    }
+}
+
 impl Dataset for Column {
     type Batch = ColumnBatch;
 
@@ -49,27 +89,50 @@ impl Dataset for Column {
         match self {
             Self::Records(records) => records.len(),
             Self::Rows(array) => array.len(),
+            Self::Windows(windows) => windows.len,
+            Self::Foreign(records) => records.keys.len(),
         }
     }
 
     fn batch_bytes(&self, indices: &[u64]) -> Result<u64> {
         match self {
             Self::Records(records) => records.batch_bytes(indices),
+            Self::Rows(array) if array.is_packed() => array.rows_bytes(indices),
             Self::Rows(array) => Ok(match array.row_bytes() {
                 Some(bytes) => bytes.saturating_mul(indices.len()) as u64,
                 // Only reading tells how long texts are.
                 None => elements(array, indices)?.iter().map(|item| item.len() as u64).sum(),
             }),
+            Self::Windows(windows) => match windows.kind.sample_bytes() {
+                Some(bytes) => Ok(bytes.saturating_mul(indices.len()) as u64),
+                None => windows.source.batch_bytes(&windows.rows(indices)?),
+            },
+            Self::Foreign(records) => {
+                Ok(records.entries(indices)?.iter().map(|(key, len)| key.len() as u64 + len).sum())
+            }
         }
     }
 
     fn read(&self, indices: &[u64]) -> Result<ColumnBatch> {
         match self {
             Self::Records(records) => records.read(indices).map(ColumnBatch::Records),
+            Self::Rows(array) if array.is_packed() => {
+                array.take_rows(indices).map(ColumnBatch::Packed)
+            }
             Self::Rows(array) if array.row_bytes().is_some() => {
                 array.read_raw(Selection::axes(&[Select::List(indices)])).map(ColumnBatch::Fixed)
             }
             Self::Rows(array) => elements(array, indices).map(ColumnBatch::Variable),
+            Self::Windows(windows) if windows.kind.sample_bytes().is_some() => {
+                windows.read(indices).map(ColumnBatch::Fixed)
+            }
+            Self::Windows(windows) => {
+                Ok(windows.source.read(&windows.rows(indices)?)?.columns.remove(0))
+            }
+            Self::Foreign(records) => {
+                let read = |outs: &mut [OutBuf<'_>]| records.read_values(indices, outs, &|| Ok(()));
+                copies(records.entries(indices)?.into_iter(), read).map(ColumnBatch::Records)
+            }
         }
     }
 }
@@ -101,6 +164,7 @@ fn elements(array: &Array, rows: &[u64]) -> Result<Vec<Vec<u8>>> {
 #[derive(Debug)]
 pub struct Columns {
     parts: Vec<Column>,
+    pub(super) kinds: Arc<[ColumnKind]>,
     len: u64,
     by_position: bool,
     mismatch: OnceLock<String>,
@@ -127,19 +191,38 @@ impl Columns {
             return Err(Error::new(ErrorKind::InvalidInput, "a 0-dimensional array has no rows"));
         }
         let len = common_len(&parts.iter().map(Column::len).collect::<Vec<_>>())?;
-        let columns = Self { parts, len, by_position, mismatch: OnceLock::new() };
-        if len > 0 && columns.tables().count() > 1 {
+        let key_sets: Vec<_> = parts.iter().filter_map(Column::key_set).collect();
+        key_sets.windows(2).try_for_each(|pair| pair[0].check_pairing(pair[1]))?;
+        let kinds = parts.iter().map(Column::kind).collect();
+        let columns = Self { parts, kinds, len, by_position, mismatch: OnceLock::new() };
+        if len > 0 {
             let spread = (0..len).step_by(len.div_ceil(PROBES) as usize).chain([len - 1]);
-            let probes: Vec<_> = spread.collect();
-            let found = columns.tables().map(|table| table.find(&probes));
-            columns.check_keys(&probes, &found.collect::<Result<Vec<_>>>()?)?;
+            columns.check_keys(&spread.collect::<Vec<_>>())?;
         }
         Ok(columns)
+    }
+
+    /// Samples that have nothing but their numbers. For the binding.
+    #[doc(hidden)]
+    pub fn without_columns(len: u64) -> Self {
+        Self {
+            parts: Vec::new(),
+            kinds: [].into(),
+            len,
+            by_position: true,
+            mismatch: OnceLock::new(),
+        }
     }
 
     /// The columns, in the order given.
     pub fn columns(&self) -> &[Column] {
         &self.parts
+    }
+
+    /// What each column gives.
+    #[doc(hidden)]
+    pub fn kinds(&self) -> &[ColumnKind] {
+        &self.kinds
     }
 
     /// Says where tables that are paired by position were first seen to have different keys.
@@ -148,37 +231,43 @@ impl Columns {
         self.mismatch.get().map(String::as_str)
     }
 
-    /// Compares keys as a read does, for a caller that has found each table's records itself.
+    /// Compares the keys at `indices` of the tables whose samples are a run in key order. Their
+    /// leaves are in the CPU's cache for the read that follows.
     #[doc(hidden)]
-    pub fn check_keys(&self, indices: &[u64], found: &[Vec<Value<'_>>]) -> Result<()> {
-        self.compare(indices, found.iter().map(|values| values.iter().map(Value::key)))
-    }
-
-    fn tables(&self) -> impl Iterator<Item = &Records> {
-        self.parts.iter().filter_map(|part| match part {
-            Column::Records(records) => Some(records),
-            Column::Rows(_) => None,
-        })
-    }
-
-    /// Compares each table's keys at `indices` with the first table's.
-    fn compare<'k, K>(&self, indices: &[u64], mut tables: impl Iterator<Item = K>) -> Result<()>
-    where
-        K: Iterator<Item = &'k [u8]> + Clone,
-    {
-        let Some(first) = tables.next().filter(|_| self.mismatch().is_none()) else {
+    pub fn check_keys(&self, indices: &[u64]) -> Result<()> {
+        let mut tables = self.parts.iter().filter_map(|part| match part {
+            Column::Records(records) if records.key_set().is_none() => Some(records),
+            _ => None,
+        });
+        let (Some(first), Some(second), None) = (tables.next(), tables.next(), self.mismatch())
+        else {
             return Ok(());
         };
-        let mut pairs = tables.flat_map(|keys| indices.iter().zip(first.clone().zip(keys)));
-        let Some((index, (a, b))) = pairs.find(|(_, (a, b))| a != b) else { return Ok(()) };
-        let (a, b) = (Printable(a), Printable(b));
-        let message = format!("sample {index} pairs the key \"{a}\" with the key \"{b}\"");
-        if self.by_position {
+        let first = first.find(indices)?;
+        for table in [second].into_iter().chain(tables) {
+            let found = table.find(indices)?;
+            let mut pairs = indices.iter().zip(first.iter().zip(&found));
+            let Some((index, (a, b))) = pairs.find(|(_, (a, b))| a.key() != b.key()) else {
+                continue;
+            };
+            let (a, b) = (Printable(a.key()), Printable(b.key()));
+            let message = format!("sample {index} pairs the key \"{a}\" with the key \"{b}\"");
+            if !self.by_position {
+                let remedy = "give the tables the same keys, or use `Columns::by_position`";
+                return Err(Error::new(ErrorKind::InvalidInput, format!("{message}; {remedy}")));
+            }
             self.mismatch.get_or_init(|| message);
-            return Ok(());
         }
-        let remedy = "give the tables the same keys, or use `Columns::by_position`";
-        Err(Error::new(ErrorKind::InvalidInput, format!("{message}; {remedy}")))
+        Ok(())
+    }
+}
+
+/// The [`arrays`](RecordSet::arrays) of records, in their order.
+impl From<&RecordSet> for Columns {
+    fn from(records: &RecordSet) -> Self {
+        let parts: Vec<_> = records.arrays().iter().cloned().map(Column::Rows).collect();
+        let kinds = parts.iter().map(Column::kind).collect();
+        Self { parts, kinds, ..Self::without_columns(records.len()) }
     }
 }
 
@@ -195,12 +284,8 @@ impl Dataset for Columns {
     }
 
     fn read(&self, indices: &[u64]) -> Result<ColumnsBatch> {
-        let batch = self.parts.iter().map(|part| part.read(indices)).collect::<Result<Vec<_>>>()?;
-        let keys = batch.iter().filter_map(|column| match column {
-            ColumnBatch::Records(records) => Some(records.iter().map(|(key, _)| key.as_slice())),
-            _ => None,
-        });
-        self.compare(indices, keys)?;
-        Ok(ColumnsBatch { indices: indices.to_vec(), columns: batch })
+        self.check_keys(indices)?;
+        let columns = self.parts.iter().map(|part| part.read(indices)).collect::<Result<_>>()?;
+        Ok(ColumnsBatch { indices: indices.to_vec(), columns })
     }
 }

@@ -1,13 +1,12 @@
-//! Numbered samples in one fixed snapshot: a table's records, or an array's rows.
+//! Numbered samples in one fixed snapshot: the trait, an array's rows, and pairs.
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::buffers::Buffers;
 use crate::array::{Array, Element};
-use crate::{Error, ErrorKind, OwnedTable, Result, Value};
+use crate::{Error, ErrorKind, Result};
 
 /// Samples numbered from zero, which are read a batch at a time.
 ///
@@ -81,102 +80,6 @@ impl<D: Dataset + ?Sized> Dataset for Arc<D> {
 
     fn read_with(&self, indices: &[u64], buffers: &Buffers) -> Result<D::Batch> {
         D::read_with(self, indices, buffers)
-    }
-}
-
-/// The records of a table in key order. A batch is a list of keys with their values.
-///
-/// Keys sort as bytes, so `10` comes before `2`: pad numbers with zeros to keep their order.
-///
-/// ```
-/// use chunkwell::sample::{Dataset, Records};
-///
-/// # let dir = tempfile::tempdir()?;
-/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
-/// let mut txn = store.write()?;
-/// txn.put("count", "2")?;
-/// txn.put("img/cat", "meow")?;
-/// txn.put("img/dog", "woof")?;
-/// txn.commit()?;
-///
-/// let images = Records::with_prefix(store.read()?, "img/")?;
-/// assert_eq!(images.len(), 2);
-/// assert_eq!(images.read(&[1])?, [(b"img/dog".to_vec(), b"woof".to_vec())]);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-#[derive(Clone)]
-pub struct Records {
-    table: OwnedTable,
-    positions: Range<u64>,
-}
-
-impl Records {
-    /// Every record of a table, or of a snapshot's main table.
-    pub fn new(table: impl Into<OwnedTable>) -> Self {
-        let table = table.into();
-        Self { positions: 0..table.len(), table }
-    }
-
-    /// The records whose keys start with `prefix`. Finding them takes O(log n).
-    pub fn with_prefix(table: impl Into<OwnedTable>, prefix: impl AsRef<[u8]>) -> Result<Self> {
-        let (table, prefix) = (table.into(), prefix.as_ref());
-        let start = table.rank(prefix)?;
-        let end = match table.prefix(prefix).keys().next_back() {
-            Some(last) => table.rank(last?)? + 1,
-            None => start,
-        };
-        Ok(Self { table, positions: start..end })
-    }
-
-    /// Looks the records up as one batch, without touching their values' bytes.
-    #[doc(hidden)]
-    pub fn find(&self, indices: &[u64]) -> Result<Vec<Value<'_>>> {
-        let len = self.len();
-        let out_of_bounds = |index| {
-            let message = format!("index {index} is out of bounds for {len} records");
-            Error::new(ErrorKind::OutOfBounds, message)
-        };
-        if let Some(&index) = indices.iter().find(|&&index| index >= len) {
-            return Err(out_of_bounds(index));
-        }
-        let positions: Vec<u64> = indices.iter().map(|i| self.positions.start + i).collect();
-        let found = self.table.find_nth_many(&positions)?.into_iter().zip(indices);
-        found.map(|(value, &index)| value.ok_or_else(|| out_of_bounds(index))).collect()
-    }
-}
-
-impl Dataset for Records {
-    type Batch = Vec<(Vec<u8>, Vec<u8>)>;
-
-    fn len(&self) -> u64 {
-        self.positions.end.saturating_sub(self.positions.start)
-    }
-
-    fn batch_bytes(&self, indices: &[u64]) -> Result<u64> {
-        let sizes =
-            self.find(indices)?.into_iter().map(|v| v.len().saturating_add(v.key().len() as u64));
-        Ok(sizes.fold(0, u64::saturating_add))
-    }
-
-    fn read(&self, indices: &[u64]) -> Result<Self::Batch> {
-        let values = self.find(indices)?;
-        let mut copies = values.iter().map(buffer_for).collect::<Result<Vec<_>>>()?;
-        let mut outs: Vec<_> = copies.iter_mut().map(|copy| copy.as_mut_slice().into()).collect();
-        Value::read_many(&values, &mut outs, || Ok(()))?;
-        Ok(values.iter().map(|value| value.key().to_vec()).zip(copies).collect())
-    }
-}
-
-fn buffer_for(value: &Value<'_>) -> Result<Vec<u8>> {
-    bytemuck::try_zeroed_vec(value.len() as usize).map_err(|()| {
-        let message = format!("cannot allocate {} bytes for a value", value.len());
-        Error::new(ErrorKind::OutOfMemory, message)
-    })
-}
-
-impl fmt::Debug for Records {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Records").field("positions", &self.positions).finish_non_exhaustive()
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! A [`Sampler`] says which samples a process reads and in what order, a [`Dataset`] turns their
 //! numbers into data, and a [`Loader`] does that ahead of time on background threads.
+//! [`Composed`] makes subsets, concatenations, mixtures and windows of datasets, and reads shards.
 //!
 //! ```
 //! use chunkwell::Store;
@@ -29,15 +30,37 @@
 
 mod buffers;
 mod columns;
+mod composed;
 mod dataset;
+mod join;
+pub(crate) mod keys;
+mod kind;
 mod loader;
+mod mixture;
+mod part;
 mod permutation;
+mod plan;
+mod pooled;
 mod sampler;
+mod shards;
+pub(crate) mod table;
+mod windows;
 
 pub use buffers::{Buffer, Buffers};
 pub use columns::{Column, ColumnBatch, Columns, ColumnsBatch};
-pub use dataset::{Dataset, Records, Rows, pair};
+pub use composed::{Composed, MAX_NESTING};
+pub use dataset::{Dataset, Rows, pair};
+pub use keys::KeyChoice;
 pub use loader::{Loader, LoaderOptions, LoaderStats, Transform};
 #[doc(hidden)]
 pub use loader::{Meter, Task, Ticket, Worker, Workload};
 pub use sampler::{Indices, Sampler, Shuffle};
+pub use table::Records;
+#[doc(hidden)]
+pub use {
+    kind::ColumnKind,
+    plan::{Group, Plan},
+    pooled::{Cells, Piece, Pooled, PooledBatch, read_fixed},
+    shards::ShardFile,
+    table::{Chosen, ForeignRecords},
+};

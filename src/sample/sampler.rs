@@ -2,6 +2,7 @@
 //!
 //! An epoch has one global order, which depends on the length, seed, epoch and shuffle alone.
 //! Ranks take its positions in turn, so a single number says how far all of them have come.
+//! Where whole blocks are dealt to the ranks instead, each has such an order of its own samples.
 
 use std::iter::FusedIterator;
 use std::ops::Range;
@@ -64,6 +65,8 @@ pub struct Sampler {
     drop_last: bool,
     pad: bool,
     start: u64,
+    /// The size of the blocks that are dealt to the ranks whole.
+    dealt: Option<u64>,
 }
 
 impl Sampler {
@@ -79,6 +82,7 @@ impl Sampler {
             drop_last: false,
             pad: true,
             start: 0,
+            dealt: None,
         }
     }
 
@@ -106,6 +110,25 @@ impl Sampler {
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
         Ok(Self { rank, world_size, ..self })
+    }
+
+    /// Deals whole blocks of `size` neighbouring samples to the ranks, so that each reads only its
+    /// own part of the data. The seed says which, and they are the same in every epoch.
+    ///
+    /// Shares then differ by up to one block. They are evened out as usual, but a rank pads with its
+    /// own samples, so there must be a block for each. [`resume`](Self::resume) needs the same
+    /// world size. A size of zero counts as one.
+    ///
+    /// ```
+    /// use chunkwell::sample::Sampler;
+    ///
+    /// let share = Sampler::new(400).split_blocks(100).shard(1, 4)?;
+    /// let block = share.iter().next().unwrap() / 100;
+    /// assert!(share.epoch(5).iter().all(|sample| sample / 100 == block));
+    /// # Ok::<(), chunkwell::Error>(())
+    /// ```
+    pub fn split_blocks(self, size: u64) -> Self {
+        Self { dealt: Some(size.max(1)), ..self }
     }
 
     /// Evens the shares out by leaving the epoch's last few samples out, instead of repeating
@@ -137,11 +160,36 @@ impl Sampler {
 
     /// How far the global order has come once every rank has taken `taken` samples.
     pub fn position_after(&self, taken: u64) -> u64 {
-        self.start.saturating_add(taken.saturating_mul(self.world_size)).min(self.samples)
+        let Some(size) = self.dealt else {
+            return self
+                .start
+                .saturating_add(taken.saturating_mul(self.world_size))
+                .min(self.samples);
+        };
+        // Here it counts the samples of one rank, until all ranks have ended.
+        let last = self.own_samples(size, if self.drop_last { self.world_size - 1 } else { 0 });
+        let position = self.start.saturating_add(taken);
+        if position >= last { self.samples } else { position }
+    }
+
+    /// The samples in a rank's blocks. They are dealt in turn, and a short last one comes last.
+    fn own_samples(&self, size: u64, rank: u64) -> u64 {
+        let blocks = self.samples / size;
+        let (rounds, next) = (blocks / self.world_size, blocks % self.world_size);
+        (rounds + u64::from(rank < next)) * size
+            + if rank == next { self.samples % size } else { 0 }
     }
 
     /// The number of samples in this share.
     pub fn len(&self) -> u64 {
+        if let Some(size) = self.dealt {
+            let like = match (self.drop_last, self.pad && self.own_samples(size, self.rank) > 0) {
+                (true, _) => self.world_size - 1,
+                (false, true) => 0,
+                (false, false) => self.rank,
+            };
+            return self.own_samples(size, like).saturating_sub(self.start);
+        }
         let left = self.samples - self.start;
         let rest = left % self.world_size;
         let has_extra = !self.drop_last && rest > if self.pad { 0 } else { self.rank };
@@ -155,7 +203,17 @@ impl Sampler {
 
     /// The samples of this share, in order.
     pub fn iter(&self) -> Indices {
-        Indices { sampler: *self, order: Order::new(self), steps: 0..self.len() }
+        let (seed, steps) = (derive(self.seed, self.epoch), 0..self.len());
+        let Some(size) = self.dealt else {
+            let order = Order::new(self.shuffle, self.samples, seed, true);
+            return Indices { sampler: *self, order, deal: None, steps };
+        };
+        let samples = self.own_samples(size, self.rank);
+        let order =
+            Order::new(self.shuffle, samples, derive(seed, self.rank.wrapping_add(3)), false);
+        let deck = Permutation::new(self.samples / size, derive(self.seed, u64::MAX));
+        let deck = Some(deck).filter(|_| self.shuffle != Shuffle::None);
+        Indices { sampler: *self, order, deal: Some(Deal { size, samples, deck }), steps }
     }
 }
 
@@ -182,7 +240,17 @@ impl IntoIterator for &Sampler {
 pub struct Indices {
     sampler: Sampler,
     order: Order,
+    deal: Option<Deal>,
     steps: Range<u64>,
+}
+
+/// The blocks that were dealt to one rank.
+#[derive(Clone, Debug)]
+struct Deal {
+    size: u64,
+    samples: u64,
+    /// The order in which the whole blocks are dealt, unless it is ascending.
+    deck: Option<Permutation>,
 }
 
 impl Iterator for Indices {
@@ -195,6 +263,13 @@ impl Iterator for Indices {
     fn nth(&mut self, n: usize) -> Option<u64> {
         let step = self.steps.nth(n)?;
         let Sampler { samples, rank, world_size, start, .. } = self.sampler;
+        if let Some(Deal { size, samples, deck }) = &self.deal {
+            let own = self.order.at((start + step) % samples, *samples);
+            let turn = own / size * world_size + rank;
+            return Some(
+                deck.as_ref().and_then(|deck| deck.get(turn)).unwrap_or(turn) * size + own % size,
+            );
+        }
         let position = add_wrapping_at(start + step * world_size, rank, samples);
         Some(self.order.at(position, samples))
     }
@@ -217,19 +292,18 @@ enum Order {
 }
 
 impl Order {
-    fn new(sampler: &Sampler) -> Self {
-        let seed = derive(sampler.seed, sampler.epoch);
-        match sampler.shuffle {
+    fn new(shuffle: Shuffle, samples: u64, seed: u64, shifts: bool) -> Self {
+        match shuffle {
             Shuffle::None => Self::Ascending,
-            Shuffle::Full => Self::Full(Permutation::new(sampler.samples, seed)),
+            Shuffle::Full => Self::Full(Permutation::new(samples, seed)),
             Shuffle::Blocks { size, window } => {
                 let size = size.max(1);
                 Self::Blocks {
-                    blocks: Permutation::new(sampler.samples / size, derive(seed, 0)),
+                    blocks: Permutation::new(samples / size, derive(seed, 0)),
                     size,
                     window_len: size.saturating_mul(window.max(1)),
                     window_seed: derive(seed, 1),
-                    shift: derive(seed, 2),
+                    shift: if shifts { derive(seed, 2) } else { 0 },
                 }
             }
         }

@@ -104,6 +104,10 @@ impl Options {
         Self { tag: Some(name.into()), ..self }
     }
 
+    pub(crate) fn without_tag(self) -> Self {
+        Self { tag: None, ..self }
+    }
+
     /// When to verify checksums.
     pub fn verify(self, verify: Verify) -> Self {
         Self { verify, ..self }

@@ -112,6 +112,11 @@ impl Pin {
         Ok(())
     }
 
+    /// Whether it keeps a descriptor open, other than one of the few spare ones.
+    pub(crate) fn costs_a_descriptor(&self) -> bool {
+        matches!(self, Self::Locked(locks, None) if locks.has_descriptor())
+    }
+
     /// Whether a pin has confirmed the commit. Without locks there are no confirmations.
     pub(crate) fn is_confirmed(file: &StoreFile, id: CommitId) -> Result<bool> {
         let byte = confirmation_lock(id);

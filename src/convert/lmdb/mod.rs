@@ -7,6 +7,7 @@
 #![expect(missing_debug_implementations, reason = "no user holds these types")]
 
 mod database;
+mod dataset;
 mod dump;
 mod file;
 mod found;
@@ -22,6 +23,7 @@ mod tables;
 mod tree;
 
 pub use database::Database;
+pub use dataset::{LmdbShard, lmdb_column};
 pub(crate) use dump::write_dump;
 pub use file::{LmdbFile, is_lmdb};
 pub use found::Found;

@@ -65,6 +65,14 @@ pub(crate) fn address_space_limit() -> Option<u64> {
     (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur)
 }
 
+/// What `ulimit -n` allows.
+pub(crate) fn descriptor_limit() -> Option<u64> {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: the call writes one `rlimit`, which `limit` is.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limit) };
+    (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur)
+}
+
 /// Fails with `Unsupported` where the file system has no call that refuses a name that is taken.
 pub(super) fn link(from: &Path, to: &Path) -> io::Result<()> {
     const REFUSALS: &[libc::c_int] = &[

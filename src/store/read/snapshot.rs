@@ -261,6 +261,16 @@ impl Snapshot {
         OwnedTable { snapshot: self.clone(), root: table.root }
     }
 
+    /// What keeps the commit pinned once the file is closed, unless that costs a descriptor.
+    pub(crate) fn idle_pin(&self) -> Option<Arc<dyn Send + Sync>> {
+        (!self.0.pin.costs_a_descriptor()).then(|| self.0.pin.clone() as _)
+    }
+
+    /// What keeps the file counted among those that share the memory, once it is closed.
+    pub(crate) fn idle_count(&self) -> Arc<dyn Send + Sync> {
+        self.0.pager.file.origin.count()
+    }
+
     /// The handle's one `T` in this process.
     pub(crate) fn shared<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
         self.0.pager.file.shared()
