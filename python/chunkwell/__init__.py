@@ -9,6 +9,7 @@ from chunkwell._array import Array
 from chunkwell._arrays import Arrays
 from chunkwell._attributes import Attributes
 from chunkwell._compaction import Compaction
+from chunkwell._compose import concat, mix, shards, windows
 from chunkwell._dataset import Dataset
 from chunkwell._errors import (
     AccessError,
@@ -89,5 +90,9 @@ __all__ = [
     "UnsupportedError",
     "WrongTypeError",
     "__version__",
+    "concat",
+    "mix",
     "open",
+    "shards",
+    "windows",
 ]

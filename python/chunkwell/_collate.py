@@ -8,11 +8,15 @@ from typing import Any
 import numpy as np
 
 
+def collate_functions() -> Any:
+    """PyTorch's table, if it has been imported."""
+    collate = sys.modules.get("torch.utils.data._utils.collate")
+    return getattr(collate, "default_collate_fn_map", None)
+
+
 def register_bfloat16() -> None:
     """Adds bfloat16 arrays and scalars, which PyTorch refuses, if it has been imported."""
-    collate = sys.modules.get("torch.utils.data._utils.collate")
-    functions = getattr(collate, "default_collate_fn_map", None)
-    scalar = np.dtype("bfloat16").type
+    functions, scalar = collate_functions(), np.dtype("bfloat16").type
     if functions is not None and scalar not in functions:
         stack = functools.partial(_stack, functions[np.ndarray])
         functions.update({scalar: stack, np.ndarray: stack})

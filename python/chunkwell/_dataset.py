@@ -1,83 +1,99 @@
-"""Numbered samples in one fixed snapshot."""
+"""Numbered samples in fixed snapshots."""
 
+import math
+import numbers
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import Any, SupportsIndex
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from chunkwell._array import Array
+from chunkwell import _forms, _recipe
+from chunkwell._access import natural
 from chunkwell._collate import register_bfloat16
 from chunkwell._errors import IndexingError, InvalidError, SamplingWarning, WrongTypeError, warn
-from chunkwell._native import Samples, Source
-from chunkwell._table import Key, Table, key_bytes
+from chunkwell._forms import Fetched, Form, Forms
+from chunkwell._indexing import index_array
+from chunkwell._recipe import Recipe
+from chunkwell._sources import KeyChoice, Keys, Parts, path_of, why_empty
+from chunkwell._table import Key, Table
 
 _SAMPLES_PER_STEP = 64
 _BYTES_PER_STEP = 16 << 20
+_READERS = ("__getitem__", "__getitems__")
 
 
 class Dataset:
-    """The samples of a table, an array, or several of equal length, as they are now.
+    """The samples of a table, an array or records, or of several of equal length, as they are now.
 
-    Item `i` of a table is its `i`-th value in key order, or `transform(key, value)`; `prefix`
-    keeps only the keys that start with it. Item `i` of an array is its row, or `transform(row)`.
-    Item `i` of a tuple is a tuple of those values and rows, or `transform(*that)`.
+    Item `i` of a table or an LMDB environment is its `i`-th value in key order, or
+    `transform(key, value)`. `prefix` keeps the keys that start with it. `keys` takes a list, or a
+    pattern such as "image-%09d" in the order of its numbers; a dict of those makes items dicts.
+
+    Item `i` of an array is its row, and of records or a dict it is a dict. `transform` takes that,
+    as it takes the item of another dataset. Item `i` of a tuple is a tuple, or `transform(*that)`.
     A slice, a list of indices or a mask gives a list of items.
 
-    It holds one snapshot and no list of keys. It survives `fork`, pickle and the closing of its
-    store, and PyTorch's DataLoader reads each of its batches with one batched read.
+    It holds one snapshot of each store. It survives `fork`, pickle and the closing of its stores,
+    and PyTorch's DataLoader reads each of its batches with one batched read for each store.
     """
+
+    _has_warned = False
 
     def __init__(
         self,
-        source: Table | Array | Sequence[Table | Array],
+        source: Any,
         transform: Callable[..., Any] | None = None,
         *,
         prefix: Key | None = None,
+        keys: KeyChoice | None = None,
     ) -> None:
-        self._single = not isinstance(source, tuple | list)
-        parts: list[Any] = list(source) if isinstance(source, tuple | list) else [source]
-        if not parts or not all(isinstance(part, Table | Array) for part in parts):
-            raise WrongTypeError(
-                "a dataset needs a store from chunkwell.open, a table, an array, or a tuple of them"
-            )
-        if transform is not None and not callable(transform):
-            raise WrongTypeError(f"transform must be a function, not {type(transform).__name__}")
-        if prefix is not None and not any(isinstance(part, Table) for part in parts):
-            raise InvalidError("a prefix selects keys, and arrays have none")
-        pins: dict[Source, Source] = {part._source: part._source.pin() for part in parts}
-        self._parts = [
-            (Table if isinstance(part, Table) else Array)(pins[part._source], part.name)
-            for part in parts
-        ]
-        self._prefix = b"" if prefix is None else key_bytes(prefix)
-        self._keyed = self._single and isinstance(source, Table)
+        check_transform(transform)
+        if isinstance(source, Dataset):
+            if prefix is not None or keys is not None:
+                raise InvalidError("keys select from a table; use subset to select from a dataset")
+            recipe, forms = source._as_part()
+            self._adopt(recipe, forms.transformed(None, replaces=False), source._paired)
+        else:
+            parts = Parts(source, prefix, keys)
+            self._open(parts.each, Form(parts.shape, parts.is_table))
+            if self._length == 0:
+                warn(SamplingWarning, f"this dataset is empty: {why_empty(parts.each[0], prefix)}")
         if transform is not None or not callable(getattr(type(self), "transform", None)):
             self.transform = transform
-        self._open()
-        if self._length == 0:
-            warn(SamplingWarning, f"this dataset is empty: {_why_empty(self._parts[0], prefix)}")
         self._check_keys()
 
-    def _open(self) -> None:
-        self._samples = Samples(self._parts, self._prefix)
+    def _open(self, parts: list[Any], form: Form) -> None:
+        recipe = Recipe("parts", parts)
+        is_paired = sum(keys is not None for _, keys in parts) > 1
+        self._adopt(recipe, _forms.single(form, recipe.samples.kinds() or ()), [recipe] * is_paired)
+
+    def _adopt(self, recipe: Recipe, forms: Forms, paired: list[Recipe]) -> None:
+        """`paired` are the parts that have several tables, whose keys may turn out to differ."""
+        self._recipe, self._paired, self._samples = recipe, paired, recipe.samples
         self._length = len(self._samples)
-        self._has_bfloat16 = any(
-            isinstance(part, Array) and part.dtype.name == "bfloat16" for part in self._parts
-        )
+        self._has_epochs = self._samples.epochs_to_cover() is not None
+        self._transformed = forms.transform, forms
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_samples"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._open()
+        if "_recipe" in state:
+            self._samples = self._recipe.samples
+            return
+        # As the first release pickled it.
+        parts, prefix = vars(self).pop("_parts"), Keys(state["_prefix"])
+        form = Form(0 if state["_single"] else tuple(range(len(parts))), state["_keyed"])
+        self._open([(part, prefix if isinstance(part, Table) else None) for part in parts], form)
 
     def __repr__(self) -> str:
-        return (
-            f"<chunkwell.Dataset of {len(self):,} samples in {str(self._parts[0]._source.path)!r}>"
-        )
+        step, arguments = self._recipe.step, self._recipe.arguments
+        where = f" in {path_of(arguments[0][0])!r}" if step == "parts" else ""
+        return f"<chunkwell.Dataset of {len(self):,} samples{where}>"
 
     def __len__(self) -> int:
         return self._length
@@ -91,7 +107,7 @@ class Dataset:
         return self.__getitems__(indices)
 
     def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[Any]:
-        """The items at `indices`, from one batched read. Their rows share one array."""
+        """The items at `indices`, from one batched read for each store. Rows share their memory."""
         if not self._overrides("__getitem__") or self._overrides("__getitems__"):
             return self._read(indices if isinstance(indices, list | np.ndarray) else list(indices))
         try:
@@ -105,8 +121,63 @@ class Dataset:
     def __reversed__(self) -> Iterator[Any]:
         return self._stream(range(len(self))[::-1])
 
+    def __add__(self, other: "Dataset") -> "Dataset":
+        return join([self, other], _recipe.concat) if isinstance(other, Dataset) else NotImplemented
+
+    def subset(self, indices: slice | range | ArrayLike) -> "Dataset":
+        """The samples that a slice, a range, a list of indices or a mask selects, in that order."""
+        chosen = _positions(indices, len(self))
+        return self._derived(lambda recipe: recipe.select(chosen))
+
+    def split(self, fractions: Sequence[float], seed: int = 0) -> list["Dataset"]:
+        """Shuffle the samples and cut them into parts, so that each is in exactly one.
+
+        `fractions` add up to 1, or are whole numbers that add up to the length. The parts depend
+        only on those, the length and the seed, in every release.
+        """
+        shares, seed = weights_of("fractions", fractions), natural("seed", seed, bits=64)
+        are_counts = all(share.is_integer() for share in shares) and sum(shares) == len(self) > 0
+        if not (are_counts or math.isclose(sum(shares), 1, rel_tol=1e-6)):
+            raise InvalidError(
+                f"fractions must add up to 1, or be counts that add up to {len(self)}, "
+                f"but they add up to {sum(shares):g}"
+            )
+        recipe, forms = self._as_part()
+        steps = (Recipe("split", recipe, shares, seed, at) for at in range(len(shares)))
+        parts = [composed(step, forms, self._paired) for step in steps]
+        for at in (at for at, part in enumerate(parts) if shares[at] > 0 and len(part) == 0):
+            warn(SamplingWarning, f"part {at} of this split of {len(self):,} samples is empty")
+        return parts
+
+    def at_epoch(self, epoch: int) -> "Dataset":
+        """The samples that its mixtures have in one epoch, whatever an index says."""
+        epoch = natural("epoch", epoch, bits=64)
+        return self._derived(lambda it: Recipe("epoch", it, epoch) if self._has_epochs else it)
+
+    def _derived(self, step: Callable[[Recipe], Recipe]) -> "Dataset":
+        recipe, forms = self._as_part()
+        return composed(step(recipe), forms, self._paired)
+
+    def _as_part(self) -> tuple[Recipe, Forms]:
+        """What another dataset reads this one by. A subclass that reads for itself is asked to."""
+        if not any(map(self._overrides, (*_READERS, "__len__"))):
+            return self._recipe, self._forms
+        forms = Forms([Form(0, transforms=(None, None), reader=self)], {}, False)
+        return Recipe("numbers", len(self)), forms
+
+    @property
+    def _forms(self) -> Forms:
+        """With the transform that the dataset has now, since a program may assign another."""
+        known, forms = self._transformed
+        if (transform := self.transform) is not known:
+            forms = forms.transformed(transform, replaces=True)
+            # A method is made anew each time, and would keep its own dataset alive.
+            if "transform" in vars(self):
+                self._transformed = transform, forms
+        return forms
+
     def _stream(self, indices: range) -> Iterator[Any]:
-        is_plain = not (self._overrides("__getitem__") or self._overrides("__getitems__"))
+        is_plain = not any(map(self._overrides, _READERS))
         while indices:
             size = self._samples.nbytes(indices[0]) if indices[0] < self._length else 0
             count = max(min(_SAMPLES_PER_STEP, _BYTES_PER_STEP // max(size, 1)), 1)
@@ -126,54 +197,173 @@ class Dataset:
         if not isinstance(key, list) and (getattr(key, "ndim", 0) == 0 or _is_index(key)):
             return None
         indices = np.asarray(key)
-        if indices.dtype != bool:
-            return key
-        if indices.shape != (len(self),):
-            raise IndexingError(f"a mask of shape {indices.shape} cannot index {len(self)} samples")
-        return np.flatnonzero(indices)
+        return _unmasked(indices, len(self)) if indices.dtype == bool else key
 
     def _read(self, indices: Any, apart: bool = False) -> list[Any]:
         """The items at `indices`. With `apart`, holding one does not hold the others' memory."""
-        columns = self._samples.read(indices, self._keyed and self.transform is not None)
-        if self._has_bfloat16:
-            # PyTorch may have been imported since the array was opened.
-            register_bfloat16()
-        if not self._single:
+        forms = self._forms
+        columns, keys, labels, lacks_epoch = self._samples.read(indices, None, forms.needs_keys)
+        if lacks_epoch:
+            self._without_epoch()
+        if self._paired:
             self._check_keys()
         if apart:
-            columns = [
-                [row.copy() for row in column] if getattr(column, "ndim", 1) > 1 else column
-                for column in columns
-            ]
-        return self._items(columns, indices.__getitem__)
+            columns = [_apart(column) for column in columns]
+        return self._finish(forms, indices, columns, keys, labels)
 
-    def _check_keys(self) -> None:
-        if mismatch := self._samples.take_mismatch():
-            warn(SamplingWarning, f"tables are paired by position, and {mismatch}")
-
-    def _items(self, columns: list[Any], index_at: Callable[[int], Any]) -> list[Any]:
-        transform = self.transform
-        if transform is None:
-            return list(columns[0] if self._single else zip(*columns, strict=True))
+    def _finish(
+        self, forms: Forms, indices: Any, columns: Any, keys: Any, labels: Any, epoch: Any = None
+    ) -> list[Any]:
+        if forms.has_bfloat16:
+            # PyTorch may have been imported since the array was opened.
+            register_bfloat16()
+        values = forms.values(columns, labels, len(indices))
+        if not forms.has_transform:
+            return values
         items: list[Any] = []
+        first = forms.functions[0]
+        functions = map(forms.functions.__getitem__, labels) if labels else repeat(first)
         try:
-            for row in columns[0] if self._keyed else zip(*columns, strict=True):
-                items.append(transform(*row))
+            for function, value, key in zip(functions, values, keys or repeat(None), strict=False):
+                items.append(function(value, key))
         except StopIteration as error:
             # Passed on as it is, it would look like the end of the epoch.
-            sample = self._describe(index_at(len(items)))
+            sample = self._describe(indices[len(items)], epoch)
             raise RuntimeError(f"the transform of {sample} raised StopIteration") from error
         except Exception as error:
-            error.add_note(f"in the transform of {self._describe(index_at(len(items)))}")
+            error.add_note(f"in the transform of {self._describe(indices[len(items)], epoch)}")
             raise
         return items
 
-    def _describe(self, index: SupportsIndex) -> str:
-        index = operator.index(index) % self._length
-        for part in self._parts:
-            if isinstance(part, Table):
-                return f"sample {index}, key {part.nth(part.rank(self._prefix) + index)[0]!r}"
-        return f"sample {index}"
+    def _check_keys(self) -> None:
+        for mismatch in filter(None, (part.samples.take_mismatch() for part in self._paired)):
+            warn(SamplingWarning, f"tables are paired by position, and {mismatch}")
+
+    def _without_epoch(self) -> None:
+        """Notes that samples are read without an epoch, and so in the first."""
+        if not self._has_warned and (epochs := self._samples.epochs_to_cover() or 1) > 1:
+            self._has_warned = True
+            warn(
+                SamplingWarning,
+                f"this mixture needs {epochs:,} epochs to give every sample of its sources, but "
+                "plain indices always read epoch 0; use chunkwell.Sampler(dataset), given the "
+                "dataset and not its length, or dataset.at_epoch(epoch)",
+            )
+
+    def _describe(self, index: SupportsIndex, epoch: int | None = None) -> str:
+        key, row, path = self._samples.locate(index, epoch)
+        sample = f"sample {operator.index(index) % self._length}"
+        if self._recipe.step == "parts" or path is None:
+            return sample if key is None else f"{sample}, key {key!r}"
+        return f"{sample}, {f'number {row}' if key is None else f'key {key!r}'} in {str(path)!r}"
+
+    # What follows serves the loader, which reads batches on other threads.
+
+    @property
+    def _needs_keys(self) -> bool:
+        return self._forms.needs_keys
+
+    @property
+    def _has_transform(self) -> bool:
+        return self._forms.has_transform
+
+    def _bypassed(self) -> str | None:
+        """A method by which a subclass reads for itself, here or in any part."""
+        datasets = (self, *self._forms.readers.values())
+        names = (name for data in datasets for name in _READERS if data._overrides(name))
+        return next(names, "__len__" if len(datasets) > 1 else None)
+
+    def _fetch(self, indices: Any, epoch: int | None = None) -> Fetched:
+        """Reads as a loader does. Without `epoch`, each index may carry its own."""
+        (_, columns, keys, labels), lacks_epoch = self._samples.fetch(
+            indices, epoch, self._needs_keys
+        )
+        if lacks_epoch:
+            self._without_epoch()
+        return Fetched(indices, columns, keys, labels, epoch)
+
+    def _items(self, fetched: Fetched, start: int = 0, stop: int | None = None) -> list[Any]:
+        """A run of a batch's items, for which it runs the transforms."""
+        run, (indices, columns, keys, labels, epoch) = slice(start, stop), fetched
+        columns, keys, labels = (
+            [it[run] for it in columns],
+            keys and keys[run],
+            labels and labels[run],
+        )
+        return self._finish(self._forms, indices[run], columns, keys, labels, epoch)
+
+    def _stacked(self, fetched: Fetched) -> Any:
+        """A batch in the shape of one item, or None if it has transforms or parts that differ."""
+        forms = self._forms
+        if forms.has_transform or forms.shape is None or not self._samples.is_alike():
+            return None
+        return _forms.stacked(forms.shape, fetched.columns)
+
+
+def composed(recipe: Recipe, forms: Forms, paired: list[Recipe]) -> Dataset:
+    """A dataset that has been made of others."""
+    data = object.__new__(Dataset)
+    data._adopt(recipe, forms, paired)
+    data.transform = forms.transform
+    return data
+
+
+def join(parts: Sequence[Dataset], step: Callable[[list[Recipe]], Recipe]) -> Dataset:
+    """One dataset of several, each of which keeps its own form."""
+    recipes, each = zip(*(part._as_part() for part in parts), strict=True)
+    forms, rises = _forms.joined(each)
+    paired = list(dict.fromkeys(recipe for part in parts for recipe in part._paired))
+    return composed(step(list(map(Recipe.labelled, recipes, rises))), forms, paired)
+
+
+def check_transform(transform: Any) -> None:
+    """Refuses what cannot be called."""
+    if transform is not None and not callable(transform):
+        raise WrongTypeError(f"transform must be a function, not {type(transform).__name__}")
+
+
+def weights_of(name: str, weights: Any) -> list[float]:
+    """`weights` as a list of numbers that are finite and at least 0."""
+    weights = weights.tolist() if hasattr(weights, "tolist") else weights
+    is_listed = isinstance(weights, Iterable) and not isinstance(weights, dict | set | frozenset)
+    listed: list[Any] = list(weights) if is_listed else [None]
+    if not all(isinstance(weight, numbers.Real) for weight in listed):
+        raise WrongTypeError(f"{name} must be a list of numbers, not {weights!r}")
+    if not all(0 <= weight < math.inf for weight in listed):
+        raise InvalidError(f"{name} must be finite and at least 0, not {listed}")
+    return [float(weight) for weight in listed]
+
+
+def _positions(indices: Any, length: int) -> range | NDArray[np.int64]:
+    if isinstance(indices, slice):
+        return range(length)[indices]
+    if isinstance(indices, range):
+        ends = [indices[0], indices[-1]] if indices else []
+        _positions(ends, length)
+        if min(ends, default=0) >= 0:
+            return indices
+    chosen = index_array(list(indices) if isinstance(indices, Iterator) else indices)
+    if chosen.dtype == bool:
+        return _unmasked(chosen, length)
+    if chosen.ndim != 1:
+        raise IndexingError("a subset takes a slice, a range, a flat list of indices or a mask")
+    chosen = chosen.astype(np.int64)
+    for outside in chosen[(chosen < -length) | (chosen >= length)][:1]:
+        raise IndexingError(f"index {outside} is out of bounds for length {length}")
+    chosen[chosen < 0] += length
+    return chosen
+
+
+def _unmasked(mask: NDArray[Any], length: int) -> NDArray[Any]:
+    if mask.shape != (length,):
+        raise IndexingError(f"a mask of shape {mask.shape} cannot index {length} samples")
+    return np.flatnonzero(mask)
+
+
+def _apart(column: Any) -> Any:
+    if getattr(column, "ndim", 0) == 1:
+        return column
+    return [row.copy() if type(row) is np.ndarray else row for row in column]
 
 
 def _is_index(key: Any) -> bool:
@@ -182,13 +372,3 @@ def _is_index(key: Any) -> bool:
     except TypeError:
         return False
     return True
-
-
-def _why_empty(part: Table | Array, prefix: Key | None) -> str:
-    if isinstance(part, Array):
-        return f"the array {part.name!r} has no rows"
-    if len(part) > 0:
-        return f"no key starts with {prefix!r}"
-    if part.name:
-        return f"the table {part.name!r} has no keys"
-    return "the store has no keys of its own; pass one of its arrays or named tables to read that"

@@ -11,6 +11,7 @@ from chunkwell import _dataset
 from chunkwell._access import natural
 from chunkwell._dataset import Dataset
 from chunkwell._errors import WrongTypeError
+from chunkwell._forms import Fetched
 from chunkwell._native import Batches, Order
 from chunkwell._sampler import Sampler
 
@@ -40,7 +41,7 @@ class Loader:
     ) -> None:
         if not isinstance(dataset, Dataset):
             raise WrongTypeError(f"a loader needs a Dataset, not {type(dataset).__name__}")
-        for method in filter(dataset._overrides, ("__getitem__", "__getitems__")):
+        if method := dataset._bypassed():
             raise WrongTypeError(f"a loader would bypass this {method}; give a transform instead")
         self.dataset = dataset
         self.sampler = Sampler(dataset, 0, 0, 1, shuffle=False) if sampler is None else sampler
@@ -69,16 +70,15 @@ class Loader:
     def _batches(self, order: Any) -> Iterator[Any]:
         data = self.dataset
         options = self.batch_size, self.drop_last, *self._limits
-        is_native, keys = isinstance(order, Order), data._keyed and data.transform is not None
+        is_native, keys = isinstance(order, Order), data._needs_keys
         batches = Batches(data._samples, order if is_native else None, keys, options)
         for columns in batches if is_native else self._fed(batches, order):
             data._check_keys()
-            if data.transform is not None:
-                yield data._items(columns, batches.index)
-            else:
-                yield columns[0] if data._single else tuple(columns)
+            data._without_epoch()
+            batch = data._stacked(fetched := Fetched(*columns))
+            yield data._items(fetched) if batch is None else batch
 
-    def _fed(self, batches: Batches, order: Iterable[SupportsIndex]) -> Iterator[list[Any]]:
+    def _fed(self, batches: Batches, order: Iterable[SupportsIndex]) -> Iterator[Any]:
         """The batches of `order`, which is drawn on this thread, one or two feeds ahead."""
         if type(order) in (list, np.ndarray):
             batches.feed(order, True)

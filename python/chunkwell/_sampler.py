@@ -1,9 +1,10 @@
 """The order in which a process reads a dataset, and where it has got to."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, SupportsIndex
+from typing import Any, ClassVar, Literal, SupportsIndex
 
 from chunkwell import _trainers
 from chunkwell._access import natural
@@ -15,6 +16,25 @@ _INDICES_PER_STEP = 1024
 _QUIET_REPLAYS = 2
 
 
+class EpochIndex(int):
+    """An index that tells a mixture the epoch, which so reaches even persistent workers."""
+
+    __slots__ = ()
+    epoch: ClassVar[int]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _index_in, (self.epoch, int(self))
+
+
+@functools.lru_cache(maxsize=64)
+def _index_type(epoch: int) -> type[EpochIndex]:
+    return type("EpochIndex", (EpochIndex,), {"__slots__": (), "epoch": epoch})
+
+
+def _index_in(epoch: int, index: int) -> EpochIndex:
+    return _index_type(epoch)(index)
+
+
 @dataclass
 class Pass:
     """One iteration over a sampler."""
@@ -24,6 +44,10 @@ class Pass:
     """Among how many ranks a trainer divides what this one hands out."""
     read_ahead: Callable[[], bool] | None = None
     """For a loader that reads ahead, whether it is known to hold samples."""
+    epoch: int | None = None
+    """The epoch, if the dataset is to be told of it."""
+    ranks: int = 1
+    """Among how many ranks the order itself is split."""
     taken: int = 0
     has_ended: bool = False
     is_outdated: bool = False
@@ -50,7 +74,8 @@ class Sampler:
 
     It keeps no table, so any length starts at once. The order depends only on the length, seed,
     epoch and shuffle settings, in every release and at every world size. Call `set_epoch` before
-    each epoch, unless a trainer does.
+    each epoch, unless a trainer does. Given a dataset in the place of its length, it also tells the
+    mixtures in that dataset the epoch.
 
     `rank` and `world_size` come from `torch.distributed` as soon as that is initialised, and are 0
     and 1 otherwise. Under Lightning, Fabric and accelerate the samples are split once, not twice.
@@ -58,10 +83,13 @@ class Sampler:
     its last. With `pad=False` they may differ by one, and each sample comes exactly once.
 
     With `block_size`, runs of that many neighbours are drawn at random and `window` runs at a time
-    are mixed, which suits spinning disks and network file systems.
+    are mixed, which suits spinning disks and network file systems. With `split="blocks"`, each
+    block also goes to one rank, the same in every epoch. Shares then differ by up to a block before
+    they are made equal, and resuming mid-epoch needs the same number of ranks.
     """
 
     pad = True
+    _tells_epoch = False
     # The ranks, unless they are still to be found, and whether the program named them.
     _ranks: tuple[int, int] | None = None
     _ranks_given = True
@@ -84,6 +112,7 @@ class Sampler:
         block_size: int | None = None,
         window: int = 8,
         pad: bool = True,
+        split: Literal["samples", "blocks"] = "samples",
     ) -> None:
         found = _trainers.group()
         self._ranks, self._ranks_given = found, (rank, world_size) != (None, None)
@@ -97,6 +126,7 @@ class Sampler:
         if world_size is not None:
             self.world_size = world_size
         self.drop_last, self.pad = bool(drop_last), bool(pad)
+        self._tells_epoch = getattr(length, "_has_epochs", False) is True
         self._pass: Pass | None = None
         self._state = _checked(
             {
@@ -107,6 +137,7 @@ class Sampler:
                 "shuffle": shuffle,
                 "block_size": block_size,
                 "window": window,
+                "split": split,
             }
         )
         self._order(self._state)
@@ -144,6 +175,8 @@ class Sampler:
         with self._passing(current):
             while coming := current.order.indices(current.taken, _INDICES_PER_STEP):
                 current.check()
+                if current.epoch is not None:
+                    coming = list(map(_index_type(current.epoch), coming))
                 current.coming = coming
                 for index in coming:
                     current.taken += 1
@@ -197,23 +230,27 @@ class Sampler:
         the number handed out, which is too many under accelerate or a DataLoader with workers:
         those read ahead.
         """
-        current = self._pass or Pass(self._order(self._state))
+        current = self._pass or Pass(self._order(self._state), ranks=self.world_size)
         if consumed is not None:
             taken = min(natural("consumed", consumed) * current.sharers, self._state["length"])
         else:
-            # A share without padding may end one step before the others.
-            taken = current.taken + (current.has_ended and not (self.pad or self.drop_last))
+            # A share without padding may end before the others.
+            is_over = current.has_ended and not (self.pad or self.drop_last)
+            taken = self._state["length"] if is_over else current.taken
             if current.is_ahead and not _trainers.saves_state():
                 warn(
                     SamplingWarning,
                     "this state skips samples that the loader has read ahead; "
                     "pass consumed=, the number that this rank has trained on in this iteration",
                 )
-        return {**self._state, "position": current.order.position_after(taken)}
+        # Before an iteration, a loaded position stays with the ranks that it was saved by.
+        is_counted = "split" in self._state and (self._pass or self._state["position"] == 0)
+        ranks = {"world_size": current.ranks} if is_counted else {}
+        return {**self._state, "position": current.order.position_after(taken), **ranks}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next iteration give the rest of a saved epoch, at this sampler's world size."""
-        if missing := self._state.keys() - state.keys():
+        if missing := self._state.keys() - state.keys() - {"split", "world_size"}:
             raise InvalidError(f"this is not a sampler's state: it lacks {sorted(missing)}")
         loaded = _checked(state)
         if loaded["length"] != self._state["length"]:
@@ -221,6 +258,9 @@ class Sampler:
                 f"the state is for {loaded['length']} samples, not {self._state['length']}; "
                 "a dataset that has changed cannot resume mid-epoch"
             )
+        # A trainer that does the splitting takes the whole order, as one rank would.
+        if self._ranks_given or loaded.get("world_size") != 1:
+            _check_ranks(loaded, self.world_size)
         if restore := _trainers.restore():
             loaded = self._restored(loaded, restore)
         self._replace(loaded)
@@ -269,6 +309,12 @@ class Sampler:
 
     def _order(self, state: dict[str, Any], splitter: _trainers.Splitter | None = None) -> Order:
         ranks = (0, 1) if self._defers_to(splitter) else (self.rank, self.world_size)
+        if "split" in state and (self.pad or self.drop_last):
+            blocks = -(-state["length"] // state["block_size"])
+            if 0 < blocks < ranks[1]:
+                raise InvalidError(
+                    f"{blocks} blocks cannot be dealt to {ranks[1]} ranks; use a smaller block_size"
+                )
         return Order(state, ranks, self.drop_last, self.pad)
 
     def _defers_to(self, splitter: _trainers.Splitter | None) -> bool:
@@ -286,7 +332,13 @@ class Sampler:
         order = self._order(self._state, splitter)
         if splitter:
             self._check_splitter(splitter, len(order))
-        current = self._pass = Pass(order, splitter.ranks if splitter else 1, read_ahead)
+        ranks = 1 if self._defers_to(splitter) else self.world_size
+        _check_ranks(self._state, ranks)
+        sharers, epoch = (
+            splitter.ranks if splitter else 1,
+            self.epoch if self._tells_epoch else None,
+        )
+        current = self._pass = Pass(order, sharers, read_ahead, epoch, ranks)
         self._requested = None
         return current
 
@@ -301,7 +353,8 @@ class Sampler:
                 self._state["position"] = 0
 
     def _count_replay(self, last: Pass) -> None:
-        if self._replays is None or not (self._state["shuffle"] and self._state["length"] > 1):
+        varies = self._tells_epoch or (self._state["shuffle"] and self._state["length"] > 1)
+        if self._replays is None or not varies:
             return
         is_whole = last.has_ended or last.taken == len(last.order)
         self._replays += is_whole and last.order.position_after(0) == 0
@@ -325,6 +378,12 @@ class Sampler:
                 f"the trainer splits this rank's share again, among {splitter.ranks} ranks; "
                 "leave out the sampler's rank and world_size",
             )
+        if "split" in self._state and splitter.ranks > 1 and self._defers_to(splitter):
+            warn(
+                SamplingWarning,
+                "the trainer splits the samples itself, so every rank reads from every block in "
+                'spite of split="blocks"; do not let it prepare or wrap this loader',
+            )
         if not (self.pad or self.drop_last) and samples % splitter.pads_to:
             warn(
                 SamplingWarning,
@@ -333,8 +392,27 @@ class Sampler:
             )
 
 
+def _check_ranks(state: Mapping[str, Any], ranks: int) -> None:
+    if (
+        "split" in state
+        and 0 < state["position"] < state["length"]
+        and state["world_size"] != ranks
+    ):
+        raise InvalidError(
+            f'with split="blocks" an epoch resumes only on the same number of ranks, '
+            f"{state['world_size']}, and this sampler has {ranks}; load the state once the process "
+            "group is initialised, or begin the next epoch with set_epoch"
+        )
+
+
 def _checked(state: Mapping[str, Any]) -> dict[str, Any]:
-    block_size = state["block_size"]
+    block_size, split = state["block_size"], state.get("split", "samples")
+    if split not in ("samples", "blocks"):
+        raise InvalidError(f'split must be "samples" or "blocks", not {split!r}')
+    if split == "blocks" and block_size is None:
+        raise InvalidError('split="blocks" needs a block_size')
+    # Other states keep the keys that they had in the first release.
+    dealt = {"split": split, "world_size": natural("world_size", state.get("world_size", 1), 1)}
     return {
         "length": natural("length", state["length"]),
         "seed": natural("seed", state["seed"], bits=64),
@@ -343,4 +421,5 @@ def _checked(state: Mapping[str, Any]) -> dict[str, Any]:
         "shuffle": bool(state["shuffle"]),
         "block_size": None if block_size is None else natural("block_size", block_size, 1),
         "window": natural("window", state["window"], 1),
+        **(dealt if split == "blocks" else {}),
     }

@@ -9,7 +9,7 @@ use crate::interrupt::detach_if;
 pub(crate) const QUICK_LOOKUPS: usize = 32;
 
 /// A long batch is worked in runs of this many items.
-const RUN_ITEMS: usize = 16_384;
+pub(crate) const RUN_ITEMS: usize = 16_384;
 
 /// Converts each item of an iterable.
 pub(crate) fn collect<'py, T, E: From<PyErr>>(

@@ -69,7 +69,7 @@ pub(crate) fn warn_of_tags(py: Python<'_>, store: &Store, warning: &str) -> PyRe
     warn(py, "TagWarning", &format!("{path}: {warning}"))
 }
 
-fn parse_verify(verify: &str) -> PyResult<Verify> {
+pub(crate) fn parse_verify(verify: &str) -> PyResult<Verify> {
     match verify {
         "once" => Ok(Verify::Once),
         "always" => Ok(Verify::Always),

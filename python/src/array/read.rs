@@ -63,12 +63,6 @@ pub(crate) fn batch_shape(array: &ArrayRef<'_>, rows: usize) -> Vec<u64> {
     [rows as u64].into_iter().chain(array.shape().iter().skip(1).copied()).collect()
 }
 
-/// A fresh array of the rows at `rows`.
-pub(crate) fn take<'py>(opened: &Bound<'py, Opened>, rows: Vec<u64>) -> PyResult<Ndarray<'py>> {
-    let Opened { array, dtype } = opened.get();
-    selection(array.as_array_ref(), dtype.bind(opened.py()), &Axes::of_rows(rows))
-}
-
 pub(super) fn take_into(
     array: ArrayRef<'_>,
     dtype: &Descr<'_>,

@@ -8,8 +8,8 @@ use pyo3::types::{PyDict, PyString, PyTuple};
 
 use super::read::{Records, describe};
 use super::write::Struct;
-use crate::array::index::{Axes, is_integer, resolve};
 use crate::array::delete::with_rows;
+use crate::array::index::{Axes, is_integer, resolve};
 use crate::errors::OrRaise;
 use crate::interrupt::{Interrupt, interruptible};
 use crate::source::{Source, State};
