@@ -334,13 +334,14 @@ class Batches:
 
 _Progress: TypeAlias = Callable[[int, int], object] | None
 _Counts: TypeAlias = tuple[
-    int, int, int, list[tuple[bytes, str]], list[Path], list[tuple[str, int]]
+    int, int, int, list[tuple[bytes, str]], list[Path], list[tuple[str, int]], list[str]
 ]
 
 def pack(
     folder: str,
     store: str,
     settings: tuple[str | None, bytes, bool, bool, str],
+    choice: tuple[list[str], list[str], bool, str | None],
     progress: _Progress,
 ) -> _Counts: ...
 def unpack(
@@ -349,7 +350,7 @@ def unpack(
 def import_(
     sources: Sequence[str],
     store: str,
-    settings: tuple[str | None, str | None, bool],
+    settings: tuple[str | None, str | None, bool, bool],
     progress: _Progress,
 ) -> _Counts: ...
 def export(

@@ -39,6 +39,12 @@ class Summary:
     """The name of each file, key, table or array that was left out, and the reason."""
     records: dict[str, int] = field(default_factory=dict)
     """The length of each set of records that was written, by its path."""
+    warnings: list[str] = field(default_factory=list)
+    """What was done, but may not have been meant."""
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        # The first release's pickles lack the later fields.
+        self.__dict__.update({"records": {}, "warnings": []} | state)
 
 
 def import_(
@@ -48,18 +54,22 @@ def import_(
     name: str | None = None,
     codec: str | None = "auto",
     skip_unsupported: bool = False,
+    samples: bool = False,
     progress: _Progress = None,
 ) -> Summary:
     """Add files of other formats to `store` in one durable commit, creating it if need be.
 
-    `source` is LMDB, Zarr, .npy, .npz, Parquet, Arrow or HDF5; a folder or a pattern of shards,
-    which are sorted with numbers as numbers; or a list of those, which keeps its order.
+    `source` is LMDB, Zarr, .npy, .npz, tar, Parquet, Arrow or HDF5; a folder or a pattern of
+    shards, which are sorted with numbers as numbers; or a list of those, which keeps its order.
 
     `name` is that of records or a single array, of the group that takes several, or of the table
     for LMDB's main database. `codec` is as for `create_array`; "auto" is zstd if the source is
     compressed. `skip_unsupported` leaves out arrays whose dtype or codec would fail the import.
+
+    A tar becomes keys, of the table `name` if there is one. With `samples` it becomes WebDataset
+    records: `__key__`, and a column of bytes for each extension.
     """
-    settings = name, None if codec == "auto" else codec or "none", skip_unsupported
+    settings = name, None if codec == "auto" else codec or "none", skip_unsupported, samples
     is_list = isinstance(source, Iterable) and not isinstance(source, str | bytes | Store)
     paths = [path_text(it) for it in (source if is_list else [source])]  # type: ignore[arg-type, union-attr]
     return _summary(_native.import_(paths, _writable(store), settings, progress))
@@ -115,14 +125,23 @@ def pack(
     follow_links: bool = False,
     strict: bool = False,
     on_conflict: _OnConflict = "error",
+    include: str | Iterable[str] = (),
+    exclude: str | Iterable[str] = (),
+    labels: bool = False,
+    name: str | None = None,
     progress: _Progress = None,
 ) -> Summary:
     """Store each file of `folder` under `prefix` and its relative path, in one durable commit.
 
     `strict` fails, and writes nothing, where a link or an unreadable file would be skipped.
+    `include` and `exclude` choose files by patterns such as "*.jpg" or "train/". `labels` makes
+    records of image, label and path instead, with a class for each folder in `folder`. They are
+    called `name`, or else after the folder, and the attribute "classes" of the labels names those.
     """
     settings = table, key_bytes(prefix), follow_links, strict, on_conflict
-    return _summary(_native.pack(path_text(folder), _writable(store), settings, progress))
+    included, excluded = ([it] if isinstance(it, str) else list(it) for it in (include, exclude))
+    choice = included, excluded, labels, name
+    return _summary(_native.pack(path_text(folder), _writable(store), settings, choice, progress))
 
 
 def unpack(
@@ -177,4 +196,6 @@ def _summary(counts: "_native._Counts") -> Summary:
         name, reason = skipped[0]
         more = f" (and {len(skipped) - 1:,} more; see the summary)" if len(skipped) > 1 else ""
         warnings.warn(f"skipped {name!r}: {reason}{more}", Warning, stacklevel=3)
-    return Summary(*counts[:3], skipped, dict(counts[5]))
+    for message in counts[6]:
+        warnings.warn(message, Warning, stacklevel=3)
+    return Summary(*counts[:3], skipped, dict(counts[5]), counts[6])

@@ -18,8 +18,8 @@ use crate::interrupt::SIGNAL_INTERVAL;
 use crate::source::Source;
 
 /// Entries, arrays, bytes, the name and reason of whatever was skipped, the stores that were
-/// rolled back, and the records with their lengths.
-type Counts = (u64, u64, u64, Vec<(Vec<u8>, String)>, Vec<PathBuf>, Vec<(String, u64)>);
+/// rolled back, the records with their lengths, and warnings.
+type Counts = (u64, u64, u64, Vec<(Vec<u8>, String)>, Vec<PathBuf>, Vec<(String, u64)>, Vec<String>);
 
 type Report<'a> = &'a mut dyn FnMut(Progress) -> chunkwell::Result<()>;
 
@@ -42,11 +42,13 @@ fn pack(
     folder: PathBuf,
     store: PathBuf,
     settings: (Option<String>, Vec<u8>, bool, bool, String),
+    choice: (Vec<String>, Vec<String>, bool, Option<String>),
     progress: Option<Py<PyAny>>,
 ) -> PyResult<Counts> {
     let (mut options, rule) = (PackOptions::default(), settings.4.parse().or_raise()?);
     (options.table, options.prefix, options.follow_links, options.strict, _) = settings;
     options.on_conflict = rule;
+    (options.include, options.exclude, options.labels, options.name) = choice;
     run(py, progress, None, |report| convert::pack(folder, store, &options, report))
 }
 
@@ -68,12 +70,12 @@ fn import_(
     py: Python<'_>,
     sources: Vec<PathBuf>,
     store: PathBuf,
-    settings: (Option<String>, Option<String>, bool),
+    settings: (Option<String>, Option<String>, bool, bool),
     progress: Option<Py<PyAny>>,
 ) -> PyResult<Counts> {
     let mut options = ImportOptions::default();
     options.codec = settings.1.as_deref().map(str::parse).transpose().or_raise()?;
-    (options.name, _, options.skip_unsupported) = settings;
+    (options.name, _, options.skip_unsupported, options.samples) = settings;
     run(py, progress, None, |report| convert::import_many(&sources, store, &options, report))
 }
 
@@ -154,6 +156,7 @@ fn run(
         skipped,
         summary.rolled_back,
         summary.records,
+        summary.warnings,
     ))
 }
 

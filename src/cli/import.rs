@@ -10,7 +10,7 @@ use crate::array::Codec;
 use crate::convert::{ImportOptions, import_many};
 use crate::natural::natural_cmp;
 
-/// Copy LMDB, Zarr, .npy, .npz, Parquet, Arrow or HDF5 into a store
+/// Copy LMDB, Zarr, .npy, .npz, tar, Parquet, Arrow or HDF5 into a store
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     /// The files, folders or quoted patterns to read; their contents tell their formats
@@ -18,7 +18,7 @@ pub(super) struct Arguments {
     src: Vec<PathBuf>,
     /// The store to create or add to
     store: PathBuf,
-    /// The name for one array or for records, the group for several, or the table for LMDB's main database
+    /// The name for one array or for records, the group for several, or the table for LMDB's main database or a tar's keys
     #[arg(long, short)]
     name: Option<String>,
     /// For the new arrays: none, lz4, zstd or zstd:LEVEL [default: zstd if the source is compressed]
@@ -27,12 +27,15 @@ pub(super) struct Arguments {
     /// Leave out arrays whose dtype or codec is not supported, and list them
     #[arg(long)]
     skip_unsupported: bool,
+    /// Make WebDataset records of tar archives, in place of keys
+    #[arg(long)]
+    samples: bool,
 }
 
 pub(super) fn run(
-    Arguments { src, store, name, codec, skip_unsupported }: Arguments,
+    Arguments { src, store, name, codec, skip_unsupported, samples }: Arguments,
 ) -> Result<Status> {
-    let options = ImportOptions { name, codec, skip_unsupported };
+    let options = ImportOptions { name, codec, skip_unsupported, samples };
     warn_of_shell_order(&src);
     warn_before_writing(&store);
     progress::convert(("importing", "imported", "key"), |report| {

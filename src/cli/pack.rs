@@ -9,7 +9,7 @@ use super::progress;
 use crate::Result;
 use crate::convert::{OnConflict, PackOptions, pack};
 
-/// Store each file of a folder under its relative path
+/// Store each file of a folder under its relative path, or class folders as records
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     /// The folder to read
@@ -31,12 +31,35 @@ pub(super) struct Arguments {
     /// When a key is there with other contents: error, keep or replace
     #[arg(long, value_name = "RULE", default_value = "error")]
     on_conflict: OnConflict,
+    /// Pack only what fits this pattern, such as '*.jpg' or 'train/'; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    include: Vec<String>,
+    /// Leave out what fits this pattern; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    exclude: Vec<String>,
+    /// Make records of image, label and path, with a class for each folder in DIR
+    #[arg(long, conflicts_with_all = ["table", "on_conflict"])]
+    labels: bool,
+    /// The name for those records [default: the name of DIR]
+    #[arg(long, short, requires = "labels")]
+    name: Option<String>,
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<Status> {
-    let Arguments { dir, store, table, prefix, follow_links, strict, on_conflict } = arguments;
+    let Arguments { dir, store, table, prefix, follow_links, strict, on_conflict, .. } = arguments;
+    let Arguments { include, exclude, labels, name, .. } = arguments;
     let prefix = prefix.unwrap_or_default().into_encoded_bytes();
-    let options = PackOptions { table, prefix, follow_links, strict, on_conflict };
+    let options = PackOptions {
+        table,
+        prefix,
+        follow_links,
+        strict,
+        on_conflict,
+        include,
+        exclude,
+        labels,
+        name,
+    };
     warn_before_writing(&store);
     progress::convert(("packing", "packed", "file"), |report| pack(dir, store, &options, report))?;
     Ok(Status::Done)

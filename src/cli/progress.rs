@@ -81,6 +81,7 @@ pub(super) fn convert(
     let started = Instant::now();
     let summary = watch(activity, work)?;
     summary.skipped.iter().for_each(|skipped| note(format_args!("skipped {skipped}")));
+    summary.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
     let counts = [(summary.entries, noun), (summary.arrays, "array")];
     let counts = counts.iter().filter(|it| it.0 > 0).map(|&(count, noun)| counted(count, noun));
     let records = summary

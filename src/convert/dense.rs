@@ -27,6 +27,22 @@ pub(super) struct Layout {
     pub(super) order: Vec<usize>,
 }
 
+/// An array, or whatever else takes boxes of elements in C order and little-endian.
+pub(super) trait Sink {
+    fn extent(&self) -> &[u64];
+    fn put(&mut self, region: &[Range<u64>], bytes: &[u8]) -> Result<()>;
+}
+
+impl Sink for ArrayMut<'_> {
+    fn extent(&self) -> &[u64] {
+        self.shape()
+    }
+
+    fn put(&mut self, region: &[Range<u64>], bytes: &[u8]) -> Result<()> {
+        self.write_raw(region, bytes)
+    }
+}
+
 /// The order of the axes in C's layout, or in Fortran's.
 pub(super) fn axis_order(rank: usize, fortran: bool) -> Vec<usize> {
     if fortran { (0..rank).rev().collect() } else { (0..rank).collect() }
@@ -135,7 +151,7 @@ impl Layout {
         &self,
         source: &mut dyn Read,
         scratch: &Path,
-        (array, origin): (&mut ArrayMut<'_>, &[u64]),
+        (array, origin): (&mut impl Sink, &[u64]),
         advance: &mut dyn FnMut(u64) -> Result<()>,
     ) -> Result<()> {
         let regions = slabs(&self.shape, self.item_bytes(), SLAB_BYTES);
@@ -165,7 +181,7 @@ impl Layout {
         &self,
         mut file: &File,
         start: u64,
-        (array, origin): (&mut ArrayMut<'_>, &[u64]),
+        (array, origin): (&mut impl Sink, &[u64]),
         advance: &mut dyn FnMut(u64) -> Result<()>,
     ) -> Result<()> {
         if file.metadata().map_err(read_error)?.len().saturating_sub(start) < self.bytes() {
@@ -201,15 +217,15 @@ impl Layout {
         &self,
         data: Vec<u8>,
         slab: &[Range<u64>],
-        (array, origin): (&mut ArrayMut<'_>, &[u64]),
+        (array, origin): (&mut impl Sink, &[u64]),
         advance: &mut dyn FnMut(u64) -> Result<()>,
     ) -> Result<()> {
         let len = data.len() as u64;
-        let region: Region = (slab.iter().zip(origin).zip(array.shape()))
+        let region: Region = (slab.iter().zip(origin).zip(array.extent()))
             .map(|((range, at), &end)| (at + range.start).min(end)..(at + range.end).min(end))
             .collect();
         if !region.iter().any(Range::is_empty) {
-            array.write_raw(&region, &self.normalize(data, &lengths(slab), &lengths(&region))?)?;
+            array.put(&region, &self.normalize(data, &lengths(slab), &lengths(&region))?)?;
         }
         advance(len)
     }
@@ -244,7 +260,7 @@ fn gather(data: &[u8], item: usize, extent: &[u64], strides: &[u64]) -> Result<V
 }
 
 /// Reverses the bytes of each number: each half of a complex one, each code point of a text.
-fn swap_bytes(data: &mut [u8], dtype: DType) {
+pub(super) fn swap_bytes(data: &mut [u8], dtype: DType) {
     fn reverse_each<const N: usize>(data: &mut [u8]) {
         data.as_chunks_mut::<N>().0.iter_mut().for_each(|number| number.reverse());
     }

@@ -2,17 +2,18 @@
 
 use std::path::Path;
 
+use super::archive::open_zip;
 use super::delegate::{ARROW, HDF5, PARQUET};
 use super::destination::Target;
 use super::import_options::ImportOptions;
 use super::job::{Meter, Progress, Summary};
 use super::merge::entry_count;
 use super::sources::{self, Kind, Shards};
-use super::{lmdb, npy, zarr};
+use super::{lmdb, npy, tar, zarr};
 use crate::array::Codec;
 use crate::{Error, ErrorKind, Result};
 
-/// Copies an LMDB file or folder, a Zarr folder, an `.npy` or an `.npz` into `store`.
+/// Copies LMDB, Zarr as a folder or zipped, an `.npy`, an `.npz` or a tar into `store`.
 ///
 /// `source` may also be a folder of shards or a pattern, as for [`import_many`].
 /// The store is created if need be, and nothing in it is replaced. If the call fails, or
@@ -78,6 +79,12 @@ fn import_all(
     let mut summary = Summary::default();
     let added = match &sources::find(sources, &mut summary, meter)?[..] {
         [] => Err(Error::new(ErrorKind::InvalidInput, "there is no source to import")),
+        groups if options.samples && groups.iter().all(|it| it.kind != Kind::Tar) => {
+            Err(Error::new(
+                ErrorKind::InvalidInput,
+                "samples is for tar archives, and no source is one",
+            ))
+        }
         [shards] => import_group(shards, &mut Target::new(store), options, meter),
         groups => Target::new(store).lend(0, meter, |txn, meter| {
             let mut all = Summary::default();
@@ -100,15 +107,34 @@ fn import_group(
 ) -> Result<Summary> {
     let source = &*shards.paths[0];
     let outcome = match shards.kind {
-        Kind::Zarr => zarr::import(zarr::root_of(source).unwrap_or(source), target, options, meter),
+        Kind::Zarr => {
+            let files = zarr::Files::in_folder(zarr::root_of(source).unwrap_or(source));
+            zarr::import(&files, target, options, meter)
+        }
         Kind::Npy => npy::import_npy(source, target, options, meter),
-        Kind::Zip => npy::import_npz(source, target, options, meter),
+        Kind::Zip => import_zip(source, target, options, meter),
         Kind::Lmdb => import_lmdb(source, target, options, meter),
+        Kind::Tar => return tar::import((&shards.paths, &shards.name), target, options, meter),
         Kind::Hdf5 => return HDF5.import(shards, target, options, meter),
         Kind::Parquet => return PARQUET.import(shards, target, options, meter),
         Kind::Arrow => return ARROW.import(shards, target, options, meter),
     };
     outcome.map_err(|error| error.in_file(source))
+}
+
+fn import_zip(
+    source: &Path,
+    target: &mut Target<'_>,
+    options: &ImportOptions,
+    meter: &mut Meter<'_>,
+) -> Result<Summary> {
+    let (archive, mut summary) = (open_zip(source)?, Summary::default());
+    let added = match zarr::Files::in_zip(source, &archive, &mut summary)? {
+        Some(files) => zarr::import(&files, target, options, meter),
+        None => npy::import_npz(archive, target, options, meter),
+    };
+    summary.add(added?);
+    Ok(summary)
 }
 
 fn import_lmdb(

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::job::Summary;
+use super::paths::last_name;
 use crate::array::Codec;
 use crate::{ErrorKind, Result};
 
@@ -11,7 +12,7 @@ use crate::{ErrorKind, Result};
 #[non_exhaustive]
 pub struct ImportOptions {
     /// The name of a single array or of records, the group that takes a hierarchy or an `.npz`, or
-    /// the table that takes LMDB's main database. By default arrays and records are named after
+    /// the table that takes LMDB's main database or a tar's keys. By default arrays and records are named after
     /// their files.
     pub name: Option<String>,
     /// The codec of the new arrays. By default it is zstd if the source is compressed, else none.
@@ -19,6 +20,9 @@ pub struct ImportOptions {
     /// Leaves out the arrays of a hierarchy or an `.npz` whose dtype or codec is not supported,
     /// and lists them in the summary, where one would fail the whole import.
     pub skip_unsupported: bool,
+    /// Makes records of tar archives, in place of keys: members whose names agree up to the first
+    /// dot are one sample, with that name in `__key__` and a column of bytes for each extension.
+    pub samples: bool,
 }
 
 impl ImportOptions {
@@ -29,15 +33,14 @@ impl ImportOptions {
     /// The name of the one array that `source` holds.
     pub(super) fn array_name(&self, source: &Path) -> String {
         self.name.clone().unwrap_or_else(|| {
-            // A path such as "." has no name until it is resolved.
-            let resolved = source.canonicalize().unwrap_or_default();
-            let source = if source.file_name().is_some() { source } else { &resolved };
-            let is_suffix = |suffix| ["npy", "zarr", "zr"].iter().any(|known| suffix == *known);
-            let name = match source.extension() {
-                Some(suffix) if is_suffix(suffix.to_ascii_lowercase()) => source.file_stem(),
-                _ => source.file_name(),
-            };
-            name.map_or("array".into(), |name| name.to_string_lossy().into_owned())
+            let name = last_name(source);
+            let is_suffix =
+                |suffix: &str| ["npy", "zarr", "zr"].contains(&&*suffix.to_ascii_lowercase());
+            match name.rsplit_once('.') {
+                Some((stem, suffix)) if !stem.is_empty() && is_suffix(suffix) => stem.into(),
+                _ if name.is_empty() => "array".into(),
+                _ => name,
+            }
         })
     }
 

@@ -33,6 +33,8 @@ pub struct Summary {
     pub bytes: u64,
     /// What was left out.
     pub skipped: Vec<Skipped>,
+    /// What was done, but may not have been meant.
+    pub warnings: Vec<String>,
     /// The stores that the call opened and found [rolled back](crate::Store::rolled_back).
     pub rolled_back: Vec<PathBuf>,
 }
@@ -49,6 +51,7 @@ impl Summary {
         self.records.extend(other.records);
         self.bytes = self.bytes.saturating_add(other.bytes);
         self.skipped.extend(other.skipped);
+        self.warnings.extend(other.warnings);
         self.rolled_back.extend(other.rolled_back);
     }
 }

@@ -16,6 +16,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod archive;
 mod attributes;
 #[doc(hidden)]
 pub mod delegate;
@@ -32,6 +33,7 @@ mod import_options;
 mod job;
 mod joiner;
 mod json;
+mod litter;
 pub mod lmdb;
 mod merge;
 mod npy;
@@ -41,6 +43,7 @@ mod pipeline;
 #[cfg(feature = "cli")]
 pub(crate) mod put;
 mod sources;
+mod tar;
 pub(crate) mod values;
 mod zarr;
 

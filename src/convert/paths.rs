@@ -40,6 +40,12 @@ fn is_plain_on_windows(name: &[u8]) -> bool {
     !(is_port || is_device || has_reserved_byte || matches!(name.last(), Some(b'.' | b' ')))
 }
 
+/// The name of a file or folder. A path such as "." has none until it is resolved.
+pub(super) fn last_name(path: &Path) -> String {
+    let resolved = path.canonicalize().unwrap_or_default();
+    path.file_name().or(resolved.file_name()).unwrap_or_default().to_string_lossy().into_owned()
+}
+
 /// The path of `child` in the group `parent`, either of which may be the root.
 pub(super) fn join_names(parent: &str, child: &str) -> String {
     [parent.trim_matches('/'), child].join("/").trim_matches('/').to_owned()

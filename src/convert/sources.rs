@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 use super::job::{Meter, Summary};
 use super::paths::key_of;
 use super::pattern::{base_of, expand, sort_naturally};
-use super::{lmdb, npy, zarr};
+use super::{lmdb, npy, tar, zarr};
 use crate::error::Printable;
 use crate::{Error, ErrorKind, Result};
 
@@ -19,6 +19,7 @@ pub(super) enum Kind {
     Zarr,
     Npy,
     Zip,
+    Tar,
     Lmdb,
     Hdf5,
     Parquet,
@@ -29,7 +30,7 @@ pub(super) enum Kind {
 impl Kind {
     /// Whether several such files are the parts of one dataset.
     fn is_shard(self) -> bool {
-        matches!(self, Self::Parquet | Self::Arrow)
+        matches!(self, Self::Tar | Self::Parquet | Self::Arrow)
     }
 }
 
@@ -102,11 +103,11 @@ fn kind_of(path: &Path) -> Result<Result<Kind, &'static str>> {
     let unreadable = |error| Error::io("read it", error).in_file(path);
     let metadata = path.metadata().map_err(unreadable)?;
     // Far enough for the signature of HDF5 behind a MATLAB header.
-    let mut start = Vec::with_capacity(4104);
+    let (mut start, mut is_tar) = (Vec::with_capacity(4104), false);
     if metadata.is_file() {
-        File::open(path)
-            .and_then(|file| file.take(4104).read_to_end(&mut start))
-            .map_err(unreadable)?;
+        let file = File::open(path).map_err(unreadable)?;
+        (&file).take(4104).read_to_end(&mut start).map_err(unreadable)?;
+        is_tar = tar::is_tar(&start, metadata.len(), start.chain(file));
     } else if !metadata.is_dir() {
         return Ok(Err("it is a pipe or device; save it to a file first"));
     }
@@ -114,6 +115,8 @@ fn kind_of(path: &Path) -> Result<Result<Kind, &'static str>> {
     let holds = |name: &str| path.join(name).is_file();
     Ok(match () {
         () if zarr::root_of(path).is_some() => Ok(Kind::Zarr),
+        // It starts with the name of a member, which may look like any signature.
+        () if is_tar => Ok(Kind::Tar),
         () if has(0, npy::MAGIC) => Ok(Kind::Npy),
         () if has(0, b"PK") => Ok(Kind::Zip),
         () if has(0, b"PAR1") || has(0, b"PARE") => Ok(Kind::Parquet),
@@ -127,6 +130,10 @@ fn kind_of(path: &Path) -> Result<Result<Kind, &'static str>> {
         () if has(0, b"\x89Chunkwe") => Err(
             "it is a store already; `merge` joins stores, and `unpack` writes the Zarr folder that one may hold",
         ),
+        () if has(0, b"BZh") || has(0, b"\xfd7zXZ\0") => {
+            Err("it is compressed with bzip2 or xz; decompress it first")
+        }
+        () if has(0, b"\x1f\x8b") => Err("it is gzipped, but holds no tar; decompress it first"),
         () if has(0, b"version https://git-lfs") => {
             Err("it is a Git LFS pointer, not the file itself; run `git lfs pull`")
         }

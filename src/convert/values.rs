@@ -57,6 +57,21 @@ pub(super) fn equals(
     Ok(true)
 }
 
+/// Whether `value` equals the next `len` bytes of `source`, whose failures `unreadable` describes.
+pub(super) fn equals_stream(
+    value: Value<'_>,
+    (source, len): (&mut dyn Read, u64),
+    meter: &mut Meter<'_>,
+    unreadable: &dyn Fn(io::Error) -> Error,
+) -> Result<bool> {
+    let mut buffer = Vec::new();
+    equals(value, len, meter, |_, piece| {
+        buffer.resize(piece.len(), 0);
+        source.read_exact(&mut buffer).map_err(unreadable)?;
+        Ok(buffer == piece)
+    })
+}
+
 fn pieces(len: u64) -> impl Iterator<Item = Range<u64>> {
     (0..len).step_by(PIECE_BYTES as usize).map(move |start| start..len.min(start + PIECE_BYTES))
 }

@@ -14,5 +14,6 @@ mod rollbacks;
 mod samples;
 mod shell;
 mod sources;
+mod tar;
 mod versions;
 mod zarr;

@@ -84,8 +84,7 @@ fn pickles_false_sizes_and_damage_are_refused_by_name() {
         (npy(&deep, "False", "()", &[]), "header"),
         (b"\x93NUMPY\x02\x00\xff\xff\xff\xff".to_vec(), "limit"),
         (b"\x93NUMPY\x09\x00\0\0".to_vec(), "version 9.0"),
-        (npz(Stored, &[("../up.npy", &npy("'|u1'", "False", "()", &[1]))]), "../up"),
-        (npz(Stored, &[("zarr.json", b"{}")]), "unzip"),
+        (npz(Stored, &[("1.jpg", b"{}")]), "unzip"),
         (flipped[..200].to_vec(), "damaged or cut short"),
         (flipped, "checksum"),
         (b"1,2,3\n".to_vec(), "not an LMDB, Zarr, .npy or .npz"),
@@ -117,11 +116,18 @@ fn an_archive_becomes_a_group_and_its_pickles_can_be_skipped() {
 
 #[test]
 fn every_member_of_an_archive_gets_a_name_whatever_its_key() {
+    let (long, shortened) = ("é".repeat(600), "é".repeat(100) + "~0");
     let names = [
+        (&*long, &*shortened),
         ("a b", "a b"),
         ("group/x", "group/x"),
         ("/lead", "lead"),
-        ("", "%"),
+        ("", "%~4"),
+        ("%", "%"),
+        ("..", "%2E%2E"),
+        ("../up", "..%2Fup"),
+        ("lead/", "lead%2F"),
+        ("/group", "%2Fgroup"),
         (".", "%2E"),
         ("5%//b", "5%25%2F%2Fb"),
         ("x", "x"),
@@ -135,7 +141,10 @@ fn every_member_of_an_archive_gets_a_name_whatever_its_key() {
     let shell = Shell::new();
     shell.write("a.npz", npz(Stored, &members));
     shell.ok("import a.npz s.cw");
-    for (at, (_, name)) in (0u8..).zip(names) {
-        assert_eq!(shell.array("s.cw", name).read::<u8>(..).unwrap(), [at], "{name}");
+    for (at, (key, name)) in (0u8..).zip(names) {
+        let array = shell.array("s.cw", name);
+        assert_eq!(array.read::<u8>(..).unwrap(), [at], "{name}");
+        let kept: serde_json::Value = serde_json::from_str(&array.attributes().unwrap()).unwrap();
+        assert_eq!(kept["npz_key"].as_str(), (key != name).then_some(key));
     }
 }

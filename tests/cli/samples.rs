@@ -42,10 +42,7 @@ fn each_sample_is_read_right_or_refused_for_its_codec() {
                     name.contains(codec) && error.to_string().contains(&format!("{codec}\""))
                 };
                 assert_eq!(error.kind(), ErrorKind::Unsupported, "{error}");
-                assert!(
-                    ["delta", "fixedscaleoffset", "json2", "zfpy"].iter().any(names_it),
-                    "{error}"
-                );
+                assert!(["json2", "zfpy"].iter().any(names_it), "{error}");
                 continue;
             }
         };

@@ -154,7 +154,7 @@ fn what_is_unknown_or_damaged_is_refused_by_name() {
         json!({"shape": [1 << 30], "chunk_grid": grid(&[1 << 30]), "codecs": ["bytes", "blosc"]});
     let cases: [(Value, Vec<u8>, &str); 20] = [
         (codecs("numcodecs.bz2"), vec![], "numcodecs.bz2"),
-        (json!({"codecs": ["numcodecs.delta", "bytes"]}), vec![], "numcodecs.delta"),
+        (json!({"codecs": ["numcodecs.zfpy"]}), vec![], "numcodecs.zfpy"),
         (json!({"data_type": "int4"}), vec![], "int4"),
         (json!({"chunk_grid": {"name": "rectilinear"}}), vec![], "rectilinear"),
         (json!({"storage_transformers": [{"name": "manifest"}]}), vec![], "manifest"),

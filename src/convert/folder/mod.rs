@@ -1,5 +1,8 @@
 //! Folders of files as tables: a file's relative path is its key, and its contents its value.
+//! Folders of classes also become records.
 
+mod choice;
+mod labels;
 mod listing;
 mod options;
 mod pack;

@@ -1,21 +1,23 @@
 //! Copies an `.npy` file, or each member of an `.npz` archive, into an array.
 
-use std::collections::HashSet;
 use std::fs::File;
-use std::io::{BufReader, Read, Seek};
+use std::io::{Read, Seek};
 use std::path::Path;
 
 use zip::read::ZipFile;
-use zip::result::ZipError;
 use zip::{CompressionMethod, ZipArchive};
 
-use super::FIELDS_ATTRIBUTE;
 use super::header::Header;
+use super::keys::array_paths;
+use super::{FIELDS_ATTRIBUTE, KEY_ATTRIBUTE};
 use crate::array::{ArrayMut, ArraySpec, Codec};
+use crate::convert::archive::{self, zip_error};
+use crate::convert::attributes::unite_attributes;
 use crate::convert::dense::{cut_short, ensure_ended, read_error};
 use crate::convert::destination::{Target, folder_of};
 use crate::convert::import_options::ImportOptions;
-use crate::convert::job::{Meter, Summary};
+use crate::convert::job::{Meter, OnConflict, Summary};
+use crate::convert::json::Object;
 use crate::convert::paths::join_names;
 use crate::{Error, ErrorKind, Result, WriteTxn};
 
@@ -41,7 +43,7 @@ pub(in crate::convert) fn import_npy(
     }
     meter.expect(bytes);
     target.add(if codec == Codec::None { bytes } else { 0 }, meter, |txn, meter| {
-        let mut array = create(txn, &name, &header, codec)?;
+        let mut array = create(txn, (&name, None), &header, codec)?;
         let target = (&mut array, &vec![0; header.layout.shape.len()][..]);
         header.layout.copy_file(&file, header.len, target, &mut |len| meter.advance(len))?;
         Ok(summary)
@@ -49,55 +51,67 @@ pub(in crate::convert) fn import_npy(
 }
 
 pub(in crate::convert) fn import_npz(
-    source: &Path,
+    mut archive: archive::ZipFile,
     target: &mut Target<'_>,
     options: &ImportOptions,
     meter: &mut Meter<'_>,
 ) -> Result<Summary> {
-    let file = BufReader::with_capacity(1 << 16, File::open(source).map_err(read_error)?);
-    let mut archive = ZipArchive::new(file).map_err(zip_error)?;
+    let group = options.name.as_deref().unwrap_or("").trim_matches('/');
     let mut summary = Summary::default();
     let (mut members, mut needed) = (Vec::new(), 0u64);
-    for (index, name) in npy_members(&archive, &mut summary)? {
+    for found in npy_members(&archive, group, &mut summary)? {
         meter.poll()?;
-        let opened = open_member(&mut archive, index).map(|(header, member)| {
+        let name = &found.key;
+        let opened = open_member(&mut archive, found.index).map(|(header, member)| {
             (header.layout.bytes(), member.compression() != CompressionMethod::Stored)
         });
         let opened = opened.map_err(|error| error.context(format_args!("member {name:?}")));
-        if let Some((bytes, is_compressed)) = options.screen(&name, opened, &mut summary)? {
+        if let Some((bytes, is_compressed)) = options.screen(name, opened, &mut summary)? {
             let codec = options.codec_for(is_compressed);
             summary.bytes = summary.bytes.saturating_add(bytes);
             needed = needed.saturating_add(if codec == Codec::None { bytes } else { 0 });
-            members.push((index, name, codec));
+            members.push((found, codec));
         }
     }
     summary.arrays = members.len() as u64;
     meter.expect(summary.bytes);
     let store = target.path();
     target.add(needed, meter, |txn, meter| {
-        let group = options.name.as_deref().unwrap_or("");
         txn.create_group(group)?;
-        members.iter().try_for_each(|(index, name, codec)| {
+        members.iter().try_for_each(|(Member { index, key, path }, codec)| {
             meter.poll()?;
             let mut copy = || {
                 let (header, mut member) = open_member(&mut archive, *index)?;
-                let mut array = create(txn, &join_names(group, name), &header, *codec)?;
+                let mut array = create(
+                    txn,
+                    (&join_names(group, path), (key != path).then_some(key)),
+                    &header,
+                    *codec,
+                )?;
                 let target = (&mut array, &vec![0; header.layout.shape.len()][..]);
                 let advance = &mut |len| meter.advance(len);
                 header.layout.copy_stream(&mut member, folder_of(store), target, advance)?;
                 ensure_ended(&mut member)
             };
-            copy().map_err(|error| error.context(format_args!("member {name:?}")))
+            copy().map_err(|error| error.context(format_args!("member {key:?}")))
         })?;
         Ok(summary)
     })
 }
 
-/// The position and array name of each `.npy` member.
+/// An `.npy` file in an archive.
+struct Member {
+    index: usize,
+    key: String,
+    /// Its array's, within the group that takes them all.
+    path: String,
+}
+
 fn npy_members<R: Read + Seek>(
     archive: &ZipArchive<R>,
+    group: &str,
     summary: &mut Summary,
-) -> Result<Vec<(usize, String)>> {
+) -> Result<Vec<Member>> {
     if archive.has_duplicate_names() {
         return Err(Error::corrupt("two members of the archive have the same name"));
     }
@@ -106,33 +120,22 @@ fn npy_members<R: Read + Seek>(
         let name = name.map_err(zip_error)?;
         match name.strip_suffix(".npy") {
             // The Finder adds a member of its own for each file that it zips.
-            _ if name.ends_with('/') || name.starts_with("__MACOSX/") => {}
+            _ if name.ends_with('/') || name.starts_with("__MACOSX/") && name.contains("/._") => {}
             Some(stem) => members.push((index, stem.to_owned())),
             None => summary.skip(&*name, "it is not an .npy file"),
         }
     }
     if members.is_empty() && !summary.skipped.is_empty() {
-        let message = "the zip archive has no .npy file; if it holds a Zarr folder, unzip it first";
+        let message =
+            "the zip archive has no .npy file and no Zarr metadata; unzip it, and `pack` its files";
         return Err(Error::new(ErrorKind::Unsupported, message));
     }
-    let keys: HashSet<_> = members.iter().map(|(_, key)| key.as_str()).collect();
-    Ok(members.iter().map(|(index, key)| (*index, array_path(key, &keys))).collect())
-}
-
-/// The path for a member's key. One that is no path, or that clashes with another of `keys`, becomes
-/// a single name, with percent escapes. One that climbs with ".." is left to be refused.
-fn array_path(key: &str, keys: &HashSet<&str>) -> String {
-    let path = key.trim_matches('/');
-    let is_in_an_array = path.match_indices('/').any(|(end, _)| keys.contains(&path[..end]));
-    let is_taken = path != key && keys.contains(path);
-    if !is_in_an_array && !is_taken && !path.split('/').any(|part| matches!(part, "" | ".")) {
-        return path.to_owned();
-    }
-    match key {
-        "" => "%".to_owned(),
-        "." => "%2E".to_owned(),
-        _ => key.replace('%', "%25").replace('/', "%2F"),
-    }
+    let paths = array_paths(&members.iter().map(|(_, key)| &**key).collect::<Vec<_>>(), group);
+    Ok(members
+        .into_iter()
+        .zip(paths)
+        .map(|((index, key), path)| Member { index, key, path })
+        .collect())
 }
 
 /// A member's header, and the member read up to its data.
@@ -150,26 +153,20 @@ fn open_member<R: Read + Seek>(
 
 fn create<'t>(
     txn: &'t mut WriteTxn,
-    name: &str,
+    (name, key): (&str, Option<&String>),
     header: &Header,
     codec: Codec,
 ) -> Result<ArrayMut<'t>> {
     let spec = ArraySpec::with_dtype(header.layout.dtype, &header.layout.shape);
     txn.create_array(name, spec.codec(codec))?;
-    if let Some(fields) = &header.fields {
-        txn.set_attributes(name, &serde_json::json!({ FIELDS_ATTRIBUTE: fields }).to_string())?;
-    }
-    txn.array(name)
-}
-
-fn zip_error(error: ZipError) -> Error {
-    match error {
-        ZipError::Io(error) => read_error(error),
-        ZipError::UnsupportedArchive(_) | ZipError::CompressionMethodNotSupported(_) => {
-            Error::new(ErrorKind::Unsupported, format!("the archive cannot be read: {error}"))
+    let mut attributes = Object::default();
+    for (attribute, text) in [(FIELDS_ATTRIBUTE, header.fields.as_ref()), (KEY_ATTRIBUTE, key)] {
+        if let Some(text) = text {
+            attributes.set(attribute, serde_json::Value::from(&**text));
         }
-        _ => Error::corrupt(format!("the archive is damaged or cut short: {error}")),
     }
+    unite_attributes(txn, name, &attributes, OnConflict::Fail)?;
+    txn.array(name)
 }
 
 /// Decodes the start of each array in an `.npy` or `.npz`, and counts the bytes.
@@ -193,8 +190,9 @@ pub(in crate::convert) fn read_in_memory(mut bytes: &[u8]) -> Result<u64> {
     if !bytes.starts_with(b"PK") {
         return decode(Header::read(&mut bytes)?, &mut bytes);
     }
-    let mut archive = ZipArchive::new(std::io::Cursor::new(bytes)).map_err(zip_error)?;
-    npy_members(&archive, &mut Summary::default())?.into_iter().try_fold(0, |sum, (index, _)| {
+    let mut archive = archive::read_directory(std::io::Cursor::new(bytes))?;
+    let members = npy_members(&archive, "", &mut Summary::default())?;
+    members.into_iter().try_fold(0, |sum, Member { index, .. }| {
         let (header, mut member) = open_member(&mut archive, index)?;
         Ok(sum + decode(header, &mut member)?)
     })

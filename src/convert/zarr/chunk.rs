@@ -1,14 +1,13 @@
 //! From a stored chunk to its elements. A shard is read through its index, a part at a time.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{self, Read};
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::codec::{Encoding, Sharding};
-use super::compression::{Stream, decoder, read_all};
+use super::compression::{ByteCodec, Stream, decoder, read_all};
 use super::errors::MAX_DECODED_BYTES;
+use super::files::StoredFile;
 use super::metadata::ArrayMetadata;
 use crate::array::ArrayMut;
 use crate::array::memory::with_capacity;
@@ -27,7 +26,7 @@ const ELEMENTS_PER_WRITE: u64 = 1 << 16;
 #[derive(Clone)]
 pub(super) struct Part {
     pub(super) origin: Vec<u64>,
-    file: Arc<PathBuf>,
+    file: Arc<StoredFile>,
     /// The contents of a shard that was encoded as a whole, which `range` then refers to.
     decoded: Option<Arc<Vec<u8>>>,
     range: Range<u64>,
@@ -44,16 +43,13 @@ pub(super) struct Decoded {
 }
 
 impl Decoded {
-    /// Nothing has been written to its part of `array` yet. `poll` may stop a long write.
-    pub(super) fn write(
+    /// Writes elements of variable length, where `array` has none yet. `poll` may stop that.
+    pub(super) fn write_strings(
         &self,
         layout: &Layout,
         array: &mut ArrayMut<'_>,
         mut poll: impl FnMut() -> Result<()>,
     ) -> Result<()> {
-        if layout.dtype.item_size().is_some() {
-            return array.write_raw(&self.region, &self.bytes);
-        }
         let strides = strides(&layout.shape, &layout.order);
         slabs(&lengths(&self.region), 1, ELEMENTS_PER_WRITE).try_for_each(|slab| {
             poll()?;
@@ -75,8 +71,8 @@ impl Decoded {
 }
 
 impl Part {
-    pub(super) fn whole_file(file: PathBuf, len: u64, origin: Vec<u64>) -> Self {
-        Self { origin, file: Arc::new(file), decoded: None, range: 0..len }
+    pub(super) fn whole_file(file: Arc<StoredFile>, origin: Vec<u64>) -> Self {
+        Self { origin, range: 0..file.len, file, decoded: None }
     }
 
     /// The bytes of its file that it stands for.
@@ -85,21 +81,36 @@ impl Part {
     }
 
     pub(super) fn attach_path(&self, error: Error) -> Error {
-        error.in_file(&self.file)
+        error.in_file(&self.file.path)
     }
 
-    fn open(&self, range: &Range<u64>) -> Result<Stream<'_>> {
-        if let Some(bytes) = &self.decoded {
-            return Ok(Box::new(&bytes[range.start as usize..range.end as usize]));
+    /// Gives `take` what `codecs` made `range` from, as a stream. About `expected` bytes are accepted.
+    fn open<T>(
+        &self,
+        (range, codecs): (&Range<u64>, &[ByteCodec]),
+        expected: u64,
+        take: impl FnOnce(&mut dyn Read) -> Result<T>,
+    ) -> Result<T> {
+        let decode = |mut source: Stream<'_>| {
+            let taken = take(&mut decoder(codecs, Box::new(&mut source), expected)?)?;
+            // A decoder may stop short of the end, where an archive's checksum is verified.
+            io::copy(&mut source, &mut io::sink()).map_err(read_error)?;
+            Ok(taken)
+        };
+        match &self.decoded {
+            Some(bytes) => decode(Box::new(&bytes[range.start as usize..range.end as usize])),
+            None => self.file.read(range, decode),
         }
-        let mut file = File::open(&*self.file).map_err(read_error)?;
-        file.seek(SeekFrom::Start(range.start)).map_err(read_error)?;
-        Ok(Box::new(file.take(range.end - range.start)))
     }
 
-    /// The bytes of an innermost chunk's elements, as a stream. About `expected` are accepted.
-    pub(super) fn stream(&self, leaf: &Encoding, expected: u64) -> Result<Stream<'_>> {
-        decoder(&leaf.codecs, self.open(&self.range)?, expected)
+    /// Gives `take` the bytes of an innermost chunk's elements. About `expected` are accepted.
+    pub(super) fn stream<T>(
+        &self,
+        leaf: &Encoding,
+        expected: u64,
+        take: impl FnOnce(&mut dyn Read) -> Result<T>,
+    ) -> Result<T> {
+        self.open((&self.range, &leaf.codecs), expected, take)
     }
 
     /// Decodes an innermost chunk in memory. Elements of variable length may take `limit` bytes.
@@ -107,29 +118,34 @@ impl Part {
         let leaf @ Encoding { layout, .. } = &array.chain.leaf;
         let region = clipped(&self.origin, &layout.shape, &array.shape);
         if layout.dtype.item_size().is_some() {
-            let data = read_whole(self.stream(leaf, layout.bytes())?, layout.bytes())?;
+            let data = self.stream(leaf, layout.bytes(), |source| read_whole(source, layout))?;
             let bytes = layout.normalize(data, &layout.shape, &lengths(&region))?;
             return Ok(Decoded { region, bytes, bounds: Vec::new() });
         }
-        let bytes = read_all(self.stream(leaf, limit)?, limit)?;
+        let bytes = self.stream(leaf, limit, |source| read_all(Box::new(source), limit))?;
         Ok(Decoded { region, bounds: find_bounds(&bytes, layout.element_count())?, bytes })
     }
 
     /// The parts of a shard that exist and start inside the array.
     fn split<'a>(&mut self, sharding: &'a Sharding, shape: &'a [u64]) -> Result<Parts<'a>> {
-        if !sharding.codecs.is_empty() {
-            let source = decoder(&sharding.codecs, self.open(&self.range)?, MAX_DECODED_BYTES)?;
-            let bytes = read_all(source, MAX_DECODED_BYTES)?;
+        let is_stored = self.decoded.is_none();
+        if !sharding.codecs.is_empty() || is_stored && !self.file.is_seekable() {
+            let bytes =
+                self.open((&self.range, &sharding.codecs), MAX_DECODED_BYTES, |source| {
+                    read_all(Box::new(source), MAX_DECODED_BYTES)
+                })?;
             (self.range, self.decoded) = (0..bytes.len() as u64, Some(Arc::new(bytes)));
+        } else if is_stored && self.range == (0..self.file.len) {
+            self.file.verify()?;
         }
         let Encoding { layout, codecs } = &sharding.index;
         let Range { start, end } = self.range;
         let index_len = layout.bytes() + 4 * codecs.len() as u64;
         let spare = (end - start).checked_sub(index_len).ok_or_else(cut_short)?;
         let at = if sharding.index_at_start { start } else { start + spare };
-        let source = decoder(codecs, self.open(&(at..at + index_len))?, layout.bytes())?;
-        let index =
-            layout.normalize(read_whole(source, layout.bytes())?, &layout.shape, &layout.shape)?;
+        let read = |source: &mut dyn Read| read_whole(source, layout);
+        let index = self.open((&(at..at + index_len), codecs), layout.bytes(), read)?;
+        let index = layout.normalize(index, &layout.shape, &layout.shape)?;
 
         let grid = layout.shape[..shape.len()].iter().map(|&count| 0..count).collect();
         let shard = self.clone();
@@ -172,10 +188,10 @@ pub(super) fn innermost<'a>(
     })
 }
 
-fn read_whole(mut source: Stream<'_>, len: u64) -> Result<Vec<u8>> {
+fn read_whole(source: &mut dyn Read, layout: &Layout) -> Result<Vec<u8>> {
     let mut data = Vec::new();
-    read_exactly(&mut source, len, &mut data)?;
-    ensure_ended(&mut source).map(|()| data)
+    read_exactly(source, layout.bytes(), &mut data)?;
+    ensure_ended(source).map(|()| data)
 }
 
 /// The number of elements comes first, then each one's length and bytes; numbers take four bytes.
@@ -206,14 +222,18 @@ pub(in crate::convert) fn read_in_memory(metadata: &[u8], chunk: &[u8]) -> Resul
         None => Node::from_v2(&document, Object::default())?,
     };
     let Some(array) = node.array else { return Ok(0) };
-    drop(array.spec(crate::array::Codec::None));
+    drop(array.specs("", crate::array::Codec::None)?);
     let origin =
         ["c", "0", "c/0", "c/0/0", "c/0/0/0", "0.0", "0.0.0"].map(|key| array.origin_of(key));
     let part = origin.into_iter().flatten().take(1).map(|origin| Part {
         decoded: Some(Arc::new(chunk.to_vec())),
-        ..Part::whole_file(PathBuf::new(), chunk.len() as u64, origin)
+        ..Part::whole_file(StoredFile::at("".as_ref(), chunk.len() as u64), origin)
     });
     innermost(&array, part).try_fold(0, |sum, part| {
-        Ok(sum + lengths(&part?.decode(&array, MAX_DECODED_BYTES)?.region).iter().product::<u64>())
+        let Decoded { region, bytes, .. } = part?.decode(&array, MAX_DECODED_BYTES)?;
+        if let Some(structure) = &array.structure {
+            structure.columns.iter().try_for_each(|it| structure.extract(it, &bytes).map(drop))?;
+        }
+        Ok(sum + lengths(&region).iter().product::<u64>())
     })
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::compression::ByteCodec;
 use super::errors::{invalid, unsupported};
+use super::filter::Filter;
 use super::members::{lengths, named};
 use crate::Result;
 use crate::array::DType;
@@ -42,14 +43,17 @@ pub(super) struct Chain {
 }
 
 impl Chain {
-    /// Reads version 2's `filters` and `compressor`, after the one that encodes strings.
+    /// Reads version 2's `filters` and `compressor`, after any that only frames strings.
     pub(super) fn from_v2(layout: Layout, codecs: &[Value]) -> Result<Self> {
         let mut parsed = Vec::new();
         for codec in short_list(codecs)? {
             match codec["id"].as_str().ok_or_else(|| invalid("id", &codec["id"]))? {
                 // Rounding cannot be undone, and leaves numbers of the same type.
                 "bitround" => {}
-                name => parsed.push(ByteCodec::parse(name, codec)?),
+                name => parsed.push(match Filter::parse(name, codec, None)? {
+                    Some(filter) => ByteCodec::Filter(filter),
+                    None => ByteCodec::parse(name, codec)?,
+                }),
             }
         }
         Ok(Self {
@@ -74,6 +78,11 @@ impl Chain {
                     |codec| named("codecs", codec).and_then(|(n, c)| ByteCodec::parse(n, c));
                 list[position + 1..].iter().map(parse).collect()
             };
+            if let Some(short) = name.strip_prefix("numcodecs.")
+                && let Some(filter) = Filter::parse(short, configuration, Some(layout.dtype))?
+            {
+                return Self::parse_filtered(layout, (name, filter), &list[position + 1..]);
+            }
             match name {
                 "bitround" | "numcodecs.bitround" => continue,
                 "transpose" => {
@@ -104,6 +113,35 @@ impl Chain {
         Err(invalid("codecs", codecs))
     }
 
+    /// What a filter puts out is an array of its own, which the `later` codecs encode.
+    fn parse_filtered(
+        layout: Layout,
+        (name, filter): (&str, Filter),
+        later: &[Value],
+    ) -> Result<Self> {
+        let layout = layout.validated()?;
+        let refused =
+            || unsupported(format_args!("the codec {name:?} as set for {}", layout.dtype));
+        let (dtype, shape) = match filter {
+            Filter::Numbers { encoded, decoded, .. }
+                if layout.dtype.item_size() == Some(decoded.size)
+                    && !(encoded.big_endian || decoded.big_endian) =>
+            {
+                (encoded.dtype, layout.order.iter().map(|&axis| layout.shape[axis]).collect())
+            }
+            Filter::PackBits if layout.dtype == DType::Bool => {
+                (DType::U8, vec![1 + layout.element_count().div_ceil(8)])
+            }
+            _ => return Err(refused()),
+        };
+        let Self { shards, leaf } = Self::from_v3(dtype, shape, &later.into())?;
+        if !shards.is_empty() {
+            return Err(unsupported(format_args!("the codec {name:?} around a shard")));
+        }
+        let codecs = [vec![ByteCodec::Filter(filter), ByteCodec::Layout(leaf.layout)], leaf.codecs];
+        Ok(Self { shards, leaf: Encoding { layout, codecs: codecs.concat() } })
+    }
+
     fn parse_sharding(
         outer: Layout,
         configuration: &Value,
@@ -126,7 +164,7 @@ impl Chain {
         };
         let index_codecs = &configuration["index_codecs"];
         let index = Self::parse(index_layout, index_codecs, MAX_SHARD_LEVELS)?.leaf;
-        if !index.codecs.iter().all(|codec| matches!(codec, ByteCodec::Crc32c { .. })) {
+        if !index.codecs.iter().all(|codec| matches!(codec, ByteCodec::Checksum(_))) {
             return Err(invalid("index_codecs", index_codecs));
         }
         let index_at_start = match &configuration["index_location"] {
@@ -140,8 +178,8 @@ impl Chain {
         Ok(chain)
     }
 
-    pub(super) fn byte_codecs(&self) -> impl Iterator<Item = ByteCodec> {
-        self.shards.iter().flat_map(|shard| &shard.codecs).chain(&self.leaf.codecs).copied()
+    pub(super) fn byte_codecs(&self) -> impl Iterator<Item = &ByteCodec> {
+        self.shards.iter().flat_map(|shard| &shard.codecs).chain(&self.leaf.codecs)
     }
 }
 

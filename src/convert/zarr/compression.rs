@@ -4,29 +4,45 @@
 
 use std::io::{Cursor, Read};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::Value;
 
 use super::blosc::{self, append_lz4};
+use super::checksum::Checksum;
 use super::errors::{MAX_DECODED_BYTES, ensure_within, invalid, unsupported};
-use crate::convert::dense::read_error;
+use super::filter::Filter;
+use crate::convert::dense::{Layout, cut_short, read_error};
 use crate::{Error, Result};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(super) enum ByteCodec {
-    Blosc { shuffled: bool },
+    Blosc {
+        shuffled: bool,
+    },
     Zstd,
     Gzip,
     Zlib,
     Lz4,
-    Crc32c { at_start: bool },
-    Shuffle { item_bytes: usize },
+    Base64,
+    Checksum(Checksum),
+    Shuffle {
+        item_bytes: usize,
+    },
+    Filter(Filter),
+    /// The order of axes and bytes that version 3 gave to the output of a filter.
+    Layout(Layout),
 }
 
 pub(super) type Stream<'a> = Box<dyn Read + 'a>;
 
+/// More than any codec puts around its data.
+const HEADER_BYTES: u64 = 1 << 16;
+
 impl ByteCodec {
     pub(super) fn parse(name: &str, configuration: &Value) -> Result<Self> {
-        Ok(match name.strip_prefix("numcodecs.").unwrap_or(name) {
+        let short = name.strip_prefix("numcodecs.").unwrap_or(name);
+        Ok(match short {
             "blosc" => {
                 let shuffle = &configuration["shuffle"];
                 Self::Blosc { shuffled: *shuffle != 0 && *shuffle != "noshuffle" }
@@ -35,7 +51,7 @@ impl ByteCodec {
             "gzip" => Self::Gzip,
             "zlib" => Self::Zlib,
             "lz4" => Self::Lz4,
-            "crc32c" => Self::Crc32c { at_start: configuration["location"] == "start" },
+            "base64" => Self::Base64,
             "shuffle" => {
                 let size = &configuration["elementsize"];
                 let bytes = if size.is_null() { Some(4) } else { size.as_u64() };
@@ -43,29 +59,55 @@ impl ByteCodec {
                     item_bytes: bytes.ok_or_else(|| invalid("elementsize", size))? as usize,
                 }
             }
-            _ => return Err(unsupported(format_args!("the codec {name:?}"))),
+            _ => Self::Checksum(
+                Checksum::parse(short, configuration)?
+                    .ok_or_else(|| unsupported(format_args!("the codec {name:?}")))?,
+            ),
         })
     }
 
-    pub(super) fn compresses(self) -> bool {
-        !matches!(self, Self::Crc32c { .. } | Self::Shuffle { .. })
+    pub(super) fn compresses(&self) -> bool {
+        matches!(self, Self::Blosc { .. } | Self::Zstd | Self::Gzip | Self::Zlib | Self::Lz4)
     }
 
-    pub(super) fn shuffles(self) -> bool {
+    pub(super) fn shuffles(&self) -> bool {
         matches!(self, Self::Blosc { shuffled: true } | Self::Shuffle { .. })
     }
 
-    fn decoder(self, source: Stream<'_>, limit: u64) -> Result<Stream<'_>> {
+    /// The most that is accepted as its encoding of at most `limit` bytes.
+    fn encoded_limit(&self, limit: u64) -> u64 {
+        match self {
+            Self::Filter(filter) => {
+                (filter.encoded_len(limit) + HEADER_BYTES).min(MAX_DECODED_BYTES)
+            }
+            _ => limit,
+        }
+    }
+
+    fn decoder<'a>(&self, source: Stream<'a>, limit: u64) -> Result<Stream<'a>> {
         let decoded = match self {
             Self::Zstd => return Ok(Box::new(zstd::Decoder::new(source).map_err(read_error)?)),
             Self::Gzip => return Ok(Box::new(flate2::read::MultiGzDecoder::new(source))),
             Self::Zlib => return Ok(Box::new(flate2::read::ZlibDecoder::new(source))),
             Self::Blosc { .. } => blosc::decode(&read_all(source, limit)?, limit)?,
             Self::Lz4 => decode_lz4(&read_all(source, limit)?, limit)?,
-            Self::Crc32c { at_start } => verify_crc32c(read_all(source, limit)?, at_start)?,
+            Self::Base64 => BASE64
+                .decode(read_all(source, limit)?)
+                .map_err(|error| Error::corrupt(format!("the base64 data is damaged: {error}")))?,
+            Self::Checksum(checksum) => checksum.verify(read_all(source, limit)?)?,
+            Self::Filter(filter) => {
+                filter.decode(&read_all(source, self.encoded_limit(limit))?, limit)?
+            }
+            Self::Layout(layout) => {
+                let data = read_all(source, layout.bytes().min(MAX_DECODED_BYTES))?;
+                if (data.len() as u64) < layout.bytes() {
+                    return Err(cut_short());
+                }
+                layout.normalize(data, &layout.shape, &layout.shape)?
+            }
             Self::Shuffle { item_bytes } => {
                 let (data, mut out) = (read_all(source, limit)?, Vec::new());
-                blosc::unshuffle(&data, item_bytes, &mut out)?;
+                blosc::unshuffle(&data, *item_bytes, &mut out)?;
                 out
             }
         };
@@ -79,9 +121,13 @@ pub(super) fn decoder<'a>(
     source: Stream<'a>,
     expected: u64,
 ) -> Result<Stream<'a>> {
-    // No codec makes its input twice as long, headers apart.
-    let limit = expected.saturating_mul(2).saturating_add(1 << 16).min(MAX_DECODED_BYTES);
-    codecs.iter().rev().try_fold(source, |source, codec| codec.decoder(source, limit))
+    fn undo<'a>(codecs: &[ByteCodec], source: Stream<'a>, limit: u64) -> Result<Stream<'a>> {
+        let Some((first, later)) = codecs.split_first() else { return Ok(source) };
+        first.decoder(undo(later, source, first.encoded_limit(limit))?, limit)
+    }
+    // No codec but a filter makes its input twice as long, headers apart.
+    let limit = expected.saturating_mul(2).saturating_add(HEADER_BYTES);
+    undo(codecs, source, limit.min(MAX_DECODED_BYTES))
 }
 
 pub(super) fn read_all(source: Stream<'_>, limit: u64) -> Result<Vec<u8>> {
@@ -97,11 +143,4 @@ fn decode_lz4(data: &[u8], limit: u64) -> Result<Vec<u8>> {
     let (len, mut out) = (u32::from_le_bytes(*len) as usize, Vec::new());
     ensure_within(len as u64, limit)?;
     if append_lz4(block, len, &mut out)? { Ok(out) } else { Err(damaged()) }
-}
-
-fn verify_crc32c(mut data: Vec<u8>, at_start: bool) -> Result<Vec<u8>> {
-    let damaged = || Error::corrupt("the crc32c checksum does not match: the file is damaged");
-    let len = data.len().checked_sub(4).ok_or_else(damaged)?;
-    let stored: Vec<u8> = data.drain(if at_start { 0..4 } else { len..len + 4 }).collect();
-    if stored == crc32c::crc32c(&data).to_le_bytes() { Ok(data) } else { Err(damaged()) }
 }

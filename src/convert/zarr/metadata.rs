@@ -6,6 +6,7 @@ use super::codec::Chain;
 use super::compression::ByteCodec;
 use super::dtype::{parse_data_type, parse_fill, xarray_mask};
 use super::errors::{invalid, unsupported};
+use super::fields::Structure;
 use super::members::{lengths, named};
 use super::render::parse_index;
 use crate::Result;
@@ -41,6 +42,8 @@ pub(super) struct ArrayMetadata {
     /// The shape of what one file holds.
     pub(super) chunks: Vec<u64>,
     pub(super) chain: Chain,
+    /// The fields of each element, if the dtype has any.
+    pub(super) structure: Option<Structure>,
     fill: Vec<u8>,
     dimension_names: Vec<Option<String>>,
     /// Whether a chunk's key starts with a part `c`.
@@ -103,15 +106,27 @@ impl ArrayMetadata {
             ("v2", keys) => (false, separators(&keys["separator"], &['.'])?),
             (name, _) => return Err(unsupported(format_args!("the chunk key encoding {name:?}"))),
         };
-        let dtype = parse_data_type(&document.value("data_type")?)?;
+        let data_type = document.value("data_type")?;
+        let mut structure = Structure::parse(&data_type)?;
+        let dtype =
+            structure.as_ref().map_or_else(|| parse_data_type(&data_type), |it| Ok(it.dtype()))?;
         let dimension_names = match document.value("dimension_names")? {
             Value::Null => Vec::new(),
             names => dimension_names(&names, shape.len())
                 .ok_or_else(|| invalid("dimension_names", &names))?,
         };
         let chain = Chain::from_v3(dtype, chunks.clone(), &document.value("codecs")?)?;
-        let fill = parse_fill(dtype, &document.value("fill_value")?)?;
-        Ok(Self { shape, chunks, chain, fill, dimension_names, keys_are_prefixed, separators })
+        let fill = fill_of(document, &chain.leaf.layout, structure.as_mut())?;
+        Ok(Self {
+            shape,
+            chunks,
+            chain,
+            structure,
+            fill,
+            dimension_names,
+            keys_are_prefixed,
+            separators,
+        })
     }
 
     fn from_v2(document: &Object) -> Result<Self> {
@@ -121,13 +136,18 @@ impl ArrayMetadata {
             Value::Array(filters) => filters,
             filters => return Err(invalid("filters", &filters)),
         };
-        let (dtype, big_endian) = match document.value("dtype")? {
+        let declared = document.value("dtype")?;
+        let mut structure = Structure::parse(&declared)?;
+        let (dtype, big_endian) = match declared {
+            _ if let Some(structure) = &structure => (structure.dtype(), false),
+            dtype if dtype == "|O" && codecs.first().is_some_and(|it| it["id"] == "categorize") => {
+                (DType::Text, false)
+            }
             dtype if dtype == "|O" && !codecs.is_empty() => {
                 (object_dtype(&codecs.remove(0))?, false)
             }
             dtype if dtype == "bfloat16" => (DType::BF16, false),
             Value::String(typestr) => parse_typestr(&typestr)?,
-            Value::Array(_) => return Err(unsupported("a structured dtype")),
             dtype => return Err(invalid("dtype", &dtype)),
         };
         // Without it, compressed bytes would be taken for numbers.
@@ -137,12 +157,12 @@ impl ArrayMetadata {
             order if order == "C" || order == "F" => axis_order(shape.len(), order == "F"),
             order => return Err(invalid("order", &order)),
         };
+        let layout = Layout { dtype, big_endian, shape: chunks.clone(), order };
+        let chain = Chain::from_v2(layout, &codecs)?;
         Ok(Self {
-            chain: Chain::from_v2(
-                Layout { dtype, big_endian, shape: chunks.clone(), order },
-                &codecs,
-            )?,
-            fill: parse_fill(dtype, &document.value("fill_value")?)?,
+            fill: fill_of(document, &chain.leaf.layout, structure.as_mut())?,
+            chain,
+            structure,
             shape,
             chunks,
             dimension_names: Vec::new(),
@@ -182,24 +202,46 @@ impl ArrayMetadata {
         self.chain.byte_codecs().any(ByteCodec::compresses)
     }
 
-    /// The native array that takes this one's place. Its chunks are the innermost ones.
-    pub(super) fn spec(&self, codec: Codec) -> ArraySpec {
-        let Layout { dtype, shape: chunks, .. } = &self.chain.leaf.layout;
+    /// The native array that takes this one's place at `path`, or one for each of its fields.
+    pub(super) fn specs(&self, path: &str, codec: Codec) -> Result<Vec<(String, ArraySpec)>> {
+        let Some(structure) = &self.structure else {
+            let spec = self.spec(self.chain.leaf.layout.dtype, &[], &self.fill, codec);
+            return Ok(vec![(path.to_owned(), spec)]);
+        };
+        let specs = structure.columns.iter().map(|column| {
+            let fill = &structure.extract(column, &self.fill)?[..column.item_bytes()];
+            Ok((column.path(path), self.spec(column.dtype, &column.shape, fill, codec)))
+        });
+        specs.collect()
+    }
+
+    /// Its chunks are the innermost ones. A field may have `more` axes.
+    fn spec(&self, dtype: DType, more: &[u64], fill: &[u8], codec: Codec) -> ArraySpec {
         let shuffle = codec != Codec::None
             && dtype.item_size().is_some_and(|size| size > 1)
             && self.chain.byte_codecs().any(ByteCodec::shuffles);
-        let mut spec =
-            ArraySpec::with_dtype(*dtype, &self.shape).chunks(chunks).codec(codec).shuffle(shuffle);
-        if !self.fill.is_empty() {
-            let mut fill = self.fill.clone();
+        let mut spec = ArraySpec::with_dtype(dtype, &[&self.shape, more].concat())
+            .chunks(&[&self.chain.leaf.layout.shape, more].concat())
+            .codec(codec)
+            .shuffle(shuffle);
+        if !fill.is_empty() {
+            let mut fill = fill.to_vec();
             fill.resize(dtype.item_size().unwrap_or(fill.len()), 0);
             spec = spec.fill_bytes(&fill);
         }
         if !self.dimension_names.is_empty() {
-            spec = spec.dimension_names(self.dimension_names.iter().cloned());
+            let names = self.dimension_names.iter().cloned();
+            spec = spec.dimension_names(names.chain(more.iter().map(|_| None)));
         }
         spec
     }
+}
+
+fn fill_of(document: &Object, leaf: &Layout, structure: Option<&mut Structure>) -> Result<Vec<u8>> {
+    let fill = document.value("fill_value")?;
+    let Some(structure) = structure else { return parse_fill(leaf.dtype, &fill) };
+    let element = structure.settle(&fill, leaf.big_endian)?;
+    structure.ensure_uniform(&element).map(|()| element)
 }
 
 fn ensure_version(document: &Object, version: u64) -> Result<()> {
