@@ -4,7 +4,7 @@
 `Dataset`, `Sampler` and `Loader` feed a training loop from it.
 """
 
-from chunkwell import _requirements  # noqa: F401
+from chunkwell import _requirements, convert  # noqa: F401
 from chunkwell._array import Array
 from chunkwell._arrays import Arrays
 from chunkwell._attributes import Attributes

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from chunkwell import _dtypes, _native
+from chunkwell import _arrow, _dtypes, _native
 from chunkwell._batches import batches
 from chunkwell._columns import (
     Column,
@@ -133,6 +133,15 @@ class Appender(_Writer):
         self._root.fields = {it["name"]: _Type.of(it) for it in self._records._fields()}
         self._length = len(self._records)
         self._widened: dict[Names, RowShape] = {}
+
+    def add_tables(self, data: Any) -> None:
+        """Adds what `_arrow` takes. The crate widens columns for it."""
+        for names in _fixed_lists(self._root, ()):
+            known = self._root
+            for name in names:
+                known = known.fields[name]
+            self._widened[names] = known.row_shape
+        _arrow.write(self._txn, self._path, data, list(self._root.fields))
 
     def undo(self) -> None:
         """Leaves the records as they were found."""

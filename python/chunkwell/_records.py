@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from chunkwell import _native
+from chunkwell import _arrow, _native
 from chunkwell._access import all_or_nothing, steady, writing
 from chunkwell._array import Array
 from chunkwell._attributes import Attributes, to_json
@@ -57,6 +57,10 @@ class RecordSet(_native.RecordSet):
         if not isinstance(name, str):
             raise WrongTypeError("`in` asks whether records have a column, and takes its name")
         return name in self.columns
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """The rows of one commit, batch by batch, for `pyarrow.table`, Polars and the like."""
+        return _native.read_arrow(self)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         raise WrongTypeError("change records a column at a time, as in records['label'][5] = 3")
@@ -110,7 +114,9 @@ class RecordSet(_native.RecordSet):
                 _build(txn, self.name, [empty, data], records._codec(), json, replaces=True)
                 return
             appender = Appender(txn, self.name)
-            _or_undo(txn, lambda: _append(appender, txn, self.name, data), appender.undo)
+            is_arrow, data = _arrow.recognise(data)
+            add = appender.add_tables if is_arrow else appender.add
+            _or_undo(txn, lambda: add(data), appender.undo)
 
     def allow_nulls(self, *columns: str) -> None:
         """Let these fields be None or absent in rows that are appended."""
@@ -197,8 +203,11 @@ def _build(
             tree.set_attributes(target, json)
         creator = Creator(txn, target)
         for data in parts:
-            # Arrow: here.
-            creator.add(data)
+            is_arrow, data = _arrow.recognise(data)
+            if is_arrow:
+                _arrow.write(txn, target, data)
+            else:
+                creator.add(data)
         creator.finish()
 
     _or_undo(txn, fill, lambda: tree.drop_group(outermost))
@@ -206,11 +215,6 @@ def _build(
         with all_or_nothing(txn):
             tree.drop_group(path)
             tree.rename(target, path)
-
-
-def _append(appender: Appender, txn: Source, path: str, data: Any) -> None:
-    # Arrow: here.
-    appender.add(data)
 
 
 def _or_undo(txn: Source, change: Callable[[], None], undo: Callable[[], object]) -> None:

@@ -6,6 +6,7 @@
 
 mod admin;
 mod array;
+mod arrow;
 mod batch;
 mod buffer;
 mod context;
@@ -60,6 +61,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<loader::Batches>()?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     records::register(module)?;
+    arrow::register(module)?;
     handle_cache::register(module)?;
     tags::register(module)?;
     convert::register(module)?;

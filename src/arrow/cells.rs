@@ -11,7 +11,7 @@ use super::access::{Fixed, as_lists, has_nulls_in, resolve, string_at};
 use super::encode::Encoder;
 use super::layout::{invalid, is_own_json, list_item};
 use crate::Result;
-use crate::array::{Columns, DType, Row};
+use crate::array::{Columns, DType, FieldKind, Row};
 
 pub(super) enum Cells {
     Nulls,
@@ -108,6 +108,28 @@ impl Cells {
         }
         let bytes = elements(&leaves.slice(start, end - start));
         Ok(Self::Spans(Spans { dtype, row_shape, bytes, rows, lengths }))
+    }
+
+    /// The row shape that holds both these rows and those of `stored`, if that is a new one.
+    pub(super) fn wider_than(&self, stored: &FieldKind) -> Option<Vec<Option<u64>>> {
+        let FieldKind::Column { row_shape: old, .. } = stored else { return None };
+        let mut wider = old.clone();
+        let mut admit = |shape: &mut dyn Iterator<Item = Option<u64>>| {
+            wider.iter_mut().zip(shape).for_each(|(len, new)| *len = len.filter(|_| *len == new));
+        };
+        match self {
+            Self::Dense(_, shape, _) if shape.len() == old.len() => {
+                admit(&mut shape.iter().copied().map(Some))
+            }
+            Self::Spans(spans) if spans.row_shape.len() == old.len() => {
+                for row in spans.rows().iter().filter(|row| !row.is_null()) {
+                    let mut lengths = row.lengths();
+                    admit(&mut spans.row_shape.iter().map(|len| len.or_else(|| lengths.next())));
+                }
+            }
+            _ => {}
+        }
+        (wider != *old).then_some(wider)
     }
 
     /// The bytes that the rows will take.

@@ -185,9 +185,6 @@ fn push_fixed(data_type: &DataType, value: &Value, out: &mut Vec<u8>) -> Option<
             };
             (kept == number || number.is_nan()).then(|| out.extend_from_slice(bytes))
         }
-        (_, &Value::Float(number)) if data_type.is_integer() && number.fract() == 0.0 => {
-            push_integer(number as i128, data_type, out)
-        }
         (_, Value::Integer(number))
             if data_type.is_integer() || *data_type == T::Interval(IntervalUnit::YearMonth) =>
         {

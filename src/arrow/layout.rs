@@ -240,20 +240,29 @@ pub(super) fn clock_of(data_type: &DataType) -> Option<(TimeUnit, i128)> {
 
 /// A field's name after those of the structs around it, as messages show it.
 #[derive(Clone, Default)]
-pub(super) struct Label(String);
+pub(super) struct Label(Vec<String>);
 
 impl Label {
     pub(super) fn child(&self, name: &str) -> Self {
-        let slash = if self.0.is_empty() { "" } else { "/" };
-        Self(format!("{}{slash}{}", self.0, Printable(name.as_bytes())))
+        Self([&self.0[..], &[name.to_owned()]].concat())
+    }
+
+    pub(super) fn names(&self) -> Vec<&str> {
+        self.0.iter().map(String::as_str).collect()
     }
 
     pub(super) fn on(&self, error: Error) -> Error {
-        error.context(format_args!("column \"{}\"", self.0))
+        error.context(self)
     }
 
     pub(super) fn on_row(&self, row: u64, error: Error) -> Error {
-        error.context(format_args!("row {row}, column \"{}\"", self.0))
+        error.context(format_args!("row {row}, {self}"))
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "column \"{}\"", Printable(self.0.join("/").as_bytes()))
     }
 }
 

@@ -34,6 +34,7 @@ mod assemble;
 mod cells;
 mod decode;
 mod encode;
+mod fit;
 mod infer;
 mod layout;
 mod notes;

@@ -14,6 +14,7 @@ from chunkwell._errors import (
     CorruptionError,
     Error,
     OutOfMemoryError,
+    PathNotFoundError,
     StorageError,
     UnsupportedError,
 )
@@ -65,14 +66,22 @@ def _steps(job: Job, function: str, verb: str) -> _Steps:
                 job.done += count
                 yield count
     except Error as error:
-        if not isinstance(error, StorageError):
-            error.args = (f"{job.current}: {error.args[-1]}",)
+        message = str(error.args[-1])
+        if isinstance(job, ImportJob):
+            # A new store still has a hidden name, which would mean nothing.
+            message = message.removeprefix(f"{job.txn.path}: ")
+        error.args = (*error.args[:-1], f"{job.current}: {message}")
+        if isinstance(error, OSError) and error.errno:
+            error.strerror = error.args[-1]
         raise
     except Exception as error:
         message = f"{job.current}: cannot {verb} it as {title}: {error}"
         if isinstance(error, MemoryError):
             raise OutOfMemoryError(message) from error
         if isinstance(error, OSError) and error.errno:
-            raise StorageError(error.errno, message) from error
+            is_missing = isinstance(error, FileNotFoundError)
+            raise (PathNotFoundError if is_missing else StorageError)(
+                error.errno, message
+            ) from error
         is_damage = verb == "read" and not isinstance(error, NotImplementedError)
         raise (CorruptionError if is_damage else UnsupportedError)(message) from error

@@ -6,6 +6,7 @@
 #![expect(unsafe_code, reason = "the buffer protocol and NumPy's C API deal in raw pointers")]
 
 mod allocator;
+mod arrow;
 mod dlpack;
 mod input;
 mod ndarray;
@@ -14,6 +15,7 @@ mod output;
 mod pooled;
 mod shared;
 
+pub(crate) use arrow::{Incoming, attach_in_callback, stream_capsule};
 pub(crate) use dlpack::retype_tensor;
 pub(crate) use input::{Input, Key};
 pub(crate) use ndarray::{array_of_words, borrow_array, fill_array, new_array};

@@ -189,6 +189,7 @@ impl<'a> RecordSetMut<'a> {
             let mut schema = this.schema().clone();
             let field = schema.field_mut(names)?;
             match &mut field.kind {
+                FieldKind::Column { row_shape: old, .. } if old == row_shape => return Ok(()),
                 FieldKind::Column { row_shape: old, .. } if old.len() == row_shape.len() => {
                     old.copy_from_slice(row_shape);
                 }
