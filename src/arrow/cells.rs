@@ -119,7 +119,7 @@ impl Cells {
         };
         match self {
             Self::Dense(_, shape, _) if shape.len() == old.len() => {
-                admit(&mut shape.iter().copied().map(Some))
+                admit(&mut shape.iter().copied().map(Some));
             }
             Self::Spans(spans) if spans.row_shape.len() == old.len() => {
                 for row in spans.rows().iter().filter(|row| !row.is_null()) {
