@@ -19,6 +19,8 @@ pub(super) struct FreeSet {
     by_size: BTreeSet<(u64, u64)>,
     /// The part of the file that a compaction is emptying.
     avoided: Range<u64>,
+    /// The whole pages of the other holes: their length by their start.
+    later: BTreeMap<u64, u64>,
     bytes: u64,
     page_bytes: u64,
     tail: u64,
@@ -30,6 +32,7 @@ impl Default for FreeSet {
             holes: BTreeMap::new(),
             by_size: BTreeSet::new(),
             avoided: NOWHERE,
+            later: BTreeMap::new(),
             bytes: 0,
             page_bytes: 0,
             tail: DATA_START,
@@ -81,10 +84,12 @@ impl FreeSet {
             for (&start, &end) in self.holes.range(old.min(new)..old.max(new)) {
                 let Some(pages) = whole_pages(start, end) else { continue };
                 if start < new {
-                    self.by_size.insert(pages)
+                    self.later.remove(&pages.1);
+                    self.by_size.insert(pages);
                 } else {
-                    self.by_size.remove(&pages)
-                };
+                    self.by_size.remove(&pages);
+                    self.later.insert(pages.1, pages.0);
+                }
             }
         }
     }
@@ -108,9 +113,8 @@ impl FreeSet {
     pub(super) fn find_hole(&self, len: u64, wish: u64) -> Option<u64> {
         let Some(&(largest, _)) = self.by_size.last().filter(|&&(largest, _)| largest >= len)
         else {
-            let later = self.holes.range(self.avoided.end..).take(HOLES_TRIED);
-            let mut later = later.filter_map(|(&start, &end)| whole_pages(start, end));
-            return later.find(|&(pages, _)| pages >= len).map(|(_, start)| start);
+            let mut later = self.later.range(self.avoided.end..).take(HOLES_TRIED);
+            return later.find(|&(_, &pages)| pages >= len).map(|(&start, _)| start);
         };
         self.by_size.range((wish.clamp(len, largest), 0)..).next().map(|&(_, start)| start)
     }
@@ -157,6 +161,8 @@ impl FreeSet {
             if let Some(pages) = whole_pages(start, end) {
                 if start < self.avoided.start {
                     self.by_size.insert(pages);
+                } else {
+                    self.later.insert(pages.1, pages.0);
                 }
                 self.page_bytes += pages.0;
             }
@@ -167,7 +173,9 @@ impl FreeSet {
     fn remove(&mut self, start: u64, end: u64) {
         self.holes.remove(&start);
         if let Some(pages) = whole_pages(start, end) {
-            self.by_size.remove(&pages);
+            if !self.by_size.remove(&pages) {
+                self.later.remove(&pages.1);
+            }
             self.page_bytes -= pages.0;
         }
         self.bytes -= end - start;

@@ -2,6 +2,7 @@
 //! once the log has outgrown what it describes. Either way a commit's average cost follows its changes.
 
 use super::Space;
+use crate::format::blob::stored_len;
 use crate::format::space_log::{self, Change, pages_of};
 use crate::format::{BlobPtr, Commit, DATA_START, Extent, MAX_FILE_LEN, PAGE, page_ceil};
 use crate::{Error, Result};
@@ -130,6 +131,18 @@ impl Space {
                 }
                 Checkpoint::IfShort => bytes <= PAGE,
             }
+    }
+
+    /// What becomes of `wanted` on a full disk, where the file has only `tail_bytes` after the data.
+    ///
+    /// A log that only grew would use up the reserve, so it is condensed early if there is room.
+    pub(crate) fn affordable(&self, wanted: Checkpoint, tail_bytes: u64) -> Checkpoint {
+        let known = space_log::encode(BlobPtr::NONE, self.checkpoint()).len() as u64;
+        let coming = (self.dropped.len() + self.log.len() + 8) as u64 * BYTES_PER_EXTENT;
+        let len = page_ceil(stored_len(known + coming));
+        let fits = len <= tail_bytes || self.free.find_hole(len, len).is_some();
+        let is_wanted = matches!(wanted, Checkpoint::Now) || self.log_bytes > len;
+        if fits && is_wanted { Checkpoint::Now } else { Checkpoint::IfShort }
     }
 
     /// About how far the next segment of the log will move the end of the data.

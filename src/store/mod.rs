@@ -37,12 +37,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use admin::tags::unharmed;
 pub use admin::{Compaction, Copying, Report, Stats};
 #[cfg(feature = "convert")]
 pub(crate) use admin::{StagedFile, StagingPath};
 #[cfg(feature = "convert")]
 pub(crate) use create::link_into_place;
-use admin::tags::unharmed;
 use handle::Handle;
 pub use options::{Durability, Options};
 #[cfg(feature = "testing")]
@@ -163,7 +163,9 @@ impl Store {
     /// someone still holds it, or it has a tag.
     pub fn read_at(&self, token: &[u8]) -> Result<Snapshot> {
         let file = &self.handle().file;
-        file.named(Snapshot::from_token(file, token).and_then(|found| unharmed(found, &mut |_| Ok(()))))
+        file.named(
+            Snapshot::from_token(file, token).and_then(|found| unharmed(found, &mut |_| Ok(()))),
+        )
     }
 
     /// Begins a write transaction, waiting for the one in progress anywhere to end.
@@ -370,7 +372,9 @@ impl Store {
         mut progress: impl FnMut(u64) -> Result<()>,
     ) -> Result<Snapshot> {
         let file = &self.handle().file;
-        file.named(admin::tags::pin_named(file, name).and_then(|found| unharmed(found, &mut progress)))
+        file.named(
+            admin::tags::pin_named(file, name).and_then(|found| unharmed(found, &mut progress)),
+        )
     }
 
     /// Makes a new, read-only handle one that was opened at a tag. For the binding, whose pickles

@@ -15,5 +15,6 @@ mod samples;
 mod shell;
 mod sources;
 mod tar;
+mod space;
 mod versions;
 mod zarr;

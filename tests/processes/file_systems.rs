@@ -118,6 +118,8 @@ fn a_user_who_may_only_read_creates_nothing_and_is_protected_from_a_writer() {
 
 #[cfg(target_os = "linux")]
 mod full {
+    use std::fs::File;
+    use std::io::Write;
     use std::path::Path;
     use std::process::Command;
 
@@ -126,8 +128,9 @@ mod full {
     use crate::support::{Scene, overwrite, version_in};
     use crate::unix::{fork, keep_mounts_private};
 
-    /// Mounts a small file system with a shell command, where only a child sees it, and fills it.
-    fn fill_mounted(mount: &str) {
+    /// Mounts a small file system with a shell command, where only a child sees it, and lets
+    /// `fill` work in it.
+    fn in_mounted(mount: &str, fill: fn(&Path)) {
         let scene = Scene::new();
         std::fs::create_dir(scene.dir.path().join("small")).unwrap();
         let child = fork(|| {
@@ -181,11 +184,83 @@ mod full {
 
     #[test]
     fn a_full_tmpfs_fails_the_transaction_and_nothing_else() {
-        fill_mounted("mount -t tmpfs -o size=6m tmpfs small");
+        in_mounted("mount -t tmpfs -o size=6m tmpfs small", fill);
     }
 
     #[test]
     fn a_full_ext4_fails_the_transaction_and_nothing_else() {
-        fill_mounted("mkfs.ext4 -q -b 4096 image 12M && mount -o loop image small");
+        in_mounted("mkfs.ext4 -q -b 4096 image 12M && mount -o loop image small", fill);
+    }
+
+    /// Takes every block that is left, as another program might.
+    fn crowd(dir: &Path) {
+        let mut other = File::options().create(true).append(true).open(dir.join("other")).unwrap();
+        for len in [64 << 10, 4096] {
+            while other.write_all(&vec![1; len]).is_ok() {}
+            other.sync_all().unwrap();
+        }
+    }
+
+    fn delete(store: &Store, numbers: impl Iterator<Item = u32>) -> chunkwell::Result<()> {
+        let mut txn = store.write()?;
+        numbers.into_iter().try_for_each(|at| txn.delete(at.to_be_bytes()).map(drop))?;
+        txn.commit()
+    }
+
+    /// A store of 6 MB, from which every other value has been deleted, on a disk that is full.
+    fn half_empty(dir: &Path, len: usize) -> (Store, u32) {
+        let (store, count) = (Store::create(dir.join("store.cw")).unwrap(), 6_000_000 / len as u32);
+        let mut txn = store.write().unwrap();
+        (0..count).for_each(|at| txn.put(at.to_be_bytes(), vec![at as u8; len]).unwrap());
+        txn.commit().unwrap();
+        store.close().unwrap();
+        crowd(dir);
+        let store = Store::open(dir.join("store.cw")).unwrap();
+        for start in (0..count).step_by(40) {
+            delete(&store, (start..count.min(start + 40)).step_by(2)).unwrap();
+        }
+        (store, count)
+    }
+
+    fn compact_and_go_on(dir: &Path) {
+        // Half of the short values go without freeing a page.
+        for (len, is_pinned) in [(2100, false), (50_000, false), (50_000, true)] {
+            let (store, count) = half_empty(dir, len);
+            let reader = is_pinned.then(|| store.read().unwrap());
+            let done = store.compact().unwrap();
+            assert!(done.freed_bytes > 2_500_000, "{len}: {done:?}");
+            assert_eq!(done.file_bytes < 3_600_000, !is_pinned, "{len}: {done:?}");
+            drop(reader);
+            store.close().unwrap();
+
+            // Each time the free pages are holes, and there is no block left to fill one.
+            for deleted in (1..20).step_by(2) {
+                crowd(dir);
+                let store = Store::open(dir.join("store.cw")).unwrap();
+                let mut txn = store.write().unwrap();
+                let added = txn.put("more", vec![1; 2 << 20]).and_then(|()| txn.commit());
+                assert_eq!(added.unwrap_err().kind(), ErrorKind::DiskFull);
+                crowd(dir);
+                delete(&store, deleted..deleted + 1).unwrap();
+                store.close().unwrap();
+            }
+            let store = Store::open(dir.join("store.cw")).unwrap();
+            assert_eq!(store.check().unwrap().entries, u64::from(count / 2 - 10));
+            drop(store);
+            for name in ["store.cw", "other"] {
+                std::fs::remove_file(dir.join(name)).unwrap();
+            }
+        }
+    }
+
+    #[test]
+    fn compaction_makes_room_on_a_full_tmpfs_and_keeps_the_reserve() {
+        in_mounted("mount -t tmpfs -o size=8m tmpfs small", compact_and_go_on);
+    }
+
+    #[test]
+    fn compaction_makes_room_on_a_full_ext4_and_keeps_the_reserve() {
+        let mount = "mkfs.ext4 -q -b 4096 image 16M && mount -o loop image small";
+        in_mounted(mount, compact_and_go_on);
     }
 }

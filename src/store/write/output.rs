@@ -16,6 +16,16 @@ const MAX_GROWTH_BYTES: u64 = 64 << 20;
 /// Adds a range of a value to the buffer. It is called for each segment, in order.
 pub(super) type Append<'a> = &'a mut dyn FnMut(&mut Vec<u8>, std::ops::Range<u64>) -> Result<()>;
 
+/// Whether a blob of `stored` bytes would waste much of its last page, if it were alone.
+fn is_wasteful(stored: u64) -> bool {
+    page_ceil(stored) - stored > stored / 16
+}
+
+/// The size of hole that a moved blob looks for: the smallest that it does not waste much of.
+fn snug(stored: u64) -> u64 {
+    if is_wasteful(stored) { 16 * PAGE } else { 0 }
+}
+
 impl Workspace {
     /// Writes a blob of `len` bytes.
     ///
@@ -24,8 +34,7 @@ impl Workspace {
         let stored = stored_len(len);
         // A run wastes the rest of its last page. While little is free, blobs that would waste much
         // leave the small holes to nodes, unless the transaction is too small to fill a larger one.
-        let is_wasteful = page_ceil(stored) - stored > stored / 16;
-        let is_choosy = is_wasteful
+        let is_choosy = is_wasteful(stored)
             && self.compacting.is_none()
             && self.space.free_bytes() < self.space.end() / 8;
         let least = if is_choosy { self.written_bytes.clamp(stored, 16 * stored) } else { stored };
@@ -34,9 +43,9 @@ impl Workspace {
         self.fill_blob(len, append)
     }
 
-    /// Writes a copy of a blob of `len` bytes, in the smallest hole that it fits if a run must begin.
+    /// Writes a copy of a blob of `len` bytes that is being moved.
     pub(super) fn write_copy(&mut self, len: u64, mut reader: BlobReader<'_>) -> Result<BlobPtr> {
-        self.reserve(stored_len(len), stored_len(len), 0)?;
+        self.reserve(stored_len(len), stored_len(len), snug(stored_len(len)))?;
         self.fill_blob(len, &mut |buffer, range| reader.read(make_room(buffer, &range).into()))?
     }
 
@@ -46,7 +55,7 @@ impl Workspace {
         if position + stored <= self.run_end || self.can_extend(stored, stored) {
             return position;
         }
-        self.space.find(page_ceil(stored), 0)
+        self.space.find(page_ceil(stored), snug(stored))
     }
 
     /// Writes a segment of the space log, on pages of its own, and takes no other space.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::close::Owner;
 use super::holes::Punched;
 use super::lease::{Lease, Transfer};
-use super::sweep::{Allowance, Goal, Sweep};
+use super::sweep::{Allowance, Sweep};
 use super::txn::WriteTxn;
 use super::workspace::Compacting;
 use crate::Result;
@@ -46,6 +46,11 @@ impl Step {
         &self.0.work.space
     }
 
+    /// The free pages that can be written on a full disk.
+    pub(in crate::store) fn spare_bytes(&self) -> u64 {
+        self.0.work.spare_bytes()
+    }
+
     pub(in crate::store) fn catalog(&self) -> Catalog<'_> {
         self.0.catalog()
     }
@@ -80,10 +85,7 @@ impl Step {
         allowance: &Allowance<'_>,
     ) -> Result<Swept> {
         let mut txn = self.0;
-        // Gathering may free no whole page before its last step. If the disk filled up before
-        // that one, the reserve would be gone for good.
-        let spares_reserve = matches!(&sweep.goal, Goal::Gather(runs)
-            if runs.iter().map(|run| run.len).sum::<u64>() > txn.work.space.reserve() / 2);
+        let spares_reserve = allowance.spares_reserve;
         txn.work.compacting = Some(Compacting { avoided: sweep.goal.avoided(), spares_reserve });
         txn.work.steer();
         let lease = sweep.advance(&mut txn, allowance)?;
@@ -93,6 +95,9 @@ impl Step {
         let vacated = work.space.dropped().collect();
         if written_bytes > 0 || lease.is_some() || moves_log {
             let checkpoint = if moves_log { Checkpoint::Now } else { Checkpoint::IfDue };
+            let is_tight = allowance.room < work.writer.handle.tuning.step_bytes;
+            let checkpoint =
+                if is_tight { work.space.affordable(checkpoint, 0) } else { checkpoint };
             txn.publish(Durability::Durable, checkpoint)?;
         }
         Ok(Swept { written_bytes, vacated, lease })

@@ -89,6 +89,8 @@ pub(in crate::store) struct Allowance<'a> {
     pub(in crate::store) pinned: Option<Commit>,
     /// The disk space that copies may take.
     pub(in crate::store) room: u64,
+    /// Whether the reserve is not part of that.
+    pub(in crate::store) spares_reserve: bool,
     pub(in crate::store) filled: Option<&'a Lease>,
 }
 
@@ -181,7 +183,7 @@ impl Visit<'_> {
 
     /// How much a transaction writes before it stops.
     fn budget(&self) -> u64 {
-        self.step_bytes().min(self.allowance.room / 4)
+        self.step_bytes().min(self.allowance.room / 2)
     }
 
     /// Moving what a tag or a reader sees would only make a second copy.

@@ -164,7 +164,8 @@ impl Workspace {
         let (end, missing) = (self.space.end(), self.missing_reserve());
         match self.ensure_len(end + self.space.room_for_segment(*checkpoint) + missing) {
             Err(error) if error.kind() == ErrorKind::DiskFull && !self.has_grown() => {
-                *checkpoint = Checkpoint::IfShort;
+                let tail_bytes = page_floor(self.pager.limit()).saturating_sub(end);
+                *checkpoint = self.space.affordable(*checkpoint, tail_bytes);
             }
             Ok(()) if self.writer.state.is_short_of_space => {
                 self.writer.state.is_short_of_space = !self.has_grown();

@@ -40,6 +40,7 @@ pub(in crate::store) fn compact(
         pinned_end: 0,
         start: Commit(0),
         footprint: 0,
+        spare_bytes: 0,
         room: Room { slack: SLACK, footprint: 0 },
     };
     job.begin()?;
@@ -71,6 +72,8 @@ struct Job<'a> {
     start: Commit,
     /// The pages in use at the last step.
     footprint: u64,
+    /// The free pages then that needed no room on the disk.
+    spare_bytes: u64,
     room: Room,
 }
 
@@ -96,7 +99,7 @@ impl Job<'_> {
     /// Looks at the space as it is now.
     fn look<T>(&mut self, look: impl FnOnce(&Space) -> T) -> Result<T> {
         self.turns.take(|_, step| {
-            self.footprint = step.space().footprint();
+            (self.footprint, self.spare_bytes) = (step.space().footprint(), step.spare_bytes());
             Ok(look(step.space()))
         })
     }
@@ -216,23 +219,31 @@ impl Job<'_> {
 
     /// Returns false if the disk was full, and then allows less room from now on.
     fn sweep(&mut self, goal: Goal) -> Result<bool> {
+        // Gathering may free no whole page before its last step. If the disk filled up before that
+        // one, the reserve would be gone for good.
+        let spares_reserve = matches!(&goal, Goal::Gather(runs)
+            if runs.iter().map(|run| run.len).sum::<u64>() > self.spare_bytes / 2);
         let (mut sweep, mut filled, mut held_end) = (Sweep::new(goal), None, 0);
         while !sweep.is_done() {
             let room = self.room();
             let swept = self.turns.take(|turns, step| {
                 let early = turns.readers.iter().copied().rfind(|&pin| pin <= self.start);
                 let pinned = early.max(turns.newest_staying()).max(step.tagged().last().copied());
-                self.footprint = step.space().footprint();
+                (self.footprint, self.spare_bytes) = (step.space().footprint(), step.spare_bytes());
                 if held_end == 0 {
                     let seen = step.space().held().filter(|held| Some(held.birth) <= pinned).last();
                     held_end = seen.map_or(1, |held| held.extent.end());
                 }
-                step.sweep(&mut sweep, &Allowance { pinned, room, filled: filled.as_ref() })
+                step.sweep(
+                    &mut sweep,
+                    &Allowance { pinned, room, spares_reserve, filled: filled.as_ref() },
+                )
             });
             let leased = filled.take().map(|lease: Lease| lease.pages);
             self.turns.own_pin = None;
             let Some(swept) = self.survive(swept)? else {
-                self.room = Room { slack: room.min(SLACK) / 4, footprint: self.footprint };
+                let slack = self.spare_bytes.clamp(room / 4, room / 2).min(SLACK / 4);
+                self.room = Room { slack, footprint: self.footprint };
                 return Ok(false);
             };
             self.turns.report.moved_bytes += swept.written_bytes;
@@ -250,8 +261,9 @@ impl Job<'_> {
         Ok(true)
     }
 
+    /// On a disk that has been full the next steps need these blocks, so they are punched last.
     fn vacate(&mut self, extents: impl IntoIterator<Item = Extent>) {
-        if let Some(vacated) = &mut self.vacated {
+        if let Some(vacated) = self.vacated.as_mut().filter(|_| self.room.slack == SLACK) {
             vacated.extend(extents);
         }
     }
