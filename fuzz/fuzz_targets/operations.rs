@@ -126,6 +126,9 @@ fn run(input: &mut Input<'_>) -> Result<()> {
     let tuning = Tuning {
         dirty_nodes: input.pick(&[1000, 3]),
         write_buffer_bytes: input.pick(&[512 << 10, 4 << 10]),
+        growth_bytes: input.pick(&[64 << 10, 4 << 10]),
+        step_bytes: input.pick(&[16 << 20, 16 << 10]),
+        reader_wait: std::time::Duration::ZERO,
         ..Tuning::default()
     };
     let open = || Store::options().create(true).tuning(tuning).open(dir.path().join("fuzz.cw"));
@@ -171,6 +174,7 @@ fn run(input: &mut Input<'_>) -> Result<()> {
             5 if held.len() < 3 && tags.contains_key(tag) => {
                 held.push((store.read_tag(tag)?, tags[tag].clone()));
             }
+            7 => drop(store.compact()?),
             _ => {}
         }
     }

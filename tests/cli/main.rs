@@ -14,7 +14,7 @@ mod rollbacks;
 mod samples;
 mod shell;
 mod sources;
-mod tar;
 mod space;
+mod tar;
 mod versions;
 mod zarr;

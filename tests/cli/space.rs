@@ -5,7 +5,7 @@ use chunkwell::array::{ArraySpec, Columns, Schema};
 use crate::shell::{Shell, noise};
 
 fn shell() -> Shell {
-    let (shell, numbers) = (Shell::new(), Vec::from_iter(0..20_u8));
+    let (shell, numbers) = (Shell::new(), (0..20_u8).collect::<Vec<_>>());
     shell.build("s.cw", |txn| {
         txn.create_table("t")?.put("key", "value")?;
         txn.create_array("x", ArraySpec::new::<u8>(&[0]))?.append(&numbers)?;
@@ -28,7 +28,8 @@ fn rm_deletes_rows_from_a_list_a_file_or_standard_input() {
     shell.says("rm s.cw --records train --rows 1:19", 0, &["deleted 18 rows"]);
     assert_eq!(shell.array("s.cw", "train/label").read::<u8>(..).unwrap(), [0, 19]);
     assert!(
-        shell.array("s.cw", "train/image").read_bytes(&[1..2]).unwrap() == [noise(100_000, 19)]
+        shell.array("s.cw", "train/image").read_bytes(..).unwrap()
+            == [noise(100_000, 0), noise(100_000, 19)]
     );
 }
 

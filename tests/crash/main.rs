@@ -2,6 +2,7 @@
 #![cfg(feature = "testing")]
 #![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking")]
 
+mod compaction;
 mod damage;
 mod faults;
 mod forgeries;

@@ -29,6 +29,7 @@ fn every_cut_leaves_one_whole_commit_no_older_than_the_last_durable_one() {
             tally.rolled_back,
             tally.on_a_deferred_commit,
             tally.after_a_trim,
+            tally.after_a_punch,
             tally.after_a_failed_sync,
             tally.after_condensing_the_log,
             tally.with_tags,

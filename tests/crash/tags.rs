@@ -44,7 +44,7 @@ fn the_bit_for_tags_is_set_safely_whatever_fails_and_wherever_the_power_is_cut()
 }
 
 /// Runs seeds without the safeguard until one fails, which must be with these words.
-fn assert_noticed(safeguard: Safeguard, run: fn(&mut Cutter, u64), words: &str) {
+pub(crate) fn assert_noticed(safeguard: Safeguard, run: fn(&mut Cutter, u64), words: &str) {
     let mut cutter = Cutter::new(Some(Defect::Without(safeguard)));
     let fails =
         |seed| Some((seed, catch_unwind(AssertUnwindSafe(|| run(&mut cutter, seed))).err()?));

@@ -1,13 +1,15 @@
-//! Writers move money between accounts and readers add it up, while they tag, fork and are killed.
+//! Writers move money between accounts and readers add it up, while they tag, fork and are killed,
+//! and another process compacts.
 
 use std::hash::{BuildHasher, RandomState};
 
-use chunkwell::{Durability, ErrorKind, Snapshot, Store, WriteTxn};
+use chunkwell::testing::Tuning;
+use chunkwell::{Compaction, Durability, ErrorKind, Snapshot, Store, WriteTxn};
 
 use crate::support::{Job, Scene, Worker, number, pause, say};
 
 const ACCOUNTS: u64 = 200;
-const ROLES: [&str; 5] = ["writer 1", "writer 2", "writer 3", "reader", "reader"];
+const ROLES: [&str; 6] = ["writer 1", "writer 2", "writer 3", "reader", "reader", "compactor"];
 
 fn below(bound: u64) -> u64 {
     RandomState::new().hash_one(std::process::id()) % bound
@@ -73,7 +75,27 @@ fn read_tag(store: &Store, role: &str) -> Option<Snapshot> {
     Some(snapshot)
 }
 
+/// Its steps are so short that the longer accounts take several.
+fn compact_for_ever(job: &Job) {
+    let (step_bytes, reader_wait) = (32 << 10, std::time::Duration::from_millis(5));
+    let tuning = Tuning { step_bytes, reader_wait, growth_bytes: 4096, ..Tuning::default() };
+    let store = Store::options().tuning(tuning).open(&job.path).unwrap();
+    loop {
+        let speak = |_: &Compaction| {
+            say(0);
+            Ok(())
+        };
+        store.compact_with(speak).unwrap();
+        if cfg!(windows) {
+            pause();
+        }
+    }
+}
+
 fn work(job: &Job) {
+    if job.role == "compactor" {
+        return compact_for_ever(job);
+    }
     let mut store = job.store();
     let mut held = store.read().unwrap();
     for step in 1_u64.. {

@@ -60,6 +60,7 @@ enum Step {
     Hold,
     Release,
     Copy,
+    Compact,
     /// Adds the tag, or deletes it if it is there.
     Tag(u8),
     HoldTag(u8),
@@ -108,6 +109,7 @@ fn step() -> impl Strategy<Value = Step> {
             3 => Just(Step::Hold),
             2 => Just(Step::Release),
             1 => Just(Step::Copy),
+        2 => Just(Step::Compact),
             4 => (0..3_u8).prop_map(Step::Tag),
             2 => (0..3_u8).prop_map(Step::HoldTag),
         ],
@@ -390,6 +392,10 @@ impl Run {
                     assert_snapshot_holds(&snapshot, &model);
                 }
             }
+            Step::Compact => {
+                self.commit(Durability::Deferred);
+                self.handles[0].compact().unwrap();
+            }
             Step::Copy => {
                 let path = self.dir.path().join("copy.cw");
                 self.handles[0].copy_to(&path).unwrap();
@@ -417,9 +423,9 @@ proptest! {
         small_budgets: bool,
         verify in prop::sample::select(vec![Verify::Once, Verify::Always, Verify::Never]),
     ) {
-        let mut tuning = Tuning::default();
+        let mut tuning = Tuning { reader_wait: std::time::Duration::ZERO, ..Tuning::default() };
         if small_budgets {
-            tuning = Tuning { dirty_nodes: 12, write_buffer_bytes: 9000, unsynced_bytes: 1 << 20, growth_bytes: 4096, ..tuning };
+            tuning = Tuning { dirty_nodes: 12, write_buffer_bytes: 9000, unsynced_bytes: 1 << 20, growth_bytes: 4096, step_bytes: 40_000, ..tuning };
         }
         let empty = Model::from([(0, Entries::new())]);
         let mut run = Run {

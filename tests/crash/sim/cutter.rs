@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::disk::{Event, Promise, Trace};
-use super::durable_image::Change;
+use super::durable_image::{Change, DurableImage};
 use super::{Defect, Dice, Model, PAGE, Start, Workload, scratch};
 
 /// What the cuts have met, to show that the workloads reach what they are meant to.
@@ -24,6 +24,7 @@ pub(crate) struct Tally {
     pub(crate) rolled_back: u64,
     pub(crate) on_a_deferred_commit: u64,
     pub(crate) after_a_trim: u64,
+    pub(crate) after_a_punch: u64,
     pub(crate) after_a_failed_sync: u64,
     pub(crate) after_condensing_the_log: u64,
     pub(crate) with_tags: u64,
@@ -132,8 +133,13 @@ impl Cutter {
             let promise = promise.expect("a trace opens with a promise");
             self.tally.cuts += 1;
             match event {
-                Event::Change(Change::Resize(new)) => {
-                    self.tally.after_a_trim += u64::from(*new < std::mem::replace(&mut len, *new));
+                Event::Change(Change::Resize(new)) if *new < std::mem::replace(&mut len, *new) => {
+                    self.tally.after_a_trim += 1;
+                    self.judge_each_root_copy(&durable);
+                }
+                Event::Change(Change::Punch(_)) => {
+                    self.tally.after_a_punch += 1;
+                    self.judge_each_root_copy(&durable);
                 }
                 Event::Change(Change::DropDirtyPages { .. }) => self.tally.after_a_failed_sync += 1,
                 _ => {}
@@ -180,12 +186,31 @@ impl Cutter {
         self.image[PAGE..][..256] == self.image[2 * PAGE..][..256]
     }
 
+    fn write_wreck(&mut self) {
+        self.wreck.set_len(self.image.len() as u64).unwrap();
+        self.wreck.rewind().and_then(|()| self.wreck.write_all(&self.image)).unwrap();
+    }
+
+    /// No hole and no cut may harm what either root copy on the disk reaches.
+    fn judge_each_root_copy(&mut self, durable: &DurableImage) {
+        for lost in [1, 2] {
+            if !durable.with_only_losses(&mut self.image) || (lost == 2 && self.roots_agree()) {
+                return;
+            }
+            self.image[lost * PAGE..][..PAGE].fill(0);
+            self.write_wreck();
+            let store = Store::options().read_only(true).open(self.path("wreck.cw"));
+            if let Err(error) = store.and_then(|store| store.check()) {
+                panic!("a root copy reaches what was given back: {error}");
+            }
+        }
+    }
+
     /// The image must hold one of the promised states, pass a check and take a commit.
     ///
     /// Returns that state, and whether a writer had anything to mend or prove.
     fn judge(&mut self, promise: &Promise) -> Result<(Arc<Model>, bool)> {
-        self.wreck.set_len(self.image.len() as u64).unwrap();
-        self.wreck.rewind().and_then(|()| self.wreck.write_all(&self.image)).unwrap();
+        self.write_wreck();
         let trust_deferred_roots = self.defect == Some(Defect::DeferredRootsTrusted);
         let without = self.defect.and_then(Defect::missing_safeguard);
         let tuning =

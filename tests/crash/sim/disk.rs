@@ -269,6 +269,10 @@ impl SimDisk {
         self.state().drop_dirty_pages();
     }
 
+    pub(crate) fn trouble(&self) -> Trouble {
+        self.state().trouble
+    }
+
     pub(crate) fn take_trouble(&self) -> Trouble {
         std::mem::take(&mut self.state().trouble)
     }

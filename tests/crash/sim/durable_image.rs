@@ -119,7 +119,6 @@ impl DurableImage {
 
     /// Fills `image` with the file as of the last sync, less every hole and cut made since. Returns
     /// false if it may have no name.
-    #[expect(dead_code, reason = "no workload compacts yet")]
     pub(crate) fn with_only_losses(&self, image: &mut Vec<u8>) -> bool {
         image.clone_from(&self.bytes);
         image.resize(self.lengths().min().unwrap(), 0);

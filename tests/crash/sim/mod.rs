@@ -5,6 +5,7 @@
 //! [`DurableImage`](durable_image::DurableImage), cuts the power after each step, and holds what is
 //! left to the promise of that moment.
 
+mod compacting;
 mod cutter;
 mod dice;
 mod disk;

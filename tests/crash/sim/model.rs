@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use chunkwell::array::{ArraySpec, Codec};
+use chunkwell::array::{ArraySpec, Codec, Select};
 use chunkwell::{Error, ErrorKind, Result, Snapshot, Store, Table, TableMut, WriteTxn};
 
 use super::{Dice, ragged};
@@ -127,7 +127,11 @@ impl Model {
         let (grid, mut array) = (self.grid.get_or_insert_default(), txn.array(GRID)?);
         let (rows, count) = (grid.len() / COLUMNS, 1 + dice.below(20));
         let new: Vec<u16> = (0..count * COLUMNS).map(|_| dice.word() as u16 % 4).collect();
-        match dice.below(4) {
+        match dice.below(5) {
+            4 if count < rows => {
+                grid.drain(COLUMNS..(count + 1) * COLUMNS);
+                array.delete_rows(&Select::Range(1..count as u64 + 1)).map(drop)
+            }
             0 => {
                 grid.resize(2 * count * COLUMNS, 0);
                 array.resize(&[2 * count as u64, WIDTH])

@@ -1,6 +1,6 @@
 //! The model's ragged array.
 
-use chunkwell::array::{ArraySpec, Codec, DType, Row};
+use chunkwell::array::{ArraySpec, Codec, DType, Row, Select};
 use chunkwell::{Result, Snapshot, WriteTxn};
 
 use super::Dice;
@@ -37,7 +37,13 @@ pub(crate) fn change(model: &mut Option<Rows>, txn: &mut WriteTxn, dice: &mut Di
         let bytes = dice.bytes(len).iter().map(|byte| byte & mask).collect();
         new.push(Some(bytes).filter(|_| !dice.one_in(8)));
     }
-    match dice.below(4) {
+    match dice.below(5) {
+        4 => {
+            let mask: Vec<_> = rows.iter().map(|_| dice.one_in(3)).collect();
+            let mut is_deleted = mask.iter();
+            rows.retain(|_| !is_deleted.next().unwrap());
+            array.delete_rows(&Select::Mask(&mask)).map(drop)
+        }
         0 => {
             rows.resize(dice.below(20), Some(Vec::new()));
             array.resize(&[rows.len() as u64, 0])

@@ -6,10 +6,13 @@ use std::sync::Arc;
 use chunkwell::testing::Tuning;
 use chunkwell::{Durability, ErrorKind, Options, Result, Snapshot, Store, WriteTxn};
 
-use super::disk::{Promise, SimDisk, Trace};
+use super::disk::{Promise, SimDisk, Trace, Trouble};
 use super::{Defect, Dice, Failure, Fault, Model};
 
 const TAGS: [&str; 3] = ["v1", "v2", "v3"];
+
+/// A call on one of the two handles.
+pub(super) type Step = fn(&mut Workload, usize) -> Result<()>;
 
 /// A file that is on the disk before the workload begins.
 pub(crate) struct Start {
@@ -19,19 +22,19 @@ pub(crate) struct Start {
 }
 
 pub(crate) struct Workload {
-    disk: Arc<SimDisk>,
+    pub(super) disk: Arc<SimDisk>,
     path: PathBuf,
     options: Options,
-    dice: Dice,
+    pub(super) dice: Dice,
     handles: [Option<Store>; 2],
     /// The handle that made the newest commit, and so must sync it when it closes.
     committer: Option<usize>,
     /// An old snapshot, which holds space back.
     reader: Option<(Snapshot, Arc<Model>)>,
-    current: Arc<Model>,
+    pub(super) current: Arc<Model>,
     promise: Promise,
     /// One workload in four adds none, as most stores never have a tag.
-    adds_tags: bool,
+    pub(super) adds_tags: bool,
     errors_in_a_row: u32,
     /// Whether the cache may hold pages that only look clean.
     cache_lies: bool,
@@ -54,7 +57,7 @@ impl Workload {
             write_buffer_bytes: dice.pick(&[4 << 10, 16 << 10, 512 << 10]),
             unsynced_bytes: dice.pick(&[64 << 10, 128 << 20]),
             growth_bytes: dice.pick(&[4 << 10, 32 << 10]),
-            step_bytes: 8 << 10,
+            step_bytes: dice.pick(&[8 << 10, 32 << 10]),
             reader_wait: std::time::Duration::ZERO,
             trust_deferred_roots: defect == Some(Defect::DeferredRootsTrusted),
             without: defect.and_then(Defect::missing_safeguard),
@@ -97,7 +100,7 @@ impl Workload {
         self.start_the_record();
     }
 
-    fn start_the_record(&mut self) {
+    pub(super) fn start_the_record(&mut self) {
         self.disk.take_trace();
         self.disk.promise(&self.promise);
     }
@@ -106,8 +109,9 @@ impl Workload {
         self.attempt(0, Self::add_tag);
     }
 
-    /// Takes away a fault that has not struck yet. Returns false if there is none.
+    /// Ends a lasting fault, or takes away one that has not struck yet and returns true.
     pub(crate) fn disarm(&self) -> bool {
+        self.disk.mend();
         self.disk.disarm()
     }
 
@@ -125,11 +129,12 @@ impl Workload {
                 self.disk.arm(Fault { failure, after, lasts: self.dice.one_in(3) });
             }
             let handle = usize::from(self.dice.one_in(4));
-            let step = match self.dice.below(19) {
+            let step = match self.dice.below(20) {
                 0 => Self::sync,
                 1 | 2 => Self::close,
                 3 | 4 => Self::read,
                 5..8 if self.adds_tags => Self::add_tag,
+                19 => Self::compact,
                 _ => Self::write,
             };
             self.attempt(handle, step);
@@ -153,10 +158,26 @@ impl Workload {
     }
 
     /// Takes a step, and judges its result by what the disk did meanwhile.
-    fn attempt(&mut self, handle: usize, step: fn(&mut Self, usize) -> Result<()>) {
+    fn attempt(&mut self, handle: usize, step: Step) {
         let outcome = step(self, handle);
+        self.judge(handle, &outcome);
+    }
+
+    pub(super) fn judge(&mut self, handle: usize, outcome: &Result<()>) {
+        let trouble = self.judge_handle(handle, outcome);
+        self.errors_in_a_row += u32::from(trouble.error.is_some());
+        if trouble.error == Some(Failure::Kill) || (trouble.sync_failed && self.dice.one_in(2)) {
+            self.restart();
+        } else if self.errors_in_a_row == 3 {
+            self.disk.mend();
+            self.errors_in_a_row = 0;
+        }
+    }
+
+    /// The part of that which leaves the other handle alone.
+    pub(super) fn judge_handle(&mut self, handle: usize, outcome: &Result<()>) -> Trouble {
         let trouble = self.disk.take_trouble();
-        if let Err(error) = &outcome {
+        if let Err(error) = outcome {
             use ErrorKind::{DiskFull, Io, OutcomeUnknown};
             let failure = trouble.error.unwrap_or_else(|| panic!("no call failed, but: {error}"));
             let kind = if failure == Failure::DiskFull { DiskFull } else { Io };
@@ -171,13 +192,7 @@ impl Workload {
             }
             self.committer = None;
         }
-        self.errors_in_a_row += u32::from(trouble.error.is_some());
-        if trouble.error == Some(Failure::Kill) || (trouble.sync_failed && self.dice.one_in(2)) {
-            self.restart();
-        } else if self.errors_in_a_row == 3 {
-            self.disk.mend();
-            self.errors_in_a_row = 0;
-        }
+        trouble
     }
 
     /// Drops every handle, and lets the cache do its worst before and after the next one opens.
@@ -213,7 +228,7 @@ impl Workload {
         self.current = found.expect("the running store holds the wrong commit");
     }
 
-    fn store(&mut self, handle: usize) -> Result<Store> {
+    pub(super) fn store(&mut self, handle: usize) -> Result<Store> {
         if let Some(store) = &self.handles[handle] {
             return Ok(store.clone());
         }
@@ -227,7 +242,7 @@ impl Workload {
     }
 
     /// The store has said that the current state is durable.
-    fn acknowledge(&mut self) {
+    pub(super) fn acknowledge(&mut self) {
         // Whoever created an empty store may have died before its name was synced.
         let file_exists = self.promise.file_exists || *self.current != Model::default();
         self.promise = Promise { file_exists, states: vec![self.current.clone()] };
@@ -240,7 +255,7 @@ impl Workload {
         Ok(())
     }
 
-    fn close(&mut self, handle: usize) -> Result<()> {
+    pub(super) fn close(&mut self, handle: usize) -> Result<()> {
         let Some(store) = self.handles[handle].take() else { return Ok(()) };
         let must_sync = self.committer.take_if(|committer| *committer == handle).is_some();
         store.close()?;
@@ -250,7 +265,7 @@ impl Workload {
         Ok(())
     }
 
-    fn read(&mut self, handle: usize) -> Result<()> {
+    pub(super) fn read(&mut self, handle: usize) -> Result<()> {
         if let Some((snapshot, state)) = self.reader.take() {
             assert!(state.is_in(&snapshot)?, "an old snapshot has changed");
             return Ok(());
@@ -271,7 +286,7 @@ impl Workload {
         Ok(())
     }
 
-    fn write(&mut self, handle: usize) -> Result<()> {
+    pub(super) fn write(&mut self, handle: usize) -> Result<()> {
         let mut txn = self.store(handle)?.write()?;
         let mut next = Model::clone(&self.current);
         match self.change(&mut next, &mut txn) {
@@ -297,7 +312,7 @@ impl Workload {
         next.stamp(txn, &mut self.dice)
     }
 
-    fn add_tag(&mut self, handle: usize) -> Result<()> {
+    pub(super) fn add_tag(&mut self, handle: usize) -> Result<()> {
         let Some(name) = TAGS.into_iter().find(|&name| !self.current.tags.contains_key(name))
         else {
             return self.write(handle);
@@ -308,7 +323,7 @@ impl Workload {
         self.advance(handle, &next, Durability::Durable, || store.tag(name, &message).map(drop))
     }
 
-    fn commit(&mut self, handle: usize, txn: WriteTxn, next: &Arc<Model>) -> Result<()> {
+    pub(super) fn commit(&mut self, handle: usize, txn: WriteTxn, next: &Arc<Model>) -> Result<()> {
         let durability = self.dice.pick(&[Durability::Durable, Durability::Deferred]);
         self.advance(handle, next, durability, || txn.commit_with(durability))
     }
