@@ -33,6 +33,7 @@ BENCHMARKS = {
     ("P1",): "lmdb_gets.warm_gets",
     ("P2",): "lmdb_gets.cold_gets",
     ("P3",): "dataloader.cold_batches",
+    ("V3",): "compaction.half_deleted",
     ("Z1",): "zarr_store.writes",
     ("Z2",): "zarr_store.warm_reads",
     ("Z3",): "zarr_store.cold_reads",

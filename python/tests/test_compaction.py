@@ -151,3 +151,33 @@ def test_it_needs_a_store_that_this_thread_may_write(store):
         cw.open(store.path).compact()
     with store.write(), pytest.raises(cw.TransactionError):
         store.compact()
+
+
+def test_the_first_release_reads_and_writes_beside_it_and_afterwards(store, run_released):
+    values = {f"{i:03}": os.urandom(110_000) for i in range(40)} | {"long": os.urandom(20 << 20)}
+    store["gap"] = bytes(21 << 20)
+    store.update(values)
+    for key in ["gap", *list(values)[:40:2]]:
+        del store[key]
+        values.pop(key, None)
+    script = """
+        import sys, chunkwell as cw
+        with cw.open(sys.argv[1], "r+") as store:
+            store[sys.argv[2]] = sys.argv[2].encode() * 20_000
+            print(store.check()["entries"])
+    """
+
+    def write_with_the_first_release():
+        key = f"released {len(values)}"
+        values[key] = key.encode() * 20_000
+        assert int(run_released(script, store.path, key)) == len(values)
+
+    def between_steps(so_far):
+        # One of these falls between the steps that copy the long value.
+        if so_far.moved_bytes >= 16 << 20 and len(values) < 23:
+            write_with_the_first_release()
+
+    assert store.compact(between_steps) > 21 << 20
+    write_with_the_first_release()
+    assert len(values) == 24
+    assert {key.decode(): value for key, value in store.items()} == values

@@ -74,6 +74,9 @@ fn describe(done: &Compaction) {
             "{stuck} of the file is free, before data that stays in place for {who}"
         ));
     }
+    if cfg!(windows) {
+        note("Windows does not shorten a file that is in use; `chunkwell copy` makes a shorter one");
+    }
     if done.lacked_room {
         note("the disk is too full to move everything; make room and compact again");
     }
