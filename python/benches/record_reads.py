@@ -52,7 +52,9 @@ def blob_readers(
     }
 
 
-def table_readers(folder: Path, table: pa.Table, convert: Read, form: str | None) -> dict[str, Read]:
+def table_readers(
+    folder: Path, table: pa.Table, convert: Read, form: str | None
+) -> dict[str, Read]:
     """Hugging Face datasets on the file of `mapped_arrow`, and Lance."""
     hugging_face = datasets.Dataset.from_file(str(folder / "data.arrow")).with_format(form)
     take = lance.write_dataset(table, folder / "data.lance").take
@@ -117,7 +119,9 @@ def token_documents(bench: Bench) -> Iterator[Row]:
 
 def captions(count: int) -> list[str]:
     """Sentences of 3 to 14 words, as common as they are in the source of Python's library."""
-    source = "".join(it.read_text() for it in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py")))
+    source = "".join(
+        it.read_text() for it in sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    )
     words, rng = re.findall(r"\b[a-z]{2,12}\b", source), np.random.default_rng(0)
     ends = rng.integers(3, 15, count).cumsum().tolist()
     picks = [words[i] for i in rng.integers(0, len(words), ends[-1]).tolist()]

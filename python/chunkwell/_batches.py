@@ -19,6 +19,11 @@ from chunkwell._ragged import Ragged
 from chunkwell._rows import listed, null_rows
 from chunkwell._tensors import from_tensor, is_tensor
 
+MAX_KEYS = 1024
+"""Dicts with more keys than this among them are a map, which is kept as JSON, and no struct."""
+MAX_SPARSITY = 1000
+"""Rows with more fields than that among them must fill at least one in so many."""
+
 _BATCH_BYTES = 8 << 20
 _BATCH_ROWS = 1024
 """Of Python objects. Arrays are cut by their bytes alone."""
@@ -45,30 +50,40 @@ def _is_compound(value: Any) -> bool:
 
 
 def _of_rows(data: Iterable[Any]) -> Iterator[tuple[int, Struct]]:
+    seen: set[str] = set()
+    length = values = 0
+    for rows in _runs(data):
+        try:
+            names = field_names(rows)
+        except MisfitError as misfit:
+            raise WrongTypeError(
+                f"row {length + misfit.row} is {misfit.reason}; the name of a column must be text"
+            ) from None
+        seen.update(names)
+        length, values = length + len(rows), values + sum(map(len, rows))
+        if len(seen) > MAX_COLUMNS:
+            raise InvalidError(f"records may have at most {MAX_COLUMNS} columns")
+        # Rows whose keys are ever new would be filled with nulls for long before that limit.
+        if len(seen) > MAX_KEYS and length * len(seen) > MAX_SPARSITY * values:
+            raise InvalidError(
+                f"the first {length:,} rows have {len(seen):,} fields among them, and fill under "
+                f"one in {MAX_SPARSITY:,}; keep such keys in a dict under one field"
+            )
+        yield len(rows), to_struct(rows, names)
+
+
+def _runs(data: Iterable[Any]) -> Iterator[list[Any]]:
     rows: list[Any] = []
-    copier, first = _Copier(), 0
-    for row in data:
+    copier = _Copier()
+    for number, row in enumerate(data):
         if not isinstance(row, dict | Mapping):
-            number, kind = first + len(rows), type(row).__name__
-            raise WrongTypeError(f"row {number} must be a dict of fields, not {kind}")
+            raise WrongTypeError(f"row {number} must be a dict of fields, not {type(row).__name__}")
         rows.append(copier.copy(row, MAX_DEPTH + MAX_FIELD_DEPTH))
         if len(rows) == _BATCH_ROWS or copier.size >= _BATCH_BYTES:
-            yield _transposed(rows, first)
-            rows, copier, first = [], _Copier(), first + len(rows)
+            yield rows
+            rows, copier = [], _Copier()
     if rows:
-        yield _transposed(rows, first)
-
-
-def _transposed(rows: list[Any], first: int) -> tuple[int, Struct]:
-    try:
-        names = field_names(rows)
-    except MisfitError as misfit:
-        raise WrongTypeError(
-            f"row {first + misfit.row} is {misfit.reason}; the name of a column must be text"
-        ) from None
-    if len(names) > MAX_COLUMNS:
-        raise InvalidError(f"records may have at most {MAX_COLUMNS} columns")
-    return len(rows), to_struct(rows, names)
+        yield rows
 
 
 class _Copier:
@@ -147,13 +162,16 @@ def _opened(column: Any, names: tuple[str, ...], lengths: dict[str, int]) -> Any
     if isinstance(column, Mapping):
         if len(names) >= MAX_FIELD_DEPTH:
             raise InvalidError(f"structs may be nested at most {MAX_FIELD_DEPTH} deep: {label!r}")
-        for name in column:
-            if not isinstance(name, str):
-                raise WrongTypeError(f"the name of a column must be text, not {name!r}")
+        try:
+            field_names([column])
+        except MisfitError as misfit:
+            raise WrongTypeError(f"the name of a column must be text, in {misfit.reason}") from None
         fields = {name: _opened(it, (*names, name), lengths) for name, it in column.items()}
         if (nulls := column.nulls if isinstance(column, Struct) else None) is not None:
             lengths[label] = len(nulls)
         return Struct(fields, nulls)
+    if isinstance(column, set | frozenset):
+        raise WrongTypeError(f"the column {label!r} is a set, which has no order; give a list")
     if isinstance(column, _native.Array):
         column = type(column)(steady(column._source), column.name)
     elif not (isinstance(column, np.ndarray | Ragged | Sequence) or is_sliceable(column)):

@@ -110,7 +110,9 @@ def json_column(rows: list[Any]) -> Column:
 class Numbers:
     """Rows of plain data, as arrays whose first axis runs over some of those that are not null."""
 
-    def __init__(self, values: Values, length: int, *, strings: bool = False) -> None:
+    def __init__(self, values: Values, length: int, target: np.dtype[Any] | None = None) -> None:
+        """`target` is the type that they must get, if that is known."""
+        strings = target is not None and target.kind in "SU"
         self._length, self._declared = length, None
         self._rows: Sequence[int] = range(length)
         self._blocks: list[NDArray[Any]] = []
@@ -126,7 +128,10 @@ class Numbers:
             self._blocks = [exact_array(no_rows)]
         rows = listed(values, length)
         self._rows = [row for row, value in enumerate(rows) if value is not None]
-        if (array := uniform_array([rows[row] for row in self._rows])) is not None:
+        present = [rows[row] for row in self._rows]
+        if (
+            array := uniform_array(present, mixes=target is None or target.kind == "f")
+        ) is not None:
             self._blocks.append(array)
             return
         for row in self._rows:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from datetime import date, datetime, timedelta
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -66,9 +67,15 @@ def _of_scalar(value: Any) -> NDArray[Any]:
     return np.array(ticks, "m8[us]")
 
 
-def uniform_array(items: Sequence[Any]) -> NDArray[Any] | None:
-    """The array of numbers that all have one type, which is quick to make. Otherwise None."""
-    if len(kinds := set(map(type, items))) != 1:
+def uniform_array(items: Sequence[Any], *, mixes: bool = True) -> NDArray[Any] | None:
+    """The array of numbers of one type, which is quick to make. Otherwise None.
+
+    If it `mixes`, small integers among floats count as floats.
+    """
+    if (kinds := set(map(type, items))) == {int, float} and mixes:
+        is_exact = all(-(2**53) <= item <= 2**53 for item in items if type(item) is int)
+        return np.array(items, np.float64) if is_exact else None
+    if len(kinds) != 1:
         return None
     kind: Any = _BY_KIND.get(given := kinds.pop(), given)
     if not issubclass(kind, np.bool_ | np.integer | np.half | np.single | np.double | np.cdouble):
@@ -86,6 +93,9 @@ def _of_list(items: Sequence[Any], strings: bool, depth: int) -> NDArray[Any]:
         return array
     if depth == 0:
         raise MisfitError("lists that are nested so deep")
+    if set(map(type, items)) == {list} and len(set(map(len, items))) == 1 and items[0]:
+        inner = _of_list(list(chain.from_iterable(items)), strings, depth - 1)
+        return inner.reshape(len(items), len(items[0]), *inner.shape[1:])
     parts = [exact_array(item, strings=strings, depth=depth - 1) for item in items]
     if len({part.shape for part in parts}) > 1:
         raise MisfitError("lists of different lengths")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from chunkwell import _arrow, _dtypes, _native
-from chunkwell._batches import batches
+from chunkwell._batches import MAX_KEYS, batches
 from chunkwell._columns import (
     Column,
     Numbers,
@@ -22,13 +22,10 @@ from chunkwell._columns import (
     text_column,
     to_struct,
 )
-from chunkwell._errors import WrongTypeError
+from chunkwell._errors import ClosedError, TransactionError, WrongTypeError
 from chunkwell._exact import MisfitError, common_types
 from chunkwell._native import MAX_FIELD_DEPTH, Source, Tree
 from chunkwell._ragged import RowShape
-
-MAX_KEYS = 1024
-"""Dicts with more keys than this among them are a map, which is kept as JSON, and no struct."""
 
 _OF_OBJECTS = {"text": text_column, "bytes": bytes_column, "json": json_column}
 _LISTS = "lists"
@@ -67,8 +64,7 @@ class _Type:
         if self.dtype in _OF_OBJECTS:
             return _OF_OBJECTS[self.dtype](listed(values, length))
         dtype = _dtypes.to_numpy(self.dtype)
-        numbers = Numbers(values, length, strings=dtype.kind in "SU")
-        return numbers.column(dtype, self.row_shape, rounds=rounds)
+        return Numbers(values, length, dtype).column(dtype, self.row_shape, rounds=rounds)
 
     def as_given(self, value: Any) -> Any:
         """What was read from a field of this type, in the form that it came in."""
@@ -233,7 +229,8 @@ class Creator(_Writer):
         except MisfitError:
             return False
         finally:
-            if not self._txn.closed:
+            # After Ctrl-C the transaction may have ended.
+            with suppress(ClosedError, TransactionError):
                 tree.drop_group(aside)
         return True
 

@@ -183,7 +183,7 @@ def create_records(
     json = "{}" if attrs is None else to_json(dict(attrs))
     data = data._steady() if isinstance(data, RecordSet) else data
     with writing(source) as txn:
-        replaces = overwrite and Tree(txn).kind(path) == "group"
+        replaces = overwrite and Tree(txn).kind(path) == "group" and bool(path.strip("/"))
         _build(txn, path, [data], codec, json, replaces=replaces)
     return RecordSet(source, path)
 
@@ -192,8 +192,8 @@ def _build(
     txn: Source, path: str, parts: list[Any], codec: str | None, json: str, *, replaces: bool
 ) -> None:
     """Makes records of `parts`. A group that they replace can be read until they are whole."""
-    tree = Tree(txn)
-    target = os.urandom(16).hex() if replaces else path.strip("/")
+    tree, name = Tree(txn), path.strip("/")
+    target = os.urandom(16).hex() if replaces else name
     groups = [target[:end] for end, c in enumerate(f"{target}/") if c == "/"]
     outermost = next((group for group in groups if tree.kind(group) is None), target)
     RecordSet._create(txn, target, codec)
@@ -210,7 +210,11 @@ def _build(
                 creator.add(data)
         creator.finish()
 
-    _or_undo(txn, fill, lambda: tree.drop_group(outermost))
+    try:
+        _or_undo(txn, fill, lambda: tree.drop_group(outermost))
+    except Error as error:
+        error.args = tuple(it.replace(target, name) if type(it) is str else it for it in error.args)
+        raise
     if replaces:
         with all_or_nothing(txn):
             tree.drop_group(path)

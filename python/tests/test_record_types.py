@@ -50,6 +50,8 @@ def plain(value):
         ([[], None, [], [1], [0.5, 2]], "float64", (None,)),
         ([[], [[1, 2]], [], [[3, 4], [5, 6]]], "int64", (None, 2)),
         ([np.ones((2, 3, 1), "u1"), None, np.ones((1, 4, 1), "u1")], "uint8", (None, None, 1)),
+        ([np.ones((3, 0)), np.ones((2, 0))], "float64", (None, None)),
+        ([[[1, 0.5], [2**53, 0]]], "float64", (2, 2)),
         ([np.arange(2, dtype=">i2")], "int16", (2,)),
     ],
     ids=repr,

@@ -222,6 +222,19 @@ def test_order_and_names_survive_attributes_renames_copies_and_merges(store, tmp
         assert [records[name][1] for name in row] == list(row.values())
 
 
+def test_the_first_release_reads_plain_columns_and_keeps_records(store, train, run_released):
+    script = """
+        import sys, chunkwell
+        with chunkwell.open(sys.argv[1], "r+") as store:
+            print(store.arrays["train/label"][:], dict(store.arrays.attrs("train")))
+            store.arrays.rename("train", "old")
+            store.copy_to("copy.cw")
+    """
+    assert run_released(script, store.path) == "[3 1 2] {}\n"
+    with cw.open(store.path.with_name("copy.cw")) as copy:
+        assert (plain(copy.records("old")), copy.records("old").columns) == (ROWS, list(ROWS[0]))
+
+
 def test_a_stream_takes_flat_memory_and_may_reuse_its_buffers(store):
     def rows():
         row = {"x": np.zeros(1 << 15), "tokens": [0]}
@@ -243,7 +256,8 @@ def test_a_stream_takes_flat_memory_and_may_reuse_its_buffers(store):
 def test_too_many_columns_and_too_deep_a_dict_are_refused(store):
     itself = {}
     itself["again"] = itself
-    for data in ([dict.fromkeys(map(str, range(20_000)), 1)], [itself], itself):
-        with pytest.raises(cw.InvalidError, match=r"at most|nested"):
+    sparse = ({f"{row}.{key}": 1 for key in range(10)} for row in range(10**9))
+    for data in ([dict.fromkeys(map(str, range(20_000)), 1)], sparse, [itself], itself):
+        with pytest.raises(cw.InvalidError, match=r"at most|nested|fill under"):
             store.create_records("r", data)
     assert store.arrays.groups() == []

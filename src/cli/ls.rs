@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::keys::{Keys, hex};
 use super::open::AtTag;
-use super::output::{Output, Status, unwritable};
+use super::output::{Output, Status, note, unwritable};
 use crate::Result;
 use crate::convert::values::table_of;
 use crate::error::Printable;
@@ -39,6 +39,10 @@ pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
     let prefix = arguments.keys.parse(prefix.unwrap_or_default())?;
     let snapshot = arguments.at.open(&arguments.store)?.read()?;
     let table = table_of(&snapshot, arguments.keys.table.as_deref())?;
+    if snapshot.is_empty() && arguments.keys.table.is_none() && !snapshot.record_names()?.is_empty()
+    {
+        note(format_args!("the store has no keys; `chunkwell info` lists its records"));
+    }
     for key in table.prefix(&prefix).keys() {
         let key = key?;
         let len = if arguments.long { table.value_len(key)? } else { None };

@@ -12,7 +12,7 @@ import numpy as np
 from chunkwell import _dtypes
 from chunkwell._attributes import to_json
 from chunkwell._errors import Error, ExistsError, UnsupportedError
-from chunkwell._formats.hdf5_links import SkippedError, walk
+from chunkwell._formats.hdf5_links import SkippedError, Targets, walk
 from chunkwell._formats.job import ImportJob
 from chunkwell._lazy import Lazy
 from chunkwell._native import SLAB_BYTES, Tree, escape_name
@@ -39,6 +39,7 @@ def import_(job: ImportJob) -> Iterator[int]:
         for _, node in walk(file, lambda path, reason: None):
             job.total += node.id.get_storage_size() if isinstance(node, h5py.Dataset) else 0
             yield 0
+        targets = Targets(file)
         for inner, node in walk(file, job.skip):
             path = f"{job.name or ''}/{inner}".strip("/")
             if isinstance(node, h5py.Group):
@@ -53,8 +54,8 @@ def import_(job: ImportJob) -> Iterator[int]:
                     job.skip(inner, str(reason))
                     yield node.id.get_storage_size()
                     continue
-                yield from _Copy(job, node, path).run()
-            _copy_attributes(job, node, inner, path)
+                yield from _Copy(job, node, path, targets).run()
+            _copy_attributes(job, node, inner, path, targets)
             yield 0
 
 
@@ -104,8 +105,8 @@ def _check_type(dtype: np.dtype[Any]) -> None:
 class _Copy:
     """One dataset, on its way to `path`."""
 
-    def __init__(self, job: ImportJob, dataset: Any, path: str) -> None:
-        self._job, self._dataset, self._path = job, dataset, path
+    def __init__(self, job: ImportJob, dataset: Any, path: str, targets: Targets) -> None:
+        self._job, self._dataset, self._path, self._targets = job, dataset, path, targets
         self._codec = job.codec_for(dataset.compression in _COMPRESSIONS or _has_plugin(dataset))
         self._dtype: np.dtype[Any] = dataset.dtype.base
         # A dataset without a dataspace becomes one without rows.
@@ -228,7 +229,7 @@ class _Copy:
         if not isinstance(element := h5py.check_vlen_dtype(declared), np.dtype):
             return self._strings(rows, names)
         if not self._is_ragged(declared, rows.ndim):
-            return _plain(rows, self._dataset.file, exact=True)
+            return _plain(rows, self._targets, exact=True)
         native = _dtypes.to_numpy(_dtypes.to_name(element.base))
         values = np.concatenate(
             [np.empty(0, native), *(np.ravel(row) for row in rows)], dtype=native
@@ -240,8 +241,8 @@ class _Copy:
         if names in self._binary:
             return rows
         try:
-            file = self._dataset.file
-            items = [it.decode() if type(it) is bytes else _plain(it, file) for it in rows.flat]
+            targets = self._targets
+            items = [it.decode() if type(it) is bytes else _plain(it, targets) for it in rows.flat]
         except UnicodeDecodeError:
             raise _NotTextError(names) from None
         # Only whole rows can be null, so on more axes a reference to nothing is an empty path.
@@ -254,7 +255,7 @@ class _Copy:
             self._name_enums(dtype[name].base, (*names, name))
         if values := h5py.check_enum_dtype(dtype):
             path = "/".join([self._path, *map(escape_name, names)])
-            self._job.txn.arrays.attrs(path)[ENUM] = _plain(values, None)
+            self._job.txn.arrays.attrs(path)[ENUM] = _plain(values, self._targets)
 
 
 def _has_plugin(dataset: Any) -> bool:
@@ -280,42 +281,34 @@ def _weight(rows: Any) -> int:
     )
 
 
-def _plain(value: Any, file: Any, *, exact: bool = False) -> Any:
+def _plain(value: Any, targets: Targets, *, exact: bool = False) -> Any:
     """`value` in Python's own types. With `exact`, arrays of numbers and bytes stay as they are."""
     if isinstance(value, np.ndarray | np.void) and value.dtype.names is not None:
         if isinstance(value, np.ndarray) and value.ndim:
-            return [_plain(row, file, exact=exact) for row in value]
-        return {name: _plain(value[name], file, exact=exact) for name in value.dtype.names}
+            return [_plain(row, targets, exact=exact) for row in value]
+        return {name: _plain(value[name], targets, exact=exact) for name in value.dtype.names}
     if isinstance(value, np.ndarray) and value.dtype.kind in ("O" if exact else "OSV"):
-        return _plain(value.tolist(), file, exact=exact)
+        return _plain(value.tolist(), targets, exact=exact)
     if isinstance(value, list | tuple):
-        return [_plain(item, file, exact=exact) for item in value]
+        return [_plain(item, targets, exact=exact) for item in value]
     if isinstance(value, dict):
-        return {_plain(key, file): _plain(item, file) for key, item in value.items()}
+        return {_plain(key, targets): _plain(item, targets) for key, item in value.items()}
     if isinstance(value, h5py.RegionReference):
         raise SkippedError("it refers to a region")
     if isinstance(value, h5py.Reference):
-        return _target(value, file)
+        return targets.path(value)
     if isinstance(value, h5py.Empty):
         return None
     return value.decode() if isinstance(value, bytes) and not exact else value
 
 
-def _target(reference: Any, file: Any) -> str | None:
-    """The path of the object that is referred to, or None if there is none."""
-    with suppress(KeyError, ValueError, OSError):
-        if reference and (name := h5py.h5r.get_name(reference, file.id)):
-            return str(name.decode(errors="backslashreplace"))
-    return None
-
-
-def _copy_attributes(job: ImportJob, node: Any, inner: str, path: str) -> None:
+def _copy_attributes(job: ImportJob, node: Any, inner: str, path: str, targets: Targets) -> None:
     """An attribute that JSON cannot hold is skipped by name, and never fails the import."""
     attributes = {}
     for key in node.attrs:
         name = key if isinstance(key, str) else key.decode(errors="surrogateescape")
         try:
-            value = _plain(node.attrs[key], node.file)
+            value = _plain(node.attrs[key], targets)
             if isinstance(value, np.ndarray | np.generic):
                 _check_type(value.dtype)
             attributes.update(json.loads(to_json({name: value})))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import h5py
@@ -19,6 +20,31 @@ MAX_GROWTH = 100
 
 class SkippedError(Exception):
     """Why something is left out."""
+
+
+class Targets:
+    """Finds what references refer to. HDF5 would search the whole file for each."""
+
+    def __init__(self, file: Any) -> None:
+        self._file = file
+
+    def path(self, reference: Any) -> str | None:
+        """The path in the file of the object that is referred to, or None if there is none."""
+        try:
+            target = h5py.h5r.dereference(reference, self._file.id)
+        except (KeyError, ValueError, OSError):
+            return None
+        return None if target is None else self._paths.get(h5py.h5o.get_info(target).addr)
+
+    @cached_property
+    def _paths(self) -> dict[int, str]:
+        paths = {h5py.h5o.get_info(self._file.id).addr: "/"}
+
+        def note(name: bytes, info: Any) -> None:
+            paths[info.addr] = "/" + "/".join(map(_part, name.split(b"/")))
+
+        h5py.h5o.visit(self._file.id, note, info=True)
+        return paths
 
 
 def walk(file: Any, skip: Callable[[str, str], object]) -> Iterator[tuple[str, Any]]:

@@ -117,6 +117,24 @@ def test_enums_references_labels_and_null_datasets_keep_their_meaning(file, stor
     assert attrs == {"to": "/g/x", "none": None, "pair": {"f0": 1, "f1": 1.0}}
 
 
+def test_scalars_of_every_type_and_dimension_scales(file, store):
+    file.create_dataset("list", (), h5py.vlen_dtype("i2"))[()] = np.int16([1, 2])
+    file.create_dataset("binary", data=b"\xff", dtype=h5py.string_dtype("ascii"))
+    file["pair"] = np.array(("é", [1, 2]), [("a/b", h5py.string_dtype()), ("box", "u1", 2)])
+    file["when"] = np.array([5], "M8[s]").astype(h5py.opaque_dtype("M8[s]"))
+    x = file.create_dataset("x", data=np.ones((1, 2)), maxshape=(None, 2), chunks=(64, 2))
+    file["when"].make_scale("time")
+    x.dims[0].attach_scale(file["when"])
+    assert imported(file, store) == {}
+    read = {name: plain(array[...]) for name, array in store.arrays.items() if name != "when"}
+    expected = {"list": [1, 2], "binary": b"\xff", "pair/a%2Fb": "é".encode(), "pair/box": [1, 2]}
+    assert read == expected | {"x": [[1, 1]]}
+    when = store.arrays["when"]
+    assert (when[0], when.attrs["NAME"]) == (np.datetime64(5, "s"), "time")
+    assert when.attrs["REFERENCE_LIST"] == [{"dataset": "/x", "dimension": 0}]
+    assert store.arrays["x"].attrs["DIMENSION_LIST"] == [["/when"], []]
+
+
 def test_links_are_followed_only_within_the_file(file, store, tmp_path):
     with h5py.File(tmp_path / "other.h5", "w") as other:
         other["secret"] = [1]

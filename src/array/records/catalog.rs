@@ -55,6 +55,32 @@ impl Stored {
     }
 }
 
+/// The calls of every handle that has a field `stored`.
+macro_rules! schema_calls {
+    () => {
+        /// The path of the records' group.
+        pub fn name(&self) -> &str {
+            &self.stored.name
+        }
+
+        /// The number of rows.
+        pub fn len(&self) -> u64 {
+            self.stored.len
+        }
+
+        /// Whether there are no rows.
+        pub fn is_empty(&self) -> bool {
+            self.len() == 0
+        }
+
+        /// The fields.
+        pub fn schema(&self) -> &Schema {
+            &self.stored.schema
+        }
+    };
+}
+pub(super) use schema_calls;
+
 /// Opens an array with the changes that a transaction has made to it.
 pub(super) fn open_array<'a>(origin: Origin<'a>, path: &str) -> Result<ArrayRef<'a>> {
     match origin {

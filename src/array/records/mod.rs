@@ -1,6 +1,7 @@
 //! Records: a group whose arrays are equally long. Each array is a column, and each subgroup a
 //! struct. Where a struct is null, so is everything in it, so a column read alone is never wrong.
 
+mod append;
 mod batch;
 mod catalog;
 mod columns;

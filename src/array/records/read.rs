@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::batch::RecordBatch;
-use super::catalog::{Stored, record_names};
+use super::catalog::{Stored, record_names, schema_calls};
 use super::migrate::is_blank;
 use super::names::in_records;
 use super::schema::{Field, FieldKind, Schema};
@@ -114,25 +114,7 @@ impl RecordSet {
 macro_rules! read_calls {
     ([$($life:lifetime)?] $handle:ty, $array:ty, $state:ident) => {
         impl<$($life)?> $handle {
-            /// The path of the records' group.
-            pub fn name(&self) -> &str {
-                &self.stored.name
-            }
-
-            /// The number of rows.
-            pub fn len(&self) -> u64 {
-                self.stored.len
-            }
-
-            /// Whether there are no rows.
-            pub fn is_empty(&self) -> bool {
-                self.len() == 0
-            }
-
-            /// The fields.
-            pub fn schema(&self) -> &Schema {
-                &self.stored.schema
-            }
+            schema_calls!();
 
             /// Every array that the records consist of. [`Field::index`] says which is whose.
             pub fn arrays(&self) -> &[$array] {

@@ -279,11 +279,16 @@ impl Field {
     pub(super) fn spec(&self, codec: Codec) -> Option<ArraySpec> {
         let FieldKind::Column { dtype, row_shape } = &self.kind else { return None };
         let shape: Option<Vec<u64>> = [Some(0)].iter().chain(row_shape).copied().collect();
-        let spec = match shape {
+        let spec = match &shape {
             Some(shape) if dtype.item_size().is_some() && !self.nullable => {
-                ArraySpec::with_dtype(*dtype, &shape)
+                ArraySpec::with_dtype(*dtype, shape)
             }
-            _ => ArraySpec::ragged(*dtype, 0, row_shape).nullable(self.nullable),
+            _ => {
+                // A ragged array's fixed axes cannot be empty.
+                let axis = |len: &Option<u64>| len.filter(|&len| len > 0 || shape.is_some());
+                let row_shape: Vec<_> = row_shape.iter().map(axis).collect();
+                ArraySpec::ragged(*dtype, 0, &row_shape).nullable(self.nullable)
+            }
         };
         Some(spec.codec(codec))
     }
