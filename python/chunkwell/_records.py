@@ -203,6 +203,9 @@ def _build(
             tree.set_attributes(target, json)
         creator = Creator(txn, target)
         for data in parts:
+            if isinstance(data, RecordSet) and not data._source.is_transaction:
+                RecordSet(txn, target)._extend_from(data)
+                continue
             is_arrow, data = _arrow.recognise(data)
             if is_arrow:
                 _arrow.write(txn, target, data)

@@ -193,6 +193,15 @@ def test_a_failed_creation_leaves_nothing_and_an_overwrite_may_read_the_old(stor
     assert plain(train) == [{"label": row["label"]} for row in ROWS]
 
 
+def test_records_made_from_records_keep_their_types(store):
+    pyarrow = pytest.importorskip("pyarrow")
+    table = pyarrow.table({"at": pyarrow.array([1], pyarrow.timestamp("s", "UTC")), "v": [[1]]})
+    source = store.create_records("source", table)
+    copy = store.create_records("copy", source, codec="lz4")
+    assert (pyarrow.table(copy), copy["v"].codec) == (table, "lz4")
+    assert store.create_records("part", source.select("v"))["v"].shape == source["v"].shape
+
+
 def test_any_group_of_equally_long_arrays_opens(store):
     store.create_array("g/y", data=[1, 2])
     store.create_array("g/words", data=[["a", "b"], ["c", "d"]])

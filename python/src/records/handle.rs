@@ -181,6 +181,11 @@ impl RecordSet {
         })
     }
 
+    fn _extend_from(&self, py: Python<'_>, other: &Self) -> PyResult<()> {
+        let other = other.open(py)?;
+        self.write(py, |records| records.extend_from(&other))
+    }
+
     fn _truncate(&self, py: Python<'_>, len: u64) -> PyResult<()> {
         self.write(py, |records| records.truncate(len))
     }

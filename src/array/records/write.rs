@@ -110,6 +110,7 @@ impl<'a> RecordSetMut<'a> {
     }
 
     /// As [`extend`](Self::extend), with all the rows of `source`, which may be in any store.
+    /// Records without rows or metadata take its metadata too.
     pub fn extend_from(&mut self, source: &RecordSet) -> Result<()> {
         self.extend_from_with(source, &mut |_| Ok(()))
     }
@@ -122,7 +123,10 @@ impl<'a> RecordSetMut<'a> {
     ) -> Result<()> {
         self.call(|this| {
             let from = source.described()?;
-            let schema = this.united(&from, !source.is_empty())?;
+            let mut schema = this.united(&from, !source.is_empty())?;
+            if this.is_empty() && schema.metadata.is_empty() {
+                schema.metadata.clone_from(&source.schema().metadata);
+            }
             this.add_rows_as(schema, source.len(), |editor, fields| {
                 copy(editor, fields, &from, source, progress)
             })
