@@ -16,5 +16,6 @@ mod shell;
 mod sources;
 mod space;
 mod tar;
+mod tags;
 mod versions;
 mod zarr;

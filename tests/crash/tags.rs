@@ -1,13 +1,14 @@
 //! The first tag of a store, cut at every step and after every failing call, and the proof that
-//! the simulator notices when a safeguard of tags is missing.
+//! the simulator notices when a safeguard of tags is missing. Also damage to a store with tags.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use chunkwell::testing::Safeguard;
+use chunkwell::{ErrorKind, Store};
 
 use crate::power_cuts::cut_workload;
-use crate::seeds;
-use crate::sim::{Case, Cutter, Defect, Dice, Failure, Fault};
+use crate::sim::{Case, Cutter, Defect, Dice, Failure, Fault, Model, scratch};
+use crate::{is_long, overwrite, seeds};
 
 /// Fails each call of the first tag in turn, tags again, and cuts the power after every step.
 fn cut_first_tag(cutter: &mut Cutter, seed: u64) {
@@ -102,4 +103,47 @@ fn the_cuts_notice_page_0_taken_on_trust_after_a_failed_sync() {
 #[test]
 fn the_cuts_notice_page_0_left_unmended() {
     assert_noticed(Safeguard::MendingTheFirstPage, cut_first_tag, "page 0 is not mended");
+}
+
+#[test]
+fn damage_anywhere_gives_a_tags_own_bytes_or_an_error_and_the_check_finds_it() {
+    let (dir, mut dice, mut model) = (scratch(), Dice::new(3), Model::default());
+    let path = dir.path().join("tagged.cw");
+    let store = Store::create(&path).unwrap();
+    for name in ["v1", "v2"] {
+        store.tag(&format!("before {name}"), "").unwrap();
+        model = model.tagged(&format!("before {name}"));
+        let mut txn = store.write().unwrap();
+        model.put(&mut txn, b"changed", &dice.bytes(5000)).unwrap();
+        model.put(&mut txn, name.as_bytes(), &dice.bytes(2000)).unwrap();
+        model.change_grid(&mut txn, &mut dice).unwrap();
+        txn.commit().unwrap();
+    }
+    store.close().unwrap();
+
+    let (sound, mut refusals) = (std::fs::read(&path).unwrap(), 0);
+    for at in (0..sound.len()).step_by(if is_long() { 1 } else { 509 }) {
+        let _case = Case(format!("a flipped bit in byte {at}"));
+        overwrite(&path, 0, &sound);
+        overwrite(&path, at, &[sound[at] ^ 1 << (at % 8)]);
+        let store = Store::open(&path).unwrap();
+        let readable = || {
+            let read = |name: &String| {
+                let outcome = store.read_tag(name).and_then(|old| model.tags[name].is_in(&old));
+                outcome.inspect(|&is_right| assert!(is_right)).map_err(|error| error.kind())
+            };
+            model.tags.keys().map(read).collect::<Vec<_>>()
+        };
+        let before = readable();
+        if before.iter().any(Result::is_err) {
+            assert!(before.contains(&Err(ErrorKind::Corruption)) && store.check().is_err());
+            refusals += 1;
+        }
+        for _ in 0..3 {
+            let mut txn = store.write().unwrap();
+            drop(txn.put("changed", dice.bytes(9000)).and_then(|()| txn.commit()));
+        }
+        assert_eq!(readable(), before, "writing has spread the damage");
+    }
+    assert!(refusals > 10, "only {refusals} flips have hit a tag");
 }

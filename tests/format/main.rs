@@ -9,6 +9,7 @@ mod arrays;
 mod edges;
 mod packed;
 mod tables;
+mod tags;
 
 use std::fs;
 use std::path::Path;
@@ -88,6 +89,8 @@ fn so_do_the_same_stores_written_today() {
     fresh_store(&dir, "arrays.cw", arrays::write);
     fresh_store(&dir, "edges.cw", edges::write);
     fresh_store(&dir, "packed.cw", packed::write);
+    fresh_store(&dir, "tags.cw", tags::write);
     assert_all_open(&dir);
+    assert_opens_whole(&dir.join("tags.cw"), true, tags::assert_holds);
     assert_opens_whole(&dir.join("packed.cw"), false, packed::assert_holds);
 }

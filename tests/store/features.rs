@@ -1,6 +1,6 @@
 //! Feature bits in page 0 and in the roots, and what the first release does to tags.
 //!
-//! The first release is imitated here. `python/tests/test_released.py` runs the real one.
+//! The first release is imitated here. `python/tests/test_released_tags.py` runs the real one.
 
 use std::fs;
 use std::io::{Seek, SeekFrom, Write};
@@ -131,6 +131,8 @@ fn tags_that_the_first_release_has_not_harmed_stay_readable_and_in_doubt() {
     fixture.commit(|txn| txn.clear_all().unwrap());
     churn(&store);
     assert_eq!(bits(&fixture.path), [TAGS, TAGS]);
+    let doubted_below = fs::read(&fixture.path).unwrap()[4096 + 208];
+    assert_eq!(u64::from(doubted_below), store.find_tag("new").unwrap().commit);
     let report = store.check().unwrap();
     assert!(report.tags == 2 && report.warnings[0].contains("version 0.1.0 has written"));
     for old in [store.read_tag("old"), store.read_at(&token)] {

@@ -7,6 +7,7 @@ mod engines;
 pub mod ingest;
 pub mod parallel;
 pub mod space;
+pub mod tags;
 pub mod warm;
 
 pub use engines::VERSIONS;
