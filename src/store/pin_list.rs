@@ -6,7 +6,7 @@
 //! pin that has gone may stay listed for a while, which only delays the reuse of its space.
 //!
 //! The exception is a commit with a tag, which readers may claim at any time. It needs no search
-//! while the tag pins it, so a writer starts a new list whenever the tags have changed.
+//! while the tag pins it, so a writer starts a new list whenever a tag may have gone.
 
 use std::ops::Range;
 

@@ -44,6 +44,14 @@ impl TagPins {
         self.proofs == Some(roots.map(Proof::of))
     }
 
+    /// Follows this writer's own durable commit `after`, which added one tag to those of `before`.
+    pub(super) fn add(&mut self, commit: Commit, before: &Root, after: &Root) {
+        if self.is_of([before; 2]) {
+            self.commits.insert(self.commits.partition_point(|&other| other < commit), commit);
+            self.proofs = Some([Proof::of(after); 2]);
+        }
+    }
+
     /// Reads the tags of two pinned commits, the later first. Returns false if they are damaged.
     pub(super) fn read(&mut self, file: &Arc<StoreFile>, roots: [&Root; 2]) -> Result<bool> {
         *self = Self::default();

@@ -15,7 +15,7 @@ mod samples;
 mod shell;
 mod sources;
 mod space;
-mod tar;
 mod tags;
+mod tar;
 mod versions;
 mod zarr;

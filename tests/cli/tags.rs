@@ -58,7 +58,9 @@ fn every_command_that_reads_takes_a_tag() {
     assert_eq!(shell.ok("get data.cw cat --tag v1"), "meow");
     assert!(shell.ok("info data.cw --tag v1").contains("uint8"));
     assert!(shell.ok("check data.cw --tag v1").starts_with("ok: commit 1, 2 values"));
-    assert!(shell.ok("check data.cw").contains("1 value, 4 B; 1 tag holding 12."));
+    // A leaf each for the main table, the catalog and the array, and a block of 16 KiB.
+    let checked = shell.ok("check data.cw");
+    assert!(checked.ends_with("1 value, 4 B; 1 tag holding 28.67 kB more\n"), "{checked}");
     shell.says("unpack data.cw files --tag v1", 0, &["1 file"]);
     assert_eq!(shell.read("files/cat"), b"meow");
     shell.says("export data.cw y.npy --tag v1", 0, &["1 array"]);

@@ -25,14 +25,15 @@ impl WriteTxn {
         }
         let writer = &mut self.work.writer;
         // The tag's own commit is durable, and so makes this one durable before the tag exists.
-        let metadata = tag::encode(&writer.base.made_durable(), time, message);
+        let tagged = writer.base.made_durable();
+        let metadata = tag::encode(&tagged, time, message);
         // Only a commit that came after the sync of page 0 has a version.
         if writer.base.tags.version == 0 {
             file.named(writer.require(Features::TAGS))?;
             self.work.id = file.named(writer.next_id())?;
         }
         self.create_entry(Kind::TAG, name, &metadata)?;
-        self.work.tag_change = Some(TagChange::Added);
+        self.work.tag_change = Some(TagChange::Added(tagged.id.number));
         let is_durable = self.work.writer.handle.tuning.keeps(Safeguard::DurableTags);
         self.commit_with(if is_durable { Durability::Durable } else { Durability::Deferred })?;
         Tag::decode(name, &metadata, file.store_id)

@@ -20,7 +20,8 @@ use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy)]
 pub(super) enum TagChange {
-    Added,
+    /// On this commit.
+    Added(Commit),
     Deleted,
 }
 
@@ -232,6 +233,9 @@ impl Workspace {
             self.writer.publish_deferred(root)?;
         } else {
             self.writer.publish_durable(root)?;
+            if let Some(TagChange::Added(commit)) = self.tag_change {
+                self.writer.state.tags.add(commit, &base, &root);
+            }
         }
         self.space_is_sound = true;
         Ok(())
