@@ -17,6 +17,7 @@ TABLES = {
     "Arrays, from Rust": ("arrays", ("A",)),
     "Arrays, from Python": ("python", ("A",)),
     "Ragged arrays and records, from Python": ("python", ("C",)),
+    "Tags, from Rust": ("store", ("V",)),
     "Compaction": ("python", ("V",)),
     "The py-lmdb API": ("python", ("P1", "P2")),
     "DataLoader": ("python", ("P3",)),
