@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::atomic::{Ordering, fence};
 
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{MmapMut, MmapOptions, MmapRaw};
 
 use super::sys;
 
@@ -82,6 +82,14 @@ impl Map {
         }
         sys::populate(&self.0, range.start as usize, (end - range.start) as usize)
     }
+}
+
+/// Zeroed memory in huge pages, where the system gives them. They are quicker to get and to fill.
+pub(crate) fn huge_pages(len: usize) -> io::Result<MmapMut> {
+    let memory = MmapMut::map_anon(len)?;
+    #[cfg(target_os = "linux")]
+    let _ = memory.advise(memmap2::Advice::HugePage);
+    Ok(memory)
 }
 
 fn explain(error: io::Error) -> io::Error {

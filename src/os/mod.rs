@@ -33,7 +33,7 @@ pub(crate) use fork::{PerProcess, Process};
 #[cfg(feature = "cli")]
 pub(crate) use interrupt::on_interrupt;
 pub(crate) use lock::{Locks, SharedLocks, UninheritedLocks, means_no_locks};
-pub(crate) use map::{Map, cpu_prefetch};
+pub(crate) use map::{Map, cpu_prefetch, huge_pages};
 pub(crate) use memory::memory_limit;
 #[cfg(not(target_os = "linux"))]
 pub(crate) use no_direct::ReadQueue;

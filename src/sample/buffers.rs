@@ -12,11 +12,14 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::os::PerProcess;
-use crate::{Error, ErrorKind, Result};
+use crate::Result;
+use crate::array::memory::zeroed;
+use crate::os::{PerProcess, huge_pages};
 
 /// Idle buffers are searched one by one.
 const MOST_IDLE: usize = 256;
+/// From this size on, a buffer is worth huge pages.
+const HUGE_BYTES: usize = 4 << 20;
 
 type Memory = Box<dyn DerefMut<Target = [u8]> + Send + Sync>;
 type Allocate = Box<dyn Fn(usize) -> Result<Memory> + Send + Sync>;
@@ -53,7 +56,7 @@ impl Buffers {
     /// A pool that frees idle buffers before all of its buffers together grow past `limit` bytes.
     /// It keeps one that is larger than the limit until another size is needed.
     pub fn new(limit: u64) -> Self {
-        Self::with_allocator(limit, zeroed)
+        Self::of(limit, Box::new(fresh))
     }
 
     /// The same for a special kind of memory, such as what a GPU can copy from. `allocate` gives
@@ -62,7 +65,10 @@ impl Buffers {
         limit: u64,
         allocate: impl Fn(usize) -> Result<M> + Send + Sync + 'static,
     ) -> Self {
-        let allocate: Allocate = Box::new(move |len| Ok(Box::new(allocate(len)?)));
+        Self::of(limit, Box::new(move |len| Ok(Box::new(allocate(len)?))))
+    }
+
+    fn of(limit: u64, allocate: Allocate) -> Self {
         let (idle, taken) = (PerProcess::new(Mutex::default()), AtomicU64::new(0));
         Self(Some(Arc::new(Pool { idle, taken, limit, allocate })))
     }
@@ -117,10 +123,11 @@ fn trim(mut idle: MutexGuard<'_, VecDeque<Memory>>, limit: u64) {
     drop(surplus);
 }
 
-fn zeroed(len: usize) -> Result<Vec<u8>> {
-    bytemuck::try_zeroed_vec(len).map_err(|()| {
-        Error::new(ErrorKind::OutOfMemory, format!("cannot allocate {len} bytes for a batch"))
-    })
+fn fresh(len: usize) -> Result<Memory> {
+    match (len >= HUGE_BYTES).then(|| huge_pages(len)) {
+        Some(Ok(memory)) => Ok(Box::new(memory)),
+        _ => Ok(Box::new(zeroed::<u8>(len)?)),
+    }
 }
 
 impl fmt::Debug for Buffers {
