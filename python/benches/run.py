@@ -30,6 +30,10 @@ BENCHMARKS = {
     ("C3",): "record_reads.images",
     ("C4",): "record_reads.sizes",
     ("D1",): "direct_reads.cold_batches",
+    ("L1",): "loader.large_rows",
+    ("L2",): "loader.small_rows",
+    ("L3",): "loader.jpegs",
+    ("L4",): "loader.onto_a_gpu",
     ("P1",): "lmdb_gets.warm_gets",
     ("P2",): "lmdb_gets.cold_gets",
     ("P3",): "dataloader.cold_batches",
@@ -48,8 +52,8 @@ def main() -> None:
     for ids, name in BENCHMARKS.items():
         if not set(ids) & set(arguments.only):
             continue
-        if "P3" in ids and importlib.util.find_spec("torch") is None:
-            print("P3 is skipped: PyTorch is not installed", file=sys.stderr)
+        if ids[0] in ("L3", "L4", "P3") and importlib.util.find_spec("torch") is None:
+            print(f"{ids[0]} is skipped: PyTorch is not installed", file=sys.stderr)
             continue
         module, function = name.split(".")
         benchmark = getattr(importlib.import_module(module), function)

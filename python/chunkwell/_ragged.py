@@ -177,19 +177,12 @@ class Ragged:
         The first ragged axis gets `length`, or that of the longest row. A longer row is refused,
         unless `truncate` cuts it. If a row is null, the array is a masked one.
         """
-        lengths = self.lengths
-        longest = int(lengths.max(initial=0))
-        length = longest if length is None else natural("length", length)
-        if longest > length and not truncate:
-            raise InvalidError(
-                f"row {lengths.argmax()} has length {longest}, which is more than {length}; "
-                "pass truncate=True to cut it"
-            )
+        lengths, length = self.lengths, self._padded_length(length, truncate)
         filler = Caster(self.dtype, "", strict=True).cast(value)
         if self.shapes is None:
             out = np.full((len(self), length), filler, self.dtype)
             values = self.values
-            if longest > length:
+            if lengths.max(initial=0) > length:
                 places = np.arange(len(values)) - np.repeat(self.offsets[:-1], lengths)
                 values = values[places < length]
             out[np.arange(length) < lengths[:, None]] = values
@@ -203,6 +196,16 @@ class Ragged:
                     corner = tuple(map(slice, map(min, row.shape, shape)))
                     line[corner] = row[corner]
         return masked(out, self.nulls) if self.nulls is not None and self.nulls.any() else out
+
+    def _padded_length(self, length: SupportsIndex | None, truncate: bool) -> int:
+        longest = int(self.lengths.max(initial=0))
+        length = longest if length is None else natural("length", length)
+        if longest > length and not truncate:
+            raise InvalidError(
+                f"row {self.lengths.argmax()} has length {longest}, which is more than {length}; "
+                "pass truncate=True to cut it"
+            )
+        return length
 
     def _row(self, index: int) -> Any:
         if self.nulls is not None and self.nulls[index]:

@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
+from chunkwell._errors import WrongTypeError
+
 _LIGHTNING = ("lightning", "pytorch_lightning", "lightning_fabric")
 _PACKAGES = frozenset((*_LIGHTNING, "accelerate", "torchdata"))
 _STATEFUL_ITERATORS = (
@@ -44,6 +46,15 @@ class Restore(NamedTuple):
 
     smallest_batch: int
     had_ended: bool
+
+
+class Job(NamedTuple):
+    """What a trainer needs of a loader that it does not rebuild."""
+
+    ranks: int
+    """How many of its ranks must get different samples."""
+    device: Any = None
+    predicts: bool = False
 
 
 def group() -> tuple[int, int] | None:
@@ -166,6 +177,59 @@ def _while_alive(frame: FrameType, test: Callable[[Any], bool]) -> Callable[[], 
 def saves_state() -> bool:
     """Whether a stateful loader is asking for the state, which it matches to its batches."""
     return any(name == "try_to_serialize" for name, _ in _callers())
+
+
+def preparing(loader: object) -> Job | None:
+    """What accelerate would do to a DataLoader, if it is preparing `loader`."""
+    for name, frame in _callers():
+        if name.startswith("Fabric._validate_setup_dataloaders"):
+            raise WrongTypeError(
+                "Fabric sets up only a DataLoader; iterate over the chunkwell.Loader as it is, "
+                "with sampler=chunkwell.Sampler(data) and device=fabric.device, and call set_epoch"
+            )
+        if name == "Accelerator.prepare":
+            known = frame.f_locals
+            accelerator, parallelism = known["self"], known["self"].parallelism_config
+            ranks = parallelism.data_parallel_size if parallelism else accelerator.num_processes
+            for given, places in zip(known["args"], known["device_placement"], strict=True):
+                if given is loader:
+                    places = accelerator.device_placement if places is None else places
+                    return Job(ranks, accelerator.device if places else None)
+    return None
+
+
+def refuse_rebuilding() -> None:
+    """Stops accelerate from making a DataLoader of a loader's parts."""
+    if any(name in ("prepare_data_loader", "skip_first_batches") for name, _ in _callers()):
+        raise WrongTypeError(
+            "accelerate cannot rebuild a chunkwell.Loader; pass it to accelerator.prepare, and "
+            "resume it with its load_state_dict or accelerator.register_for_checkpointing"
+        )
+
+
+def lightning_job() -> Job | None:
+    """What Lightning would do to a DataLoader, if one of its loops is asking for a batch."""
+    is_fetching = False
+    for name, frame in _callers():
+        is_fetching |= name == "_DataFetcher.__next__"
+        if is_fetching and (trainer := getattr(frame.f_locals.get("self"), "trainer", None)):
+            if not trainer._accelerator_connector.use_distributed_sampler:
+                return None
+            ranks = (trainer.distributed_sampler_kwargs or {}).get("num_replicas", 1)
+            return Job(ranks, predicts=trainer.predicting)
+    return None
+
+
+def begins_an_epoch() -> bool:
+    """Whether Lightning is asking for an epoch's first batch, whatever state it has loaded."""
+    loops = (frame for name, frame in _callers() if name == "_TrainingEpochLoop.advance")
+    return any(frame.f_locals["data_fetcher"].fetched == 0 for frame in loops)
+
+
+def holds_a_batch() -> bool:
+    """Whether Lightning is saving a state while it is a batch ahead, as without a length."""
+    loops = (frame for name, frame in _callers() if name == "_FitLoop.on_save_checkpoint")
+    return any(getattr(frame.f_locals["self"]._data_fetcher, "batches", None) for frame in loops)
 
 
 def _callers(packages: frozenset[str] = _PACKAGES) -> Iterator[tuple[str, FrameType]]:

@@ -59,6 +59,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<sample::Order>()?;
     module.add_class::<sample::Samples>()?;
     module.add_class::<loader::Batches>()?;
+    module.add_class::<loader::Buffers>()?;
+    module.add_class::<loader::Worker>()?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     records::register(module)?;
     arrow::register(module)?;

@@ -1,4 +1,4 @@
-"""The examples of the manual, and the training example."""
+"""The examples of the manual."""
 
 import re
 import subprocess
@@ -51,10 +51,9 @@ def test_the_page_on_versions_runs(run_python):
     assert run_python("\n".join(examples("docs/versions.md"))) == ""
 
 
-def test_the_training_example_learns(run_python):
+def test_the_page_on_the_loader_runs(run_python):
     pytest.importorskip("torch", reason="PyTorch is not installed")
-    printed = run_python((PYTHON / "examples" / "train_digits.py").read_text())
-    assert float(printed.split()[-1]) > 0.85
+    assert run_python("\n".join(examples("docs/loader.md"))) == ""
 
 
 def test_the_readme_trains_from_a_packed_folder(run_python, tmp_path):

@@ -5,6 +5,8 @@ import pytest
 EXPECTED = (
     # Other programs' files, which are not part of the project.
     "there is no sample",
+    # CI has none. A stand-in tests the same logic.
+    "there is no GPU",
 )
 
 

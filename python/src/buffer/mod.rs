@@ -21,5 +21,5 @@ pub(crate) use input::{Input, Key};
 pub(crate) use ndarray::{array_of_words, borrow_array, fill_array, new_array};
 pub(crate) use objects::{copy_bytes, new_list, new_pair};
 pub(crate) use output::{borrowed_view, new_bytes, new_bytes_many};
-pub(crate) use pooled::own_array;
+pub(crate) use pooled::{ArrayMemory, own_array};
 pub(crate) use shared::{SharedArray, copy_integers};

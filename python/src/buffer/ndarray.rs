@@ -46,7 +46,7 @@ pub(crate) fn fill_array(
 }
 
 #[inline]
-fn writable_memory(array: &Bound<'_, PyUntypedArray>) -> PyResult<NonNull<[u8]>> {
+pub(super) fn writable_memory(array: &Bound<'_, PyUntypedArray>) -> PyResult<NonNull<[u8]>> {
     let (start, len, flags) = memory(array)?;
     if flags & NPY_ARRAY_WRITEABLE == 0 {
         return Err(InvalidError::new_err("the output array is read-only"));
