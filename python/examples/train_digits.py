@@ -1,61 +1,81 @@
-"""Trains a small classifier on handwritten digits that are read from a store.
+"""Trains an image classifier on a folder of class folders. Kill it, and it resumes where it was.
 
-    python train_digits.py [STORE]
+    python train_digits.py
 
-It needs PyTorch, and scikit-learn for its copy of the UCI handwritten digits.
+It works in the current folder. It needs PyTorch, Pillow, and scikit-learn for its copy of the UCI
+handwritten digits.
 """
 
+import io
+import subprocess
 import sys
+import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from sklearn.datasets import load_digits
-from torch.utils.data import DataLoader
+from torch import nn
 
 import chunkwell as cw
 
+STORE, CHECKPOINT, EPOCHS = Path("digits.cw"), Path("digits.pt"), 5
 
-def build(path: Path) -> None:
-    """Writes the images and labels in one transaction."""
+
+def build() -> None:
+    """Saves the digits as digits/CLASS/NUMBER.png, and packs that folder."""
     digits = load_digits()
-    images = (digits.images / 16).astype(np.float32)
-    with cw.open(path, "x") as store, store.write() as txn:
-        for split, rows in (("train", slice(0, 1500)), ("test", slice(1500, None))):
-            txn.create_array(f"{split}/images", data=images[rows], codec="zstd")
-            txn.create_array(f"{split}/labels", data=digits.target[rows])
+    for number, (pixels, label) in enumerate(zip(digits.images, digits.target, strict=True)):
+        path = Path("digits", str(label), f"{number}.png")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray((pixels * 15).astype(np.uint8)).save(path)
+    pack = [sys.executable, "-m", "chunkwell", "pack", "--labels", "digits", STORE]
+    subprocess.run(pack, check=True, stdout=sys.stderr)
 
 
-def train(store: cw.Store, epochs: int = 8) -> None:
-    """Prints the accuracy on the test images after each epoch."""
-    data = cw.Dataset((store.arrays["train/images"], store.arrays["train/labels"]))
-    sampler = cw.Sampler(len(data), seed=0)
-    loader = DataLoader(
-        data, batch_size=64, sampler=sampler, num_workers=2, persistent_workers=True
-    )
-    test_images = torch.from_numpy(store.arrays["test/images"][:])
-    test_labels = torch.from_numpy(store.arrays["test/labels"][:])
+def decode(sample: dict[str, Any]) -> tuple[np.ndarray, int, str]:
+    """Runs on the loader's threads."""
+    pixels = np.asarray(Image.open(io.BytesIO(sample["image"])), np.float32)
+    return pixels / 255, int(sample["label"]), sample["path"]
+
+
+def main() -> None:
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    train, test = cw.Dataset(cw.open(STORE).records("digits"), decode).split([0.85, 0.15], seed=0)
+    sampler = cw.Sampler(train, seed=0)
+    loader = cw.Loader(train, 64, sampler, device=device)
 
     torch.manual_seed(0)
-    torch.set_num_threads(1)
-    model = torch.nn.Sequential(
-        torch.nn.Flatten(), torch.nn.Linear(64, 64), torch.nn.ReLU(), torch.nn.Linear(64, 10)
-    )
+    model = nn.Sequential(nn.Flatten(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 10)).to(device)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-    for epoch in range(epochs):
+    parts, step = (model, optimizer, loader), 0
+    if CHECKPOINT.exists():
+        step, states = torch.load(CHECKPOINT)
+        for part, state in zip(parts, states, strict=True):
+            part.load_state_dict(state)
+
+    for epoch in range(sampler.epoch, EPOCHS):
         sampler.set_epoch(epoch)
-        for images, labels in loader:
+        for images, labels, paths in loader:
+            loss = nn.functional.cross_entropy(model(images), labels)
             optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(model(images), labels).backward()
+            loss.backward()
             optimizer.step()
-        with torch.no_grad():
-            accuracy = (model(test_images).argmax(1) == test_labels).float().mean()
-        print(f"epoch {epoch}: test accuracy {accuracy:.3f}")
+            step += 1
+            print(f"step {step} samples {zlib.crc32(str(paths).encode()):08x} loss {loss:.4f}")
+            if step % 10 == 0:
+                # Renamed into place, so that a kill leaves the old checkpoint or the new one.
+                torch.save((step, [part.state_dict() for part in parts]), "digits.tmp")
+                Path("digits.tmp").replace(CHECKPOINT)
+
+    batches = cw.Loader(test, 256, device=device)
+    right = sum((model(images).argmax(1) == labels).sum() for images, labels, _ in batches)
+    print(f"test accuracy {right / len(test):.3f}")
 
 
 if __name__ == "__main__":
-    path = Path(sys.argv[1] if len(sys.argv) > 1 else "digits.cw")
-    if not path.exists():
-        build(path)
-    with cw.open(path) as store:
-        train(store)
+    if not STORE.exists():
+        build()
+    main()
