@@ -75,7 +75,9 @@ fn describe(done: &Compaction) {
         ));
     }
     if cfg!(windows) {
-        note("Windows does not shorten a file that is in use; `chunkwell copy` makes a shorter one");
+        note(
+            "Windows does not shorten a file that is in use; `chunkwell copy` makes a shorter one",
+        );
     }
     if done.lacked_room {
         note("the disk is too full to move everything; make room and compact again");

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Space;
 use crate::Result;
 use crate::format::space_log::Change;
-use crate::format::{Commit, Extent, page_ceil, page_floor};
+use crate::format::{Commit, Extent, PAGE, page_ceil, page_floor};
 
 /// Data is worth moving if that wins at least this fraction of its size.
 const WORTH_MOVING: u64 = 32;
@@ -14,6 +14,11 @@ impl Space {
     /// The whole pages in holes.
     pub(crate) fn free_page_bytes(&self) -> u64 {
         self.free.page_bytes()
+    }
+
+    /// The bytes that blobs of `blob_len` bytes could take in holes.
+    pub(crate) fn room_for_blobs(&self, blob_len: u64) -> u64 {
+        self.free_pages(0..u64::MAX).map(|pages| pages.len - pages.len % blob_len.max(1)).sum()
     }
 
     /// The pages that hold something used or held.
@@ -47,11 +52,18 @@ impl Space {
         let first = self.free.hole_before(from + 1).map_or(from, |hole| hole.offset);
         let holes = || self.free.overlapping(first..u64::MAX);
         let ends = holes().skip(1).map(|next| next.offset).chain([self.free.tail()]);
+        // Two holes join only if all between them moves, so a hole also pays for the runs after
+        // the gaps within a page that follow it.
+        let (mut credit, most) = (0, (blob_len + 2 * PAGE).saturating_mul(WORTH_MOVING));
         holes().zip(ends).filter(move |&(_, end)| end > from).filter_map(move |(hole, end)| {
             let pages = page_floor(hole.end()).saturating_sub(page_ceil(hole.offset));
             let waste = hole.len - pages + pages.min(blob_len);
             let run = Extent::between(hole.end().max(from), end);
-            (run.len / WORTH_MOVING <= waste).then_some((run, waste))
+            let earned = waste.saturating_mul(WORTH_MOVING);
+            let left =
+                if pages > 0 { earned } else { most.min(credit + earned) }.checked_sub(run.len);
+            credit = left.unwrap_or(0);
+            left.map(|_| (run, waste))
         })
     }
 

@@ -201,13 +201,16 @@ impl Job<'_> {
     /// Moves as much of the file's end as the free pages before it can take.
     fn lower_the_end(&mut self) -> Result<()> {
         let (growth_bytes, mut sweeps) = (self.owner.0.tuning.growth_bytes, 0);
+        let blob_len = self.survey.blob_len();
         while self.has_room() && sweeps < END_SWEEPS {
-            let (end, free) = self.look(|space| (space.end(), space.free_page_bytes()))?;
+            let (end, rooms) = self.look(|space| {
+                // Asking for more than fits would move any of it, and seldom the very last.
+                (space.end(), [space.room_for_blobs(blob_len), space.free_page_bytes()])
+            })?;
             // The nodes that the moves change need some of the free pages too.
-            let from = (end - free + free / 32).max(self.pinned_end);
-            if end.saturating_sub(from) <= growth_bytes.max(end / 1024) {
-                break;
-            }
+            let starts = rooms.map(|room| (end - room + room / 32).max(self.pinned_end));
+            let is_worth_it = |from: &u64| end.saturating_sub(*from) > growth_bytes.max(end / 1024);
+            let Some(from) = starts.into_iter().find(is_worth_it) else { break };
             let moved_bytes = self.turns.report.moved_bytes;
             if self.sweep(Goal::Lower(from))? {
                 let has_moved = self.turns.report.moved_bytes > moved_bytes;
