@@ -6,11 +6,13 @@ It imports none of those libraries, apart from pyarrow for those that need it th
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from datetime import date, datetime
 from itertools import chain, islice
 from typing import Any
 
-from chunkwell import _native
+from chunkwell import _json, _native
 from chunkwell._errors import (
+    Error,
     InvalidError,
     PathNotFoundError,
     UnsupportedError,
@@ -24,6 +26,8 @@ BATCH_BYTES = 8 << 20
 FIRST_BATCH_ROWS = 16
 MAX_BATCH_ROWS = 1 << 16
 _UNNAMED_INDEX = "__index_level_0__"
+_JSON_MARK = "chunkwell.json"
+"""Tells the crate that a field's text is that of a JSON column."""
 
 
 def _is(data: Any, module: str, *classes: str) -> bool:
@@ -137,13 +141,47 @@ def _of_pandas(frame: Any, columns: Sequence[str] | None) -> Any:
     elif columns is not None and frame.index.nlevels == 1 and frame.index.dtype.kind in "iu":
         # What is left of the row numbers after a filter is no field that the records lack.
         keeps_index = _UNNAMED_INDEX in columns
+    if not frame.columns.is_unique:
+        twice = frame.columns[frame.columns.duplicated()][0]
+        raise InvalidError(f"column {twice!r}: two fields have this name")
+    frame = frame.copy(deep=False)
+    odd = [at for at, dtype in enumerate(frame.dtypes) if dtype == "O" and _is_odd(frame.iloc[:, at])]
+    for at in odd:
+        frame.isetitem(at, _as_json(frame.iloc[:, at]))
     try:
-        return pyarrow.Table.from_pandas(frame, preserve_index=keeps_index)
+        table = pyarrow.Table.from_pandas(frame, preserve_index=keeps_index)
     except (ValueError, TypeError, OverflowError, NotImplementedError) as error:
-        raise WrongTypeError(
-            f"Arrow cannot hold this frame: {'; '.join(map(str, error.args))}. "
-            "Its `to_dict('records')` may be stored as it is"
-        ) from error
+        message = "; ".join(map(str, error.args))
+        raise WrongTypeError(f"Arrow cannot hold this frame: {message}") from error
+    for at in odd:
+        field = table.field(at).with_metadata({_JSON_MARK: "1"})
+        table = table.set_column(at, field, table.column(at))
+    return table
+
+
+def _is_odd(objects: Any) -> bool:
+    """Whether pyarrow would refuse a column of objects, or turn some into the others' type."""
+    import pyarrow
+
+    kinds = set(map(type, objects.dropna()))
+    if kinds >= {str, bytes} or (date in kinds and any(issubclass(it, datetime) for it in kinds)):
+        return True
+    try:
+        if not kinds <= {str, bytes}:
+            pyarrow.array(objects, from_pandas=True)
+    except (ValueError, TypeError, OverflowError, NotImplementedError):
+        return True
+    return False
+
+
+def _as_json(objects: Any) -> list[str | None]:
+    texts: list[str | None] = []
+    for value, is_missing in zip(objects, objects.isna(), strict=True):
+        try:
+            texts.append(None if is_missing else _json.dumps(value))
+        except Error as error:
+            raise type(error)(f"row {len(texts)}, column {objects.name!r}: {error}") from None
+    return texts
 
 
 def _of_hugging_face(dataset: Any) -> Iterator[Any]:

@@ -19,7 +19,8 @@ use crate::source::Source;
 
 /// Entries, arrays, bytes, the name and reason of whatever was skipped, the stores that were
 /// rolled back, the records with their lengths, and warnings.
-type Counts = (u64, u64, u64, Vec<(Vec<u8>, String)>, Vec<PathBuf>, Vec<(String, u64)>, Vec<String>);
+type Counts =
+    (u64, u64, u64, Vec<(Vec<u8>, String)>, Vec<PathBuf>, Vec<(String, u64)>, Vec<String>);
 
 type Report<'a> = &'a mut dyn FnMut(Progress) -> chunkwell::Result<()>;
 

@@ -26,7 +26,7 @@ const MAX_BATCH_ROWS: u64 = 1 << 16;
 /// Reads records from their first row to their last, as batches of some megabytes.
 ///
 /// A column has the Arrow type that it came with, if that still holds it, and else the nearest one.
-/// To find that of a JSON column, [`Reader::new`] reads the rows that did not come from Arrow.
+/// To find that of a JSON column, [`Reader::new`] reads it through.
 /// Values that have no type in common stay JSON text.
 #[derive(Debug)]
 pub struct Reader {
@@ -201,12 +201,12 @@ impl Planner<'_> {
     ) -> Result<Plan> {
         let array = &self.records.arrays()[stored.index().unwrap_or(0)];
         let is_noted = match noted {
-            Some(noted) if dtype == DType::Json && is_own_json(noted) => true,
+            Some(noted) if is_own_json(noted) => false,
             Some(noted) if dtype == DType::Json || Layout::of(noted).covers(&stored.kind) => {
                 let data_type = plain(noted.data_type());
                 let is_sure =
                     dtype != DType::Json && !matches!(data_type, DataType::FixedSizeBinary(_));
-                is_sure || self.holds(data_type, array, self.noted_rows)?
+                is_sure || self.holds(data_type, array)?
             }
             _ => false,
         };
@@ -227,27 +227,27 @@ impl Planner<'_> {
 
     fn inferred(&self, name: &str, array: &Array) -> Result<Field> {
         let mut field = Field::new(name, DataType::Null, true);
-        let has_type = self.all(array, 0, &mut |rows| {
+        let has_type = self.all(array, &mut |rows| {
             values_of(rows).iter().try_for_each(|value| widen(&mut field, value)).is_some()
         })?;
-        Ok(if has_type && self.holds(field.data_type(), array, 0)? {
+        Ok(if has_type && self.holds(field.data_type(), array)? {
             field
         } else {
             json_text(name)
         })
     }
 
-    /// Whether `data_type` holds every row from `start` on exactly.
-    fn holds(&self, data_type: &DataType, array: &Array, start: u64) -> Result<bool> {
-        self.all(array, start, &mut |rows| unpack(data_type, rows, Extras::default()).is_ok())
+    /// Whether `data_type` holds every row exactly.
+    fn holds(&self, data_type: &DataType, array: &Array) -> Result<bool> {
+        self.all(array, &mut |rows| unpack(data_type, rows, Extras::default()).is_ok())
     }
 
     fn all(
         &self,
         array: &Array,
-        mut start: u64,
         test: &mut dyn FnMut(&Ragged) -> bool,
     ) -> Result<bool> {
+        let mut start = 0;
         while start < array.len() {
             (self.check)()?;
             let end = array.end_within(start, SCAN_BYTES)?.min(start + MAX_BATCH_ROWS);

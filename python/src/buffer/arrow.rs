@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_int, c_void};
 
+use chunkwell::array::MAX_FIELD_DEPTH;
 use chunkwell::arrow::arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type};
 use chunkwell::arrow::arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use chunkwell::arrow::arrow_array::{ArrayRef, make_array};
@@ -43,9 +44,25 @@ impl Incoming {
         let mut schema = FFI_ArrowSchema::empty();
         // SAFETY: The stream is not released, and the callback is its own.
         let code = unsafe { get_schema(&raw mut stream, &raw mut schema) };
-        let field = outcome(&mut stream, code).and_then(|()| Field::try_from(&schema));
-        let field = field.map_err(|error| {
-            UnsupportedError::new_err(format!("cannot read the stream: {error}"))
+        outcome(&mut stream, code).map_err(|error| InvalidError::new_err(error.to_string()))?;
+        for column in schema.children() {
+            let name = column.name().unwrap_or_default();
+            // Converting a type recurses, so its depth cannot be left for the crate to refuse.
+            if is_deeper(column, MAX_FIELD_DEPTH) {
+                return Err(InvalidError::new_err(format!(
+                    "column {name:?}: lists and structs may be nested at most {MAX_FIELD_DEPTH} deep"
+                )));
+            }
+            Field::try_from(column).map_err(|error| {
+                UnsupportedError::new_err(format!(
+                    "column {name:?}: its type or metadata is not supported: {error}"
+                ))
+            })?;
+        }
+        let field = Field::try_from(&schema).map_err(|error| {
+            UnsupportedError::new_err(format!(
+                "the stream's type or metadata is not supported: {error}"
+            ))
         })?;
         Ok(Self { stream, schema, field })
     }
@@ -68,6 +85,10 @@ impl Iterator for Incoming {
             from_ffi_and_data_type(array, data_type).map(make_array)
         })
     }
+}
+
+fn is_deeper(schema: &FFI_ArrowSchema, levels: usize) -> bool {
+    levels == 0 || schema.children().chain(schema.dictionary()).any(|it| is_deeper(it, levels - 1))
 }
 
 /// `code` is what a callback of `stream` has just returned.

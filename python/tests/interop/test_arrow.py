@@ -1,6 +1,7 @@
 """Records from and to Arrow streams."""
 
 import datetime as dt
+import functools
 import uuid
 from decimal import Decimal
 
@@ -118,7 +119,7 @@ def test_categories_keep_their_order_and_may_outnumber_their_keys(store):
 
 
 def nested(depth):
-    return pa.list_(nested(depth - 1)) if depth else pa.string()
+    return functools.reduce(lambda inner, _: pa.list_(inner), range(depth), pa.string())
 
 
 @pytest.mark.parametrize(
@@ -131,6 +132,7 @@ def nested(depth):
         ),
         (lambda: pa.table({"x\0y": [1]}), "x.*zero byte"),
         (lambda: pa.table({"x": pa.nulls(1, nested(32))}), '"x".*at most 32 deep'),
+        (lambda: pa.table({"x": pa.nulls(1, nested(3000))}), '"x".*at most 32 deep'),
         (lambda: pa.table({str(i): pa.nulls(0) for i in range(16_385)}), "at most 16384 columns"),
         (lambda: pa.chunked_array([[1]]), "one column"),
         (lambda: pa.chunked_array([[{"x": 1}, None]]), "whole record"),
@@ -284,3 +286,6 @@ def test_a_type_that_no_longer_holds_a_column_is_dropped(store):
         "price": [Decimal("1.5"), Decimal("1.125")],
         "n": [0.5, 1.5],
     }
+    edited = store.create_records("edited", table)
+    edited["price"][0] = "free"
+    assert pa.table(edited)["price"].to_pylist() == ["free"]

@@ -81,8 +81,23 @@ def test_a_pandas_frame_comes_back_with_its_index(store):
     store.records("plain").append(frame.iloc[[1, 0, 1]])
     store.records("turned").append(frame)
     assert len(store.records("plain")) == len(store.records("turned")) == 5
-    with pytest.raises(cw.WrongTypeError, match="column mixed"):
-        store.create_records("r", pd.DataFrame({"mixed": [1, "a"]}))
+
+
+def test_objects_in_a_frame_stay_what_they_are(store):
+    columns = {
+        "mixed": [1, "a", None],
+        "strings": ["a", b"b", None],
+        "days": [dt.date(2020, 1, 2), dt.datetime(2020, 1, 2, 3), None],
+        "grids": [np.ones((2, 2), "u1"), np.ones((1, 3), "u1"), np.nan],
+    }
+    records = store.create_records("r", pd.DataFrame(columns))
+    assert repr({name: records[name][:2].tolist() for name in columns}) == repr(
+        {name: values[:2] for name, values in columns.items()}
+    )
+    assert records[2] == dict.fromkeys(columns)
+    assert pa.table(records)["grids"][1].as_py() == [[1, 1, 1]]
+    with pytest.raises(cw.WrongTypeError, match="row 1, column 'x'"):
+        store.create_records("bad", pd.DataFrame({"x": [1, object()]}))
 
 
 @pytest.fixture
