@@ -3,8 +3,9 @@
     pip install ./python --group python/pyproject.toml:bench
     python python/benches/run.py --dir /mnt/disk --json results.json
 
-A1 to A8 are arrays, D1 direct reads, P1 and P2 the py-lmdb API, P3 a DataLoader, and Z1 to Z6
-the Zarr store. P3 also needs PyTorch. At full size it writes 9 GB, which it deletes again.
+A1 to A8 are arrays, C1 to C4 records, C5 imports, D1 direct reads, P1 and P2 the py-lmdb API,
+P3 a DataLoader, and Z1 to Z6 the Zarr store. P3 also needs PyTorch. At full size it writes 9 GB,
+which it deletes again.
 """
 
 import importlib
@@ -29,6 +30,7 @@ BENCHMARKS = {
     ("C2",): "record_reads.short_strings",
     ("C3",): "record_reads.images",
     ("C4",): "record_reads.sizes",
+    ("C5",): "imports.parquet_and_tar",
     ("D1",): "direct_reads.cold_batches",
     ("L1",): "loader.large_rows",
     ("L2",): "loader.small_rows",

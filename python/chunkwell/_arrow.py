@@ -22,7 +22,7 @@ from chunkwell._errors import (
 )
 from chunkwell._native import Source
 
-BATCH_BYTES = 8 << 20
+BATCH_BYTES = 4 << 20
 FIRST_BATCH_ROWS = 16
 MAX_BATCH_ROWS = 1 << 16
 _UNNAMED_INDEX = "__index_level_0__"
@@ -145,7 +145,9 @@ def _of_pandas(frame: Any, columns: Sequence[str] | None) -> Any:
         twice = frame.columns[frame.columns.duplicated()][0]
         raise InvalidError(f"column {twice!r}: two fields have this name")
     frame = frame.copy(deep=False)
-    odd = [at for at, dtype in enumerate(frame.dtypes) if dtype == "O" and _is_odd(frame.iloc[:, at])]
+    odd = [
+        at for at, dtype in enumerate(frame.dtypes) if dtype == "O" and _is_odd(frame.iloc[:, at])
+    ]
     for at in odd:
         frame.isetitem(at, _as_json(frame.iloc[:, at]))
     try:

@@ -47,10 +47,12 @@ __all__ = [
     "lmdb",
     "merge",
     "pack",
+    "read_arrow",
     "read_slice",
     "retype_tensor",
     "run_command",
     "unpack",
+    "write_arrow",
     "write_values",
 ]
 

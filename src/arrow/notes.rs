@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch};
-use arrow_schema::{DataType, Field, FieldRef, Fields, Metadata, UnionFields, UnionMode};
+use arrow_schema::{DataType, Field, FieldRef, Fields, Metadata, TimeUnit, UnionFields, UnionMode};
 use serde_json::{Value, json};
 
 use super::encode::Encoder;
@@ -194,8 +194,49 @@ fn field_from(note: &Value) -> Option<Field> {
         ("run_end_encoded", [ends, values]) => T::RunEndEncoded(ends.clone(), values.clone()),
         ("dense_union", _) => union(UnionMode::Dense)?,
         ("sparse_union", _) => union(UnionMode::Sparse)?,
-        (other, _) => other.parse().ok()?,
+        (other, _) => other.parse().ok().filter(|leaf| children(leaf).is_empty())?,
     };
+    is_sound(&data_type).then_some(())?;
     let field = Field::new(note["name"].as_str()?, data_type, note["required"] != true);
     Some(field.with_dict_is_ordered(note["ordered"] == true).with_metadata(metadata_from(note)?))
+}
+
+/// Whether Arrow has arrays of this type, given that it has them of the types inside it.
+fn is_sound(data_type: &DataType) -> bool {
+    use DataType as T;
+    match data_type {
+        T::Map(entries, _) => matches!(entries.data_type(), T::Struct(pair) if pair.len() == 2),
+        T::Dictionary(key, _) => key.is_dictionary_key_type(),
+        T::RunEndEncoded(ends, _) => ends.data_type().is_run_ends_type(),
+        T::FixedSizeBinary(len) => *len >= 0,
+        T::Time32(unit) => *unit <= TimeUnit::Millisecond,
+        T::Time64(unit) => *unit >= TimeUnit::Microsecond,
+        _ => true,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_note_of_an_impossible_type_is_no_note() {
+        let fields_with = |field: &str| {
+            let mut schema = Schema::default();
+            let notes = format!(r#"{{"rows": 0, "fields": [{{"name": "x", {field}}}]}}"#);
+            schema.metadata.insert(KEY.into(), notes);
+            Notes::of(&schema).fields.len()
+        };
+        let inner = r#""fields": [{"name": "", "type": "Int8"}]"#;
+        assert_eq!(fields_with(&format!(r#""type": "list", {inner}"#)), 1);
+        for field in [
+            &format!(r#""type": "map", "detail": false, {inner}"#),
+            &format!(r#""type": "dictionary", "detail": "Utf8", {inner}"#),
+            r#""type": "Time32(ns)""#,
+            r#""type": "Dictionary(Utf8, Utf8)""#,
+            r#""type": "list""#,
+        ] {
+            assert_eq!(fields_with(field), 0, "{field}");
+        }
+    }
 }

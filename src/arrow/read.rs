@@ -230,11 +230,7 @@ impl Planner<'_> {
         let has_type = self.all(array, &mut |rows| {
             values_of(rows).iter().try_for_each(|value| widen(&mut field, value)).is_some()
         })?;
-        Ok(if has_type && self.holds(field.data_type(), array)? {
-            field
-        } else {
-            json_text(name)
-        })
+        Ok(if has_type && self.holds(field.data_type(), array)? { field } else { json_text(name) })
     }
 
     /// Whether `data_type` holds every row exactly.
@@ -242,11 +238,7 @@ impl Planner<'_> {
         self.all(array, &mut |rows| unpack(data_type, rows, Extras::default()).is_ok())
     }
 
-    fn all(
-        &self,
-        array: &Array,
-        test: &mut dyn FnMut(&Ragged) -> bool,
-    ) -> Result<bool> {
+    fn all(&self, array: &Array, test: &mut dyn FnMut(&Ragged) -> bool) -> Result<bool> {
         let mut start = 0;
         while start < array.len() {
             (self.check)()?;

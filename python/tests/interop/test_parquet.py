@@ -1,7 +1,9 @@
 """Importing Parquet and Arrow files, and exporting Parquet."""
 
+import io
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -220,7 +222,7 @@ def test_a_file_that_expands_hugely_is_refused(monkeypatch):
 def test_batches_stay_small_whatever_the_row_groups():
     repeated = pa.DictionaryArray.from_arrays(np.zeros(1000, "i1"), [bytes(100_000)])
     write("data", {"x": repeated}, store_schema=False)
-    assert max(batch.nbytes for batch, _ in batches.batches_of("parquet", "data")) < 9 << 20
+    assert max(batch.nbytes for batch, _ in batches.batches_of("parquet", "data")) < 5 << 20
 
 
 def test_progress_reaches_the_end_and_may_stop_the_work():
@@ -253,6 +255,25 @@ def test_export_says_which_records_it_takes_and_what_it_leaves(store):
     assert (pq.read_table("a.parquet"), pq.read_table("b.parquet")) == (TABLE, TABLE[:0])
     with pytest.raises(FileExistsError):
         cw.convert.export(store, "a.parquet", name="test")
+
+
+def test_the_manual_trains_from_one_import(run_python):
+    pytest.importorskip("torch", reason="PyTorch is not installed")
+    from PIL import Image
+
+    images = []
+    for i in range(40):
+        Image.new("L" if i % 2 else "RGB", (20 + i, 30)).save(file := io.BytesIO(), "JPEG")
+        images.append({"bytes": file.getvalue(), "path": None})
+    write("photos.parquet", {"image": images, "caption": [f"photo {i}" for i in range(40)]})
+    page = (Path(__file__).parents[3] / "docs/arrow.md").read_text(encoding="utf-8")
+    for line in re.findall(r"^chunkwell ([^#\n]*)", page, re.MULTILINE):
+        assert chunkwell(*line.split()).returncode == 0
+    assert pq.read_table("copy.parquet") == pq.read_table("photos.parquet")
+    blocks = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    assert len(blocks[0].splitlines()) == 5
+    printed = run_python("\n".join(blocks))
+    assert printed == "torch.Size([32, 64, 64, 3]) 32\ntorch.Size([8, 64, 64, 3]) 8\n"
 
 
 def test_a_missing_extra_is_named(monkeypatch):
