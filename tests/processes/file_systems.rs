@@ -241,7 +241,7 @@ mod full {
                 let added = txn.put("more", vec![1; 2 << 20]).and_then(|()| txn.commit());
                 assert_eq!(added.unwrap_err().kind(), ErrorKind::DiskFull);
                 crowd(dir);
-                delete(&store, deleted..deleted + 1).unwrap();
+                delete(&store, deleted..=deleted).unwrap();
                 store.close().unwrap();
             }
             let store = Store::open(dir.join("store.cw")).unwrap();
