@@ -20,7 +20,6 @@ const CRATE: Layers = &[
     &["cli"],
     &["convert"],
     &["sample", "arrow"],
-    &["sample"],
     &["diff"],
     &["array"],
     &["store"],

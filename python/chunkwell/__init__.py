@@ -11,6 +11,7 @@ from chunkwell._attributes import Attributes
 from chunkwell._compaction import Compaction
 from chunkwell._compose import concat, mix, shards, windows
 from chunkwell._dataset import Dataset
+from chunkwell._diff import Change
 from chunkwell._errors import (
     AccessError,
     BusyError,
@@ -54,6 +55,7 @@ __all__ = [
     "Arrays",
     "Attributes",
     "BusyError",
+    "Change",
     "ClosedError",
     "Compaction",
     "CorruptionError",

@@ -1,7 +1,7 @@
 """Stores, snapshots and write transactions: a main table, with tables and arrays beside it."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -13,7 +13,8 @@ from chunkwell._array import Array
 from chunkwell._arrays import Arrays, create_array
 from chunkwell._attributes import Attributes
 from chunkwell._compaction import Compaction, compaction
-from chunkwell._errors import Error, NotFoundError, WrongTypeError
+from chunkwell._diff import Change, changes
+from chunkwell._errors import Error, ExpiredError, NotFoundError, WrongTypeError
 from chunkwell._layout import Shape
 from chunkwell._records import RecordSet, create_records
 from chunkwell._table import Table
@@ -240,6 +241,38 @@ class Store(Root):
         fields = _native.add_tag(self._source, tag_text("name", name), tag_text("message", message))
         return Tag(*fields)
 
+    def diff(
+        self, old: str | Tag | Snapshot | None, new: str | Tag | Snapshot | None = None
+    ) -> Iterator[Change]:
+        """What has changed from `old` to `new`: each a tag, a snapshot, or None for the newest.
+
+        It yields the main table's keys, and then the tables, arrays, groups and attributes, each in
+        order. What the two commits share is skipped unread, so it costs what has changed.
+        """
+        sources = (self._source if it is None else self._version(it) for it in (old, new))
+        return changes(_native.Diff(*sources))
+
+    def restore(self, version: str | Tag | Snapshot) -> None:
+        """Go back to the contents of a tag or a snapshot, in one durable commit. Every tag stays.
+
+        What has been written since is lost, unless it has a tag too.
+        """
+        source = self._version(version)
+        with self.write() as txn:
+            _native.restore(txn._source, source)
+
+    def _version(self, version: str | Tag | Snapshot) -> _native.Source:
+        if isinstance(version, Snapshot):
+            return version._source
+        if isinstance(version, str):
+            return self._source.pin(version)
+        if not isinstance(version, Tag):
+            raise WrongTypeError(f"expected a tag or a snapshot, not {type(version).__name__}")
+        snapshot = self.read(version.name)
+        if snapshot.id != version.id:
+            raise ExpiredError(f"the tag {version.name!r} no longer names commit {version.id}")
+        return snapshot._source
+
     def write(self, timeout: float | None = None, *, durable: bool = True) -> Transaction:
         """Begin a write transaction, after waiting at most `timeout` seconds for another to end.
 
@@ -266,9 +299,12 @@ class Store(Root):
         """The file's size, how its bytes are used and read, and which commits readers hold."""
         return self._source.stats()
 
-    def copy_to(self, path: PathLike) -> None:
-        """Write a dense copy of the newest commit to a new file, while others go on writing."""
-        self._source.copy_to(os.fsdecode(path))
+    def copy_to(self, path: PathLike, *, tags: bool = True) -> None:
+        """Write a dense copy of the newest commit to a new file, while others go on writing.
+
+        It keeps the tags and what they share, unless `tags` is false or the store is open at one.
+        """
+        self._source.copy_to(os.fsdecode(path), bool(tags))
 
     def compact(self, progress: Callable[[Compaction], object] | None = None) -> Compaction:
         """Give free space back to the disk, in place, while others read and write.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use chunkwell::{Compaction, Error, ErrorKind, Store};
+use chunkwell::{Compaction, Copying, Error, ErrorKind, Store};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -29,18 +29,20 @@ pub(crate) fn check<'py>(py: Python<'py>, store: &Store) -> PyResult<Bound<'py, 
 pub(crate) fn stats<'py>(py: Python<'py>, store: &Store) -> PyResult<Bound<'py, PyDict>> {
     let stats = py.detach(|| store.stats()).or_raise()?;
     let dict = fields!(py, stats: format_version, commit, durable_commit, file_bytes, used_bytes,
-        free_bytes, held_bytes, unsynced_bytes, entries, tables, pinned_commits, rolled_back);
+        free_bytes, held_bytes, tag_bytes, unsynced_bytes, entries, tables, tags, pinned_commits,
+        rolled_back);
     dict.set_item("io", stats.io.to_string())?;
     dict.set_item("io_reason", stats.io_reason)?;
     Ok(dict)
 }
 
-pub(crate) fn copy_to(py: Python<'_>, store: &Store, path: &Path) -> PyResult<()> {
-    let interrupt = Interrupt::new();
-    match py.detach(|| store.read()?.copy_to_with(path, |_| interrupt.check())) {
+pub(crate) fn copy_to(py: Python<'_>, store: &Store, path: &Path, tags: bool) -> PyResult<()> {
+    let (interrupt, how) = (Interrupt::new(), Copying { drops_tags: !tags, skips_damage: false });
+    let report = match py.detach(|| store.copy(path, how, &mut |_| interrupt.check())) {
         Err(error) if error.kind() == ErrorKind::Interrupted => interrupt.finish(Err(error)),
         copied => copied.or_raise_for_path(),
-    }
+    }?;
+    report.warnings.iter().try_for_each(|it| warn_of_tags(py, store, &format!("not copied: {it}")))
 }
 
 fn compaction(py: Python<'_>, done: Compaction) -> PyResult<Bound<'_, PyDict>> {

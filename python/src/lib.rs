@@ -11,6 +11,7 @@ mod batch;
 mod buffer;
 mod context;
 mod convert;
+mod diff;
 mod errors;
 mod handle_cache;
 mod interrupt;
@@ -67,5 +68,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     handle_cache::register(module)?;
     tags::register(module)?;
     convert::register(module)?;
+    diff::register(module)?;
     lmdb::register(module)
 }

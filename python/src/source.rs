@@ -509,10 +509,10 @@ impl Source {
         admin::stats(py, &self.store()?)
     }
 
-    fn copy_to(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+    fn copy_to(&self, py: Python<'_>, path: PathBuf, tags: bool) -> PyResult<()> {
         let store = self.store()?;
         self.rollback.give(py, &store, Occasion::Copy)?;
-        admin::copy_to(py, &store, &path)
+        admin::copy_to(py, &store, &path, tags)
     }
 
     fn compact<'py>(

@@ -14,6 +14,9 @@ use crate::Result;
 use crate::format::NodePtr;
 use crate::store::Comparison;
 
+/// Packed rows are read about this much at a time. Finding the end walks that far, for each block.
+const ROWS_BYTES: u64 = 64 << 10;
+
 type Check<'a> = &'a mut dyn FnMut() -> Result<()>;
 
 /// The names of the properties in which two arrays differ. Blocks are none, since they change by
@@ -160,7 +163,7 @@ impl ChangedRows {
             let mut start = rows.start;
             while start < rows.end {
                 check()?;
-                let end = |array: &Array| array.end_within(start, BATCH_BYTES as u64);
+                let end = |array: &Array| array.end_within(start, ROWS_BYTES);
                 let some = start..rows.end.min(end(old)?).min(end(new)?);
                 let (before, after) = (old.read_rows(some.clone())?, new.read_rows(some.clone())?);
                 let differs = |&at: &usize| {
