@@ -174,6 +174,15 @@ fn run(input: &mut Input<'_>) -> Result<()> {
             5 if held.len() < 3 && tags.contains_key(tag) => {
                 held.push((store.read_tag(tag)?, tags[tag].clone()));
             }
+            6 if tags.contains_key(tag) => {
+                let models: &[Model; 2] = &tags[tag];
+                assert_eq!(
+                    store.diff(tag, None)?.next().transpose()?.is_none(),
+                    *models == committed
+                );
+                store.restore(tag)?;
+                committed.clone_from(models);
+            }
             7 => drop(store.compact()?),
             _ => {}
         }

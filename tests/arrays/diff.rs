@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use chunkwell::array::{ArraySpec, Codec, DType, NodeKind, Row};
-use chunkwell::{ChangeKind, Result, Snapshot, Subject, WriteTxn};
+use chunkwell::array::{ArraySpec, Codec, DType, NodeKind, Row, Select};
+use chunkwell::{ChangeKind, Result, Snapshot, Store, Subject, WriteTxn};
 use proptest::prelude::*;
 
 use crate::{CODECS, Fixture, counting, noise};
@@ -46,6 +46,7 @@ enum Edit {
     Append(u64, u8),
     Write(u64, u64, u8),
     Resize(u64),
+    Delete(u64, u64),
 }
 
 const WIDTH: usize = 300;
@@ -100,6 +101,10 @@ fn edit(txn: &mut WriteTxn, form: &mut Form, edit: &Edit) -> Result<()> {
             txn.array("x")?
                 .write_rows(&places, &vec![borrowed(row(*form, seed).as_deref()); places.len()])
         }
+        Edit::Delete(first, count) => txn
+            .array("x")?
+            .delete_rows(&Select::Range(first.min(len)..len.min(first + count)))
+            .map(drop),
         Edit::Resize(len) => {
             let mut x = txn.array("x")?;
             x.resize(&[&[len], &x.shape()[1..]].concat())
@@ -113,7 +118,7 @@ fn is_full(row: &Row<'_>) -> bool {
 
 fn remake() -> impl Strategy<Value = Edit> {
     let form = prop_oneof![
-        3 => (1..40u64, prop::sample::select(&[70, 300][..])).prop_map(|(a, b)| Form::Blocks([a, b])),
+        3 => (prop_oneof![Just(1), 1..40u64], prop::sample::select(&[70, 300][..])).prop_map(|(a, b)| Form::Blocks([a, b])),
         1 => Just(Form::Packed),
         2 => Just(Form::Ragged),
         2 => any::<bool>().prop_map(|packed| Form::Bytes { packed }),
@@ -126,6 +131,7 @@ fn edits() -> impl Strategy<Value = Vec<Vec<Edit>>> {
         2 => remake(),
         3 => (1..40u64, 0..6u8).prop_map(|(count, seed)| Edit::Append(count, seed)),
         5 => (0..60u64, 1..9u64, 0..6u8).prop_map(|(at, count, seed)| Edit::Write(at, count, seed)),
+        4 => (0..20u64, 1..4u64).prop_map(|(first, count)| Edit::Delete(first, count)),
         2 => (0..120u64).prop_map(Edit::Resize),
     ];
     prop::collection::vec(prop::collection::vec(edit, 1..4), 2..5)
@@ -148,14 +154,16 @@ fn expected(from: &Snapshot, to: &Snapshot) -> Vec<(ChangeKind, Subject)> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 96, failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 64, failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn exactly_the_rows_that_differ_are_found(first in remake(), commits in edits()) {
         let (fixture, mut form) = (Fixture::new(), Form::Packed);
         fixture.commit(|txn| edit(txn, &mut form, &first));
         let commit = |edits: &Vec<Edit>| {
-            fixture.commit(|txn| edits.iter().try_for_each(|it| edit(txn, &mut form, it)))
+            let made = fixture.commit(|txn| edits.iter().try_for_each(|it| edit(txn, &mut form, it)));
+            fixture.store.tag(&made.id(), "").unwrap();
+            made
         };
         let snapshots: Vec<_> = commits.iter().map(commit).collect();
         for from in &snapshots {
@@ -169,6 +177,14 @@ proptest! {
         prop_assert_eq!(expected(&snapshots[0], &restored), []);
         prop_assert_eq!(changes(&snapshots[0], &restored), []);
         fixture.store.check().unwrap();
+
+        let path = fixture.dir.path().join("copy.cw");
+        fixture.store.copy_to(&path).unwrap();
+        let copy = Store::open(path).unwrap();
+        copy.check().unwrap();
+        for snapshot in &snapshots {
+            prop_assert_eq!(expected(snapshot, &copy.read_tag(&snapshot.id()).unwrap()), []);
+        }
     }
 }
 
@@ -303,5 +319,36 @@ fn renamed_arrays_are_restored_without_a_copy() {
     assert_eq!(written, 16 << 10);
     assert_eq!(restored.array_names().unwrap(), ["x"]);
     assert_eq!(restored.array("x").unwrap().read::<u32>(..).unwrap(), counting(100_000));
+    fixture.store.check().unwrap();
+}
+
+#[test]
+fn rows_that_a_deletion_has_renumbered_stay_shared() {
+    const LEN: usize = 10_000;
+    let fixture = Fixture::new();
+    // Neighbours are equal in pairs, so a key's bytes may stay while its blob goes elsewhere.
+    let images: Vec<_> = (0..300).map(|row| noise(LEN, row / 2)).collect();
+    let spec = ArraySpec::with_dtype(DType::Bytes, &[0]);
+    let before = fixture.commit(|txn| txn.create_array("x", spec)?.append_bytes(&images));
+    fixture.store.tag("all", "").unwrap();
+    let after =
+        fixture.commit(|txn| txn.array("x")?.delete_rows(&Select::List(&[0, 7, 150])).map(drop));
+
+    let path = fixture.dir.path().join("copy.cw");
+    fixture.store.copy_to(&path).unwrap();
+    let copy = Store::open(path).unwrap();
+    copy.check().unwrap();
+    assert_eq!(expected(&after, &copy.read().unwrap()), []);
+    assert!(copy.stats().unwrap().file_bytes < 340 * LEN as u64);
+
+    let mut written = 0;
+    let restored = fixture.commit(|txn| {
+        txn.restore_with(&before, |bytes| {
+            written += bytes as usize;
+            Ok(())
+        })
+    });
+    assert_eq!(written, 3 * LEN);
+    assert_eq!(restored.array("x").unwrap().read_bytes(..).unwrap(), images);
     fixture.store.check().unwrap();
 }

@@ -8,6 +8,7 @@ mod faults;
 mod forgeries;
 mod power_cuts;
 mod recovery;
+mod restore;
 mod rollbacks;
 mod sim;
 mod tags;

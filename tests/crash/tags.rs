@@ -57,7 +57,7 @@ pub(crate) fn assert_noticed(safeguard: Safeguard, run: fn(&mut Cutter, u64), wo
 }
 
 /// Only odd seeds, which have no failing calls.
-fn cut_sound_workload(cutter: &mut Cutter, seed: u64) {
+pub(crate) fn cut_sound_workload(cutter: &mut Cutter, seed: u64) {
     cut_workload(cutter, 2 * seed + 1);
 }
 

@@ -1,5 +1,5 @@
-//! Writers move money between accounts and readers add it up, while they tag, fork and are killed,
-//! and another process compacts.
+//! Writers move money between accounts and readers add it up, while they tag, restore, fork and
+//! are killed, and another process compacts.
 
 use std::hash::{BuildHasher, RandomState};
 
@@ -75,6 +75,19 @@ fn read_tag(store: &Store, role: &str) -> Option<Snapshot> {
     Some(snapshot)
 }
 
+/// Takes the accounts back to a tag, and keeps the counts of transfers.
+fn restore(store: &Store, tagged: &Snapshot) {
+    let mut txn = store.write().unwrap();
+    let counts =
+        txn.iter().map(Result::unwrap).map(|(role, count)| (role.to_vec(), count.to_vec()));
+    let counts: Vec<_> = counts.collect();
+    txn.restore(tagged).unwrap();
+    for (role, count) in counts {
+        txn.put(role, count).unwrap();
+    }
+    txn.commit_with(Durability::Deferred).unwrap();
+}
+
 /// Its steps are so short that the longer accounts take several.
 fn compact_for_ever(job: &Job) {
     let (step_bytes, reader_wait) = (32 << 10, std::time::Duration::from_millis(5));
@@ -128,6 +141,11 @@ fn work(job: &Job) {
             6 => {
                 if let Some(tagged) = read_tag(&store, ROLES[below(3) as usize]) {
                     audit(&std::mem::replace(&mut held, tagged));
+                }
+            }
+            7 if job.role != "reader" => {
+                if let Some(tagged) = read_tag(&store, ROLES[below(3) as usize]) {
+                    restore(&store, &tagged);
                 }
             }
             _ => {}

@@ -64,6 +64,8 @@ enum Step {
     /// Adds the tag, or deletes it if it is there.
     Tag(u8),
     HoldTag(u8),
+    /// Begins a transaction by going back to the tag, if it is there.
+    Restore(u8),
 }
 
 /// Keys of the kinds that stress a node: short, sharing long prefixes, tied in their heads, at the limit.
@@ -112,6 +114,7 @@ fn step() -> impl Strategy<Value = Step> {
         2 => Just(Step::Compact),
             4 => (0..3_u8).prop_map(Step::Tag),
             2 => (0..3_u8).prop_map(Step::HoldTag),
+            3 => (0..3_u8).prop_map(Step::Restore),
         ],
     ]
 }
@@ -297,6 +300,15 @@ impl Run {
         }
     }
 
+    fn restore(&mut self, name: &str) {
+        self.commit(Durability::Deferred);
+        if let Some(model) = self.tags.get(name).cloned() {
+            let tagged = self.handles[1].read_tag(name).unwrap();
+            self.txn().restore(&tagged).unwrap();
+            self.pending = model;
+        }
+    }
+
     fn hold_tag(&mut self, name: &str) {
         match (self.handles[1].read_tag(name), self.tags.get(name)) {
             (Ok(snapshot), Some(model)) => self.held.push((snapshot, model.clone())),
@@ -379,6 +391,7 @@ impl Run {
             Step::Commit(durability) => self.commit(durability),
             Step::Tag(number) => self.toggle_tag(number.to_string()),
             Step::HoldTag(number) => self.hold_tag(&number.to_string()),
+            Step::Restore(number) => self.restore(&number.to_string()),
             Step::Abort => self.abort(),
             Step::SwitchHandle => self.handles.reverse(),
             Step::Reopen => {
@@ -401,7 +414,10 @@ impl Run {
                 self.handles[0].copy_to(&path).unwrap();
                 let copy = Store::open(&path).unwrap();
                 assert_snapshot_holds(&copy.read().unwrap(), &self.committed);
-                copy.check().unwrap();
+                assert_eq!(copy.check().unwrap().tags, self.tags.len() as u64);
+                for (name, model) in &self.tags {
+                    assert_snapshot_holds(&copy.read_tag(name).unwrap(), model);
+                }
                 drop(copy);
                 std::fs::remove_file(path).unwrap();
             }

@@ -1,7 +1,7 @@
 //! Measures the key-value store beside LMDB, libmdbx and redb.
 
 use chunkwell_benches::harness::{Settings, Suite};
-use chunkwell_benches::store::{VERSIONS, cold, direct, ingest, parallel, space, tags, warm};
+use chunkwell_benches::store::{VERSIONS, cold, diff, direct, ingest, parallel, space, tags, warm};
 use clap::Parser;
 
 fn main() {
@@ -18,6 +18,7 @@ fn main() {
         ingest::run,
         space::run,
         tags::run,
+        diff::run,
         cold::beyond_memory,
         direct::beyond_memory,
         parallel::run,

@@ -2,6 +2,7 @@
 
 pub mod cold;
 mod data;
+pub mod diff;
 pub mod direct;
 mod engines;
 pub mod ingest;

@@ -9,12 +9,14 @@ use super::table_mut::TableMut;
 use super::txn::WriteTxn;
 use crate::format::catalog::Kind;
 use crate::format::root::Root;
-use crate::format::{Cell, NodePtr, Payload};
+use crate::format::{Cell, Commit, NodePtr, Payload};
 use crate::pager::{Access, Pager};
 use crate::store::options::Safeguard;
 use crate::store::read::walk::Progress;
-use crate::store::read::{CatalogEntry, Comparison, Difference, Snapshot, Table, TreeId, Value};
-use crate::{Error, ErrorKind, Result};
+use crate::store::read::{
+    CatalogEntry, Comparison, Difference, Moves, Snapshot, Table, TreeId, Value,
+};
+use crate::{Error, ErrorKind, Result, tree};
 
 impl WriteTxn {
     /// Makes every table, array, group and attribute what it is in `snapshot`. Tags stay as they are.
@@ -71,7 +73,8 @@ impl WriteTxn {
             Some((old, root)) => (old, root.main, root.catalog),
             None => (&pager, NodePtr::EMPTY, NodePtr::EMPTY),
         };
-        let mut patch = Patch { pagers: [old, &pager], progress };
+        let commits = [from.map_or(Commit(0), |(_, root)| root.id.number), to.root().id.number];
+        let mut patch = Patch { pagers: [old, &pager], commits, progress };
         let applied = self.guarded(|txn| {
             patch.tree(&mut txn.main_table(), [main, to.root().main])?;
             patch.catalog(txn, [catalog, to.root().catalog])
@@ -86,6 +89,7 @@ impl WriteTxn {
 
 struct Patch<'a, 'p> {
     pagers: [&'a Pager; 2],
+    commits: [Commit; 2],
     progress: Progress<'p>,
 }
 
@@ -94,15 +98,32 @@ type Detached = (TreeId, NodePtr);
 
 impl<'a> Patch<'a, '_> {
     fn tree(&mut self, table: &mut TableMut<'_>, roots: [NodePtr; 2]) -> Result<()> {
+        // A blob that only has another key is taken out first, so that nothing frees it.
+        let (stored, mut has_moves) = (table.as_table().root, false);
+        let mut moves = Moves::new(self.pagers, self.commits, roots);
+        while let Some([old_key, _]) = moves.next(self.progress)? {
+            take_out(table, old_key)?;
+            has_moves = true;
+        }
+        let mut moves = Moves::new(self.pagers, self.commits, roots);
+        let mut next_move = if has_moves { moves.next(self.progress)? } else { None };
+
         let mut comparison = Comparison::new(roots);
         while let Some(differences) = comparison.step(self.pagers)? {
             (self.progress)(0)?;
             let mut values = Vec::new();
             for run in differences.chunk_by(|a, b| a.sides[1].is_none() && b.sides[1].is_none()) {
-                match run[0].sides[1] {
-                    None => delete_all(table, run)?,
-                    Some(_) if self.has_only_moved(&run[0])? => {}
-                    Some(value) => values.push(value),
+                let Some(value) = run[0].sides[1] else {
+                    // Keys that have been taken out would upset the count of a run.
+                    let most = if has_moves { 1 } else { run.len() };
+                    run.chunks(most).try_for_each(|run| delete_all(table, run))?;
+                    continue;
+                };
+                if let Some([old_key, key]) = next_move.filter(|[_, key]| *key == value.key()) {
+                    put_back(table, stored, old_key, key)?;
+                    next_move = moves.next(self.progress)?;
+                } else if (has_moves && !table.contains(value.key())?) || !self.is_same(&run[0])? {
+                    values.push(value);
                 }
             }
             let needs: Vec<_> = values.iter().map(Value::need_all).collect();
@@ -119,7 +140,7 @@ impl<'a> Patch<'a, '_> {
         Ok(())
     }
 
-    fn has_only_moved(&mut self, difference: &Difference<'_>) -> Result<bool> {
+    fn is_same(&mut self, difference: &Difference<'_>) -> Result<bool> {
         // Only a blob is aligned, so a value in a leaf does not stand for one with its bytes.
         let is_blob = |value: Value<'_>| matches!(value.payload, Payload::Blob(_));
         if difference.sides[0].map(is_blob) != difference.sides[1].map(is_blob) {
@@ -188,6 +209,30 @@ impl<'a> Patch<'a, '_> {
         let owner = |offsets: Vec<u64>| offsets.iter().find_map(|it| owners.get(it).copied());
         new.iter().map(|&(_, (root, _))| landmarks(new_pager, root).map(owner)).collect()
     }
+}
+
+/// Removes an entry and keeps its blob.
+fn take_out(table: &mut TableMut<'_>, key: &[u8]) -> Result<()> {
+    let position = table.rank(key)?;
+    if !table.contains(key)? {
+        return Err(out_of_order());
+    }
+    table.txn.change(table.id, |work, root| {
+        tree::detach(work, root, position..position + 1).map(|()| false)
+    })
+}
+
+/// Enters under `key` the blob that the tree, as it is `stored` in the base, has under `old_key`.
+fn put_back(table: &mut TableMut<'_>, stored: NodePtr, old_key: &[u8], key: &[u8]) -> Result<()> {
+    let found = Table { root: stored, ..table.as_table() }.find(old_key)?;
+    let Some(Payload::Blob(blob)) = found.map(|value| value.payload) else {
+        return Err(out_of_order());
+    };
+    table.insert(Cell::blob(key, &blob.encode()))
+}
+
+fn out_of_order() -> Error {
+    Error::corrupt("the keys of a tree are out of order")
 }
 
 /// Deletes keys that are in order: at once, unless others lie between them.

@@ -13,6 +13,7 @@ mod durable_image;
 mod forgery;
 mod model;
 mod ragged;
+mod restoring;
 mod sample;
 mod workload;
 

@@ -129,12 +129,13 @@ impl Workload {
                 self.disk.arm(Fault { failure, after, lasts: self.dice.one_in(3) });
             }
             let handle = usize::from(self.dice.one_in(4));
-            let step = match self.dice.below(20) {
+            let step = match self.dice.below(22) {
                 0 => Self::sync,
                 1 | 2 => Self::close,
                 3 | 4 => Self::read,
                 5..8 if self.adds_tags => Self::add_tag,
                 19 => Self::compact,
+                20 | 21 => Self::restore,
                 _ => Self::write,
             };
             self.attempt(handle, step);
