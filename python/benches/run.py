@@ -36,6 +36,7 @@ BENCHMARKS = {
     ("L2",): "loader.small_rows",
     ("L3",): "loader.jpegs",
     ("L4",): "loader.onto_a_gpu",
+    ("L5",): "mixtures.mixtures",
     ("P1",): "lmdb_gets.warm_gets",
     ("P2",): "lmdb_gets.cold_gets",
     ("P3",): "dataloader.cold_batches",
