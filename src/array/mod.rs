@@ -86,6 +86,7 @@ pub use input::SharedBytes;
 pub use json::Object as ParsedAttributes;
 pub use layout::{MAX_BLOCK_BYTES, MAX_RANK};
 pub use num_complex::Complex;
+pub(crate) use packed::RowsAcross;
 pub use path::NodeKind;
 pub use ragged::Ragged;
 pub use records::{

@@ -197,7 +197,7 @@ impl Ragged {
 
     /// Makes room for so many more rows, with so many bytes in all.
     #[inline]
-    pub(super) fn reserve(&mut self, rows: usize, bytes: usize) -> Result<()> {
+    pub(crate) fn reserve(&mut self, rows: usize, bytes: usize) -> Result<()> {
         let used = self.start_of(self.len());
         let words = used.saturating_add(bytes).div_ceil(size_of::<u128>());
         if words > self.buffer.len() {

@@ -10,8 +10,8 @@ use super::handle::{Array, ArrayRef};
 use super::layout::in_block;
 use super::selection::{Select, Selection};
 use crate::os::OutBuf;
-use crate::pager::read_across;
-use crate::{Result, Value};
+use crate::pager::{Need, read_across};
+use crate::{Result, Table, Value};
 
 /// Rows of an array, and the offset in the buffer where they belong.
 #[derive(Clone, Copy)]
@@ -24,8 +24,10 @@ pub(crate) struct Span {
 /// The part of a span that lies in one block.
 struct Piece<'a> {
     array: &'a Array,
-    start: u64,
-    to: Range<usize>,
+    span: Span,
+    /// Where the block's key is among all, and which of its bytes are wanted.
+    key: Range<usize>,
+    bytes: Range<u64>,
 }
 
 /// The spans of a batch, which must lie within their arrays. Those have rows of a fixed width.
@@ -50,39 +52,40 @@ impl<'a> Spans<'a> {
 
     pub(crate) fn read(&self, out: &mut OutBuf<'_>) -> Result<()> {
         let mut pieces = Vec::with_capacity(self.all.len());
-        let mut blocks = Vec::<Value<'_>>::with_capacity(self.all.len());
-        let (mut files, mut others) = (Vec::with_capacity(self.arrays.len()), Vec::new());
-        let mut keys = Vec::new();
+        let mut keys = Vec::with_capacity(self.all.len() * 2 * COORDINATE_BYTES);
+        let mut others = Vec::new();
         for (array, run) in &self.arrays {
             let (start, spans, layout) = (pieces.len(), &self.all[run.clone()], array.layout());
-            keys.clear();
-            cut(array, spans, &mut keys, &mut pieces);
-            let table = array.table.as_table();
-            let keys: Vec<_> = keys.chunks_exact(layout.key_len()).collect();
-            if layout.codec == Codec::None {
-                let is_raw = |block: &Value<'_>| block.len() == layout.block_bytes as u64;
-                blocks.extend(table.find_many(&keys)?.into_iter().flatten().filter(is_raw));
-            } else if spans.iter().any(|span| span.rows > 1) {
-                table.prefetch(&keys)?;
+            let has_whole_rows = layout.shape[1..].iter().eq(&layout.blocks[1..]);
+            if has_whole_rows {
+                cut(array, spans, &mut keys, &mut pieces);
             }
-            if blocks.len() == pieces.len() && !keys.is_empty() {
-                files.push((table.pager, start..pieces.len()));
-            } else {
-                pieces.truncate(start);
-                blocks.truncate(start);
-                others.push((array, spans));
+            if !has_whole_rows || layout.codec != Codec::None {
+                let keys: Vec<_> = pieces.drain(start..).map(|piece| &keys[piece.key]).collect();
+                // These are read one after another, so the disk is told of them all first.
+                if spans.iter().any(|span| span.rows > 1) {
+                    array.table.prefetch(&keys)?;
+                }
+                others.push((*array, spans));
             }
         }
-        let need = |(piece, block): (&Piece<'_>, &Value<'_>)| {
-            block.need(piece.start..piece.start + piece.to.len() as u64)
+        let lookups = pieces.iter().map(|piece| (piece.array.table.as_table(), &keys[piece.key.clone()]));
+        let mut blocks = Table::find_across(lookups)?;
+        let need = |(piece, block): (&Piece<'_>, &mut Option<Value<'_>>)| {
+            block.take_if(|block| block.len() != piece.array.layout().block_bytes as u64);
+            block.map_or(Need::NOTHING, |block| block.need(piece.bytes.clone()))
         };
-        let needs: Vec<_> = pieces.iter().zip(&blocks).map(need).collect();
-        read_across(&files, &needs, |at, fetched| {
+        let needs: Vec<_> = pieces.iter().zip(&mut blocks).map(need).collect();
+        read_across(&needs, |at| pieces[at].array.table.as_table().pager, |at, fetched| {
             if at % BATCH_BLOCKS == BATCH_BLOCKS - 1 {
                 (self.check)()?;
             }
-            let (Piece { array, start, to }, block) = (&pieces[at], blocks[at]);
-            block.copy(*start, out.part(to.clone()), fetched).map_err(|error| {
+            let Piece { array, span, bytes, .. } = &pieces[at];
+            let Some(block) = &blocks[at] else {
+                return read_planned(&array.as_array_ref(), &[*span], out);
+            };
+            let to = out.part(span.at..span.at + (bytes.end - bytes.start) as usize);
+            block.copy(bytes.start, to, fetched).map_err(|error| {
                 in_array(in_block(error, block.key()), array.name(), array.snapshot().path())
             })
         })?;
@@ -92,24 +95,21 @@ impl<'a> Spans<'a> {
     }
 }
 
-/// Cuts spans at the edges of blocks, and adds the blocks' keys, if blocks hold whole rows.
+/// Cuts spans at the edges of blocks, which hold whole rows, and adds the blocks' keys.
 #[inline]
 fn cut<'a>(array: &'a Array, spans: &[Span], keys: &mut Vec<u8>, pieces: &mut Vec<Piece<'a>>) {
     let layout = array.layout();
-    if layout.shape[1..] != layout.blocks[1..] {
-        return;
-    }
     let (block_rows, key_len) = (layout.blocks[0], layout.key_len());
     let row_bytes = layout.block_bytes as u64 / block_rows;
-    for &Span { mut row, mut rows, mut at } in spans {
-        while rows > 0 {
+    for &Span { mut row, rows: mut left, mut at } in spans {
+        while left > 0 {
             let (block, within) = (row / block_rows, row % block_rows);
-            let taken = rows.min(block_rows - within);
-            let (key, to) = (keys.len(), at..at + (taken * row_bytes) as usize);
-            keys.resize(key + key_len, 0);
-            grid::set_coordinate(&mut keys[key..key + COORDINATE_BYTES], 0, block);
-            (row, rows, at) = (row + taken, rows - taken, to.end);
-            pieces.push(Piece { array, start: within * row_bytes, to });
+            let (rows, key) = (left.min(block_rows - within), keys.len()..keys.len() + key_len);
+            keys.resize(key.end, 0);
+            grid::set_coordinate(&mut keys[key.start..][..COORDINATE_BYTES], 0, block);
+            let bytes = within * row_bytes..(within + rows) * row_bytes;
+            pieces.push(Piece { array, span: Span { row, rows, at }, key, bytes });
+            (row, left, at) = (row + rows, left - rows, at + (rows * row_bytes) as usize);
         }
     }
 }

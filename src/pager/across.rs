@@ -1,40 +1,48 @@
 //! One batched read from many files, each of which may have only a few of its needs.
 
-use std::ops::Range;
-
 use super::need::{Access, Fetched, Need, WINDOW};
-use super::pages::Pager;
+use super::pages::{Pager, expect_copies};
 use super::residency::Content;
 use crate::Result;
 
-/// Calls `read` with the position of each of `needs`, in order. `files` cuts them into runs.
-pub(crate) fn read_across(
-    files: &[(&Pager, Range<usize>)],
+/// So much of one file is a batch by itself, which may be fetched by several threads.
+const OWN_BATCH: u64 = WINDOW / 2;
+
+/// Calls `read` with the position of each of `needs`, in order. `pager` says whose each is, and a
+/// file's needs follow each other.
+pub(crate) fn read_across<'a>(
     needs: &[Need],
+    pager: impl Fn(usize) -> &'a Pager,
     mut read: impl FnMut(usize, Fetched<'_>) -> Result<()>,
 ) -> Result<()> {
-    // A file's own few requests would not keep the disk busy, so those of the next files go too.
-    let weight =
-        |run: &Range<usize>| needs[run.clone()].iter().map(|need| need.weight()).sum::<u64>();
-    let (mut coming, mut ahead) = (files.iter(), 0);
-    if let [(pager, _)] = files {
-        return pager.read_many(needs, Access::Copy, read);
-    }
-    for (pager, run) in files {
-        while ahead < WINDOW
-            && let Some((pager, run)) = coming.next()
-        {
-            let (origin, weight) = (&pager.file.origin, weight(run));
-            if origin.is_cold() && !origin.router.is_on() && weight <= WINDOW {
-                let mut prefetch = origin.prefetch(Content::Values);
-                needs[run.clone()].iter().for_each(|&need| prefetch.add(need));
+    // A file's few requests would not keep the disk busy, so those of many files go out together.
+    let (mut done, mut start, mut waiting) = (0, 0, 0);
+    while start < needs.len() {
+        let own = pager(start);
+        let others = (start..needs.len()).find(|&at| !std::ptr::eq(pager(at), own));
+        let (run, origin) = (&needs[start..others.unwrap_or(needs.len())], &own.file.origin);
+        let weight = run.iter().map(|need| need.weight()).sum::<u64>();
+        let is_alone = run.len() == needs.len() || weight >= OWN_BATCH || origin.router.is_on();
+        let end = start + run.len();
+        if !is_alone {
+            let mut prefetch = origin.prefetch(Content::Values);
+            for &need in run {
+                prefetch.add(need);
             }
-            ahead += weight;
+            waiting += weight;
         }
-        ahead -= weight(run);
-        pager.read_many(&needs[run.clone()], Access::Copy, |at, fetched| {
-            read(run.start + at, fetched)
-        })?;
+        if is_alone || waiting >= WINDOW || end == needs.len() {
+            let fetched = &needs[done..if is_alone { start } else { end }];
+            for at in 0..fetched.len() {
+                expect_copies(fetched, at, |at| pager(done + at));
+                read(done + at, Fetched::Yes)?;
+            }
+            (done, waiting) = (end, 0);
+        }
+        if is_alone {
+            own.read_many(run, Access::Copy, |at, fetched| read(start + at, fetched))?;
+        }
+        start = end;
     }
     Ok(())
 }

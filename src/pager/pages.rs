@@ -36,6 +36,22 @@ pub(crate) struct Pager {
     pub(crate) uncommitted: Option<Box<Uncommitted>>,
 }
 
+/// A short copy is mostly a wait for memory, so the CPU is told of those that come after `at`. It
+/// looks up many pages at once only if nothing comes between them.
+#[inline]
+pub(super) fn expect_copies<'a>(needs: &[Need], at: usize, pager: impl Fn(usize) -> &'a Pager) {
+    if at.is_multiple_of(PAGES_AHEAD) {
+        for (at, need) in (at..).zip(&needs[at..]).take(PAGES_AHEAD) {
+            cpu_prefetch(pager(at).generation.map.get(need.extent.offset, 1).unwrap_or_default());
+        }
+    }
+    if let Some(coming) = needs.get(at + READS_AHEAD)
+        && coming.extent.len <= SHORT_BYTES
+    {
+        cpu_prefetch(pager(at + READS_AHEAD).try_mapped(coming.extent).unwrap_or_default());
+    }
+}
+
 impl Pager {
     /// Reads commit `committed`, all of which lies before `limit`. The file is at least that long.
     pub(crate) fn new(file: &Arc<StoreFile>, committed: Commit, limit: u64) -> Result<Self> {
@@ -135,21 +151,8 @@ impl Pager {
         mut read: impl FnMut(usize, Fetched<'_>) -> Result<()>,
     ) -> Result<()> {
         self.file.origin.read_many(needs, access, |at, fetched| {
-            // A short copy is mostly a wait for memory, so the CPU is told of those to come. It
-            // looks up many pages at once only if nothing comes between them.
-            if access == Access::Copy && fetched.is_advised() && at % PAGES_AHEAD == 0 {
-                for need in needs[at..].iter().take(PAGES_AHEAD) {
-                    cpu_prefetch(
-                        self.generation.map.get(need.extent.offset, 1).unwrap_or_default(),
-                    );
-                }
-            }
-            if access == Access::Copy
-                && fetched.is_advised()
-                && let Some(coming) = needs.get(at + READS_AHEAD)
-                && coming.extent.len <= SHORT_BYTES
-            {
-                cpu_prefetch(self.try_mapped(coming.extent).unwrap_or_default());
+            if access == Access::Copy && fetched.is_advised() {
+                expect_copies(needs, at, |_| self);
             }
             read(at, fetched)
         })

@@ -148,6 +148,16 @@ impl<D> Composed<D> {
             self.check(start.into())?;
             self.check(i128::from(start) + i128::from(step) * i128::from(count - 1))?;
         }
+        // A slice within one part of a concatenation skips the search for it.
+        if let (Step::Concat { parts, starts }, 1, 1..) = (&self.0.step, step, count) {
+            let at = starts.partition_point(|&first| first <= start) - 1;
+            let (part, within) = (&parts[at], start - starts[at]);
+            if count == part.0.len && within == 0 {
+                return Ok(part.clone());
+            } else if within + count <= part.0.len {
+                return part.stride(within, 1, count);
+            }
+        }
         Self::above(count, Step::Stride { inner: self.clone(), start, step }, self.0.cycle)
     }
 

@@ -1,5 +1,7 @@
 //! Puts the batches of several parts into one, in the order that was asked for.
 
+use std::mem;
+
 use super::columns::ColumnBatch;
 use super::composed::Composed;
 use super::dataset::{Dataset, Rows};
@@ -10,36 +12,39 @@ use crate::array::memory::{with_capacity, zeroed};
 use crate::array::{Element, Ragged};
 use crate::{Error, ErrorKind, Result};
 
-/// Which part's batch has each sample. Within a batch they are in order.
+/// For each place in a batch, the number of its sample among those that were read.
 pub(super) struct Order {
-    batches: Vec<usize>,
-    counts: Vec<usize>,
+    numbers: Vec<usize>,
+    count: usize,
 }
 
 impl Order {
     pub(super) fn new(len: usize) -> Result<Self> {
-        Ok(Self { batches: zeroed(len)?, counts: Vec::new() })
+        Ok(Self { numbers: zeroed(len)?, count: 0 })
     }
 
-    /// Says where the samples of the next batch belong.
+    /// Says where the next samples that are read belong.
     pub(super) fn add(&mut self, places: &[usize]) {
         for &place in places {
-            self.batches[place] = self.counts.len();
+            self.numbers[place] = self.count;
+            self.count += 1;
         }
-        self.counts.push(places.len());
     }
 
-    fn join<T>(&self, mut batches: Vec<Vec<T>>) -> Result<Vec<T>> {
-        if batches.len() <= 1 {
+    /// Every sample has as many items.
+    fn join<T>(&self, mut batches: Vec<Vec<T>>, take: fn(&mut T) -> T) -> Result<Vec<T>> {
+        if batches.len() <= 1 && self.numbers.is_sorted() {
             return Ok(batches.pop().unwrap_or_default());
         }
-        let width = batches[0].len() / self.counts[0];
-        if batches.iter().zip(&self.counts).any(|(batch, count)| batch.len() != count * width) {
-            return Err(unlike());
+        let len = batches.iter().map(Vec::len).sum();
+        let (mut read, mut all) = (with_capacity(len)?, with_capacity(len)?);
+        for batch in &mut batches {
+            read.append(batch);
         }
-        let mut all = with_capacity(self.batches.len() * width)?;
-        let mut batches: Vec<_> = batches.into_iter().map(Vec::into_iter).collect();
-        self.batches.iter().for_each(|&batch| all.extend(batches[batch].by_ref().take(width)));
+        let width = len / self.count;
+        for number in &self.numbers {
+            all.extend(read[number * width..][..width].iter_mut().map(take));
+        }
         Ok(all)
     }
 
@@ -59,34 +64,34 @@ impl Order {
             }
         }
         match kind {
-            ColumnKind::Records => self.join(records).map(ColumnBatch::Records),
+            ColumnKind::Records => self.join(records, mem::take).map(ColumnBatch::Records),
             ColumnKind::Packed { dtype, row_shape, window, .. } => {
                 let all = Ragged::new(*dtype, row_shape);
                 self.join_rows(all, packed, window.unwrap_or(1) as usize).map(ColumnBatch::Packed)
             }
-            _ => self.join(elements).map(ColumnBatch::Variable),
+            _ => self.join(elements, mem::take).map(ColumnBatch::Variable),
         }
     }
 
     fn join_rows(&self, mut all: Ragged, mut batches: Vec<Ragged>, width: usize) -> Result<Ragged> {
-        if batches.len() == 1 && batches[0].row_shape() == all.row_shape() {
+        if batches.len() == 1 && self.numbers.is_sorted() && batches[0].row_shape() == all.row_shape() {
             return Ok(batches.remove(0));
         }
         let is_ragged: Vec<_> = all.row_shape().iter().map(Option::is_none).collect();
         let needs_lengths = is_ragged.iter().filter(|&&is_ragged| is_ragged).count() > 1;
-        let mut taken = vec![0; batches.len()];
-        for &batch in &self.batches {
-            for at in taken[batch]..taken[batch] + width {
-                let row = batches[batch].row(at);
+        let rows: Vec<_> = batches.iter().flat_map(|batch| (0..batch.len()).map(move |at| (batch, at))).collect();
+        all.reserve(rows.len(), batches.iter().map(|batch| batch.bytes().len()).sum())?;
+        for number in &self.numbers {
+            for &(batch, at) in &rows[number * width..][..width] {
+                let row = batch.row(at);
                 if needs_lengths && !row.is_null() {
-                    let shape = batches[batch].shape_of(at).into_iter().zip(&is_ragged);
+                    let shape = batch.shape_of(at).into_iter().zip(&is_ragged);
                     let lengths: Vec<_> = shape.filter(|axis| *axis.1).map(|axis| axis.0).collect();
                     all.push(row.with_lengths(&lengths))?;
                 } else {
                     all.push(row.with_lengths(&[]))?;
                 }
             }
-            taken[batch] += width;
         }
         Ok(all)
     }
@@ -110,16 +115,19 @@ impl<D: Dataset> Plan<'_, D> {
 }
 
 impl<D: Dataset> Composed<D> {
-    fn read_joined<T>(&self, indices: &[u64]) -> Result<Vec<T>>
+    fn read_joined<T>(&self, indices: &[u64], take: fn(&mut T) -> T) -> Result<Vec<T>>
     where
         D: Dataset<Batch = Vec<T>>,
     {
-        let (mut order, mut batches) = (Order::new(indices.len())?, Vec::new());
+        let (mut order, mut batches, mut width) = (Order::new(indices.len())?, Vec::new(), None);
         self.plan(indices)?.for_each(|group| {
             order.add(group.places);
-            group.part().read(group.rows).map(|batch| batches.push(batch))
+            let batch = group.part().read(group.rows)?;
+            let own = batch.len().checked_div(group.rows.len());
+            batches.push(batch);
+            if *width.get_or_insert(own) == own { Ok(()) } else { Err(unlike()) }
         })?;
-        order.join(batches)
+        order.join(batches, take)
     }
 }
 
@@ -135,7 +143,7 @@ impl Dataset for Composed<Records> {
     }
 
     fn read(&self, indices: &[u64]) -> Result<Self::Batch> {
-        self.read_joined(indices)
+        self.read_joined(indices, mem::take)
     }
 }
 
@@ -152,6 +160,6 @@ impl<T: Element + Send + 'static> Dataset for Composed<Rows<T>> {
     }
 
     fn read(&self, indices: &[u64]) -> Result<Vec<T>> {
-        self.read_joined(indices)
+        self.read_joined(indices, |element| *element)
     }
 }

@@ -32,6 +32,7 @@ mod buffers;
 mod columns;
 mod composed;
 mod dataset;
+mod gather;
 mod join;
 pub(crate) mod keys;
 mod kind;
@@ -58,9 +59,10 @@ pub use sampler::{Indices, Sampler, Shuffle};
 pub use table::Records;
 #[doc(hidden)]
 pub use {
+    gather::{find_records, read_fixed, read_rows},
     kind::ColumnKind,
     plan::{Group, Plan},
-    pooled::{Cells, Piece, Pooled, PooledBatch, read_fixed},
+    pooled::{Cells, Piece, Pooled, PooledBatch},
     shards::ShardFile,
     table::{Chosen, ForeignRecords},
 };

@@ -8,14 +8,15 @@ use super::buffers::{Buffer, Buffers};
 use super::columns::{Column, ColumnBatch, Columns, ColumnsBatch};
 use super::composed::{Composed, Step};
 use super::dataset::Dataset;
+use super::gather::{column_bytes, find_records, read_fixed, read_rows};
 use super::join::{Order, unlike};
 use super::kind::ColumnKind;
-use super::plan::{Group, Plan};
+use super::plan::Plan;
+use super::table::copy_records;
 use super::windows::Windows;
 use crate::array::memory::zeroed;
-use crate::array::spans::{Span, Spans};
-use crate::array::{Array, Select, Selection};
-use crate::{Error, ErrorKind, OutBuf, Result};
+use crate::array::Array;
+use crate::{Error, ErrorKind, Result};
 
 /// One column of a batch. For the binding.
 #[derive(Debug)]
@@ -105,40 +106,6 @@ fn only_array(part: &Columns) -> &Array {
     array
 }
 
-/// Fills `out` with one column of the groups, which has rows of a fixed width in all of them.
-/// `place` turns a sample's number among theirs, and its place in the batch, into its place there.
-/// For the binding.
-pub fn read_fixed(
-    groups: &[Group<'_, Columns>],
-    column: usize,
-    place: impl Fn(usize, usize) -> usize,
-    out: &mut OutBuf<'_>,
-    check: &(dyn Fn() -> Result<()> + Sync),
-) -> Result<()> {
-    let Some(first) = groups.first() else { return Ok(()) };
-    let bytes = first.part().kinds[column].sample_bytes().ok_or_else(unlike)?;
-    if let ([group], Column::Rows(array)) = (groups, &first.part().columns()[column])
-        && group.rows.len() * bytes == out.len()
-    {
-        let (array, out) = (array.as_array_ref().with_interrupt(check), out.part(0..out.len()));
-        return array.read_out(Selection::axes(&[Select::List(group.rows)]), out);
-    }
-    let (mut spans, mut number) = (Spans::new(check), 0);
-    for group in groups {
-        let places = (number..).zip(group.places).map(|(number, &at)| place(number, at) * bytes);
-        let rows = group.rows.iter().copied().zip(places);
-        match &group.part().columns()[column] {
-            Column::Rows(array) => {
-                spans.add(array, rows.map(|(row, at)| Span { row, rows: 1, at }));
-            }
-            Column::Windows(windows) => windows.add_or_read(rows, &mut spans, out)?,
-            _ => return Err(unlike()),
-        }
-        number += group.rows.len();
-    }
-    spans.read(out)
-}
-
 /// Reads the `len` samples of a plan whose parts can all be read as `kinds`.
 fn read_alike<B: DerefMut<Target = [u8]>>(
     plan: &Plan<'_, Columns>,
@@ -162,13 +129,15 @@ fn read_alike<B: DerefMut<Target = [u8]>>(
                 read_fixed(&wave, column, |_, at| at, &mut (&mut **buffer).into(), &|| Ok(()))?;
                 continue;
             }
-            for group in &wave {
-                batches[column].push(match (&group.part().columns()[column], kind) {
-                    (Column::Rows(array), ColumnKind::Packed { .. }) => {
-                        ColumnBatch::Packed(array.take_rows(group.rows)?)
-                    }
-                    (column, _) => column.read(group.rows)?,
-                });
+            let batches = &mut batches[column];
+            if matches!(kind, ColumnKind::Packed { window: None, .. }) {
+                batches.extend(read_rows(&wave, column, None, &|| Ok(()))?.into_iter().map(ColumnBatch::Packed));
+            } else if let Some(found) = find_records(&wave, column, &|| Ok(()))? {
+                batches.push(ColumnBatch::Records(copy_records(&found)?));
+            } else {
+                for group in &wave {
+                    batches.push(group.part().columns()[column].read(group.rows)?);
+                }
             }
         }
     }
@@ -190,11 +159,19 @@ impl Dataset for Composed<Columns> {
     }
 
     fn batch_bytes(&self, indices: &[u64]) -> Result<u64> {
-        let add = |sum: usize, kind: &ColumnKind| Some(sum.saturating_add(kind.sample_bytes()?));
-        match self.kinds()?.and_then(|kinds| kinds.iter().try_fold(0, add)) {
-            Some(bytes) => Ok(bytes.saturating_mul(indices.len()) as u64),
-            None => self.plan(indices)?.batch_bytes(),
+        let Some(kinds) = self.kinds()? else { return self.plan(indices)?.batch_bytes() };
+        let fixed = kinds.iter().filter_map(ColumnKind::sample_bytes).fold(0, usize::saturating_add);
+        let mut total = fixed.saturating_mul(indices.len()) as u64;
+        let others: Vec<_> = (0..kinds.len()).filter(|&at| kinds[at].sample_bytes().is_none()).collect();
+        if !others.is_empty() {
+            for wave in self.plan(indices)?.waves() {
+                let wave = wave?;
+                for &column in &others {
+                    total = total.saturating_add(column_bytes(&wave, column)?);
+                }
+            }
         }
+        Ok(total)
     }
 
     fn read(&self, indices: &[u64]) -> Result<ColumnsBatch> {

@@ -7,8 +7,11 @@ use std::sync::Arc;
 
 use super::dataset::Dataset;
 use super::keys::{KeyChoice, KeySet, Keyed, check_indices, missing};
-use crate::array::memory::zeroed;
-use crate::{Error, OutBuf, OwnedTable, Result, Value};
+use crate::array::memory::{with_capacity, zeroed};
+use crate::{Error, OutBuf, OwnedTable, Result, Table, Value};
+
+/// A longer batch is looked up in runs, between which it can be stopped.
+const RUN: usize = 16_384;
 
 /// The records of a table in key order. A batch is a list of keys with their values.
 ///
@@ -133,6 +136,34 @@ impl Records {
         let gone = || in_file(Error::corrupt("a record that was counted is missing"), &self.table);
         found.into_iter().map(|value| value.ok_or_else(gone)).collect()
     }
+
+    /// As [`find`](Self::find), for each of `parts` in turn. An error from `check` stops it.
+    pub(super) fn find_across<'a>(
+        parts: &[(&'a Self, &[u64])],
+        check: &dyn Fn() -> Result<()>,
+    ) -> Result<Vec<Value<'a>>> {
+        let count = parts.iter().map(|part| part.1.len()).sum();
+        let mut found = with_capacity(count)?;
+        if parts.len() > 1 && count <= RUN && parts.iter().all(|part| part.0.key_set().is_none()) {
+            let lookups = parts.iter().flat_map(|(records, indices)| {
+                let (table, start) = (records.table.as_table(), records.chosen.positions.start);
+                indices.iter().map(move |index| (table, start + index))
+            });
+            found.extend(Table::find_nth_across(lookups)?.into_iter().flatten());
+        }
+        if found.len() < count {
+            found.clear();
+            for (records, indices) in parts {
+                for run in indices.chunks(RUN) {
+                    if count > RUN {
+                        check()?;
+                    }
+                    found.extend(records.find(run)?);
+                }
+            }
+        }
+        Ok(found)
+    }
 }
 
 fn in_file(error: Error, table: &OwnedTable) -> Error {
@@ -163,10 +194,13 @@ impl Dataset for Records {
     }
 
     fn read(&self, indices: &[u64]) -> Result<Self::Batch> {
-        let values = self.find(indices)?;
-        let entries = values.iter().map(|value| (value.key().to_vec(), value.len()));
-        copies(entries, |outs| Value::read_many(&values, outs, || Ok(())))
+        copy_records(&self.find(indices)?)
     }
+}
+
+pub(super) fn copy_records(values: &[Value<'_>]) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
+    let entries = values.iter().map(|value| (value.key().to_vec(), value.len()));
+    copies(entries, |outs| Value::read_many(values, outs, || Ok(())))
 }
 
 /// Takes keys with their values' lengths, and gives them with the values that `read` fills in.

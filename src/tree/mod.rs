@@ -16,7 +16,7 @@ pub(crate) use compare::Comparison;
 pub(crate) use insert::insert;
 pub(crate) use relocate::{Moved, Mover, relocate};
 pub(crate) use remove::{detach, remove};
-pub(crate) use search::{Before, ByKey, ByOrdinal, Probe, find, find_many, rank};
+pub(crate) use search::{Before, ByKey, ByOrdinal, Probe, find, find_across, find_many, rank};
 pub(crate) use walk::{Visitor, walk};
 pub(crate) use walker::Walker;
 

@@ -166,9 +166,12 @@ pub(crate) fn find(
 }
 
 /// One lookup of a batch, on its way down.
-struct Descent<'a, P> {
+struct Descent<'a, T, P> {
     position: usize,
+    pages: &'a T,
     probe: P,
+    /// The level of its tree's root.
+    top: u16,
     pointer: NodePtr,
     node: Node<'a>,
     candidates: Range<usize>,
@@ -183,39 +186,50 @@ pub(crate) fn find_many<'a>(
     probes: impl Iterator<Item = impl Probe>,
     mut found: impl FnMut(usize, Cell<'a>) -> Result<()>,
 ) -> Result<()> {
-    let mut probes =
-        probes.enumerate().filter(|(_, probe)| probe.may_be_among(root.count)).peekable();
-    let mut batch = Vec::with_capacity(probes.size_hint().1.map_or(BATCH, |most| most.min(BATCH)));
-    while probes.peek().is_some() {
-        let top = load(pages, root, None)?;
-        let start = |(position, probe)| Descent {
-            position,
-            probe,
-            pointer: root,
-            node: top,
-            candidates: 0..0,
-        };
-        batch.extend(probes.by_ref().take(BATCH).map(start));
-        for level in (0..=top.level()).rev() {
-            for descent in &mut batch {
-                if level < top.level() {
-                    descent.node = load(pages, descent.pointer, Some(level))?;
+    find_across(probes.map(|probe| (pages, root, probe)), |position, _, cell| found(position, cell))
+}
+
+/// As [`find_many`], with a tree for each probe.
+#[inline]
+pub(crate) fn find_across<'a, T: Pages + 'a, P: Probe>(
+    lookups: impl Iterator<Item = (&'a T, NodePtr, P)>,
+    mut found: impl FnMut(usize, &'a T, Cell<'a>) -> Result<()>,
+) -> Result<()> {
+    let mut lookups = lookups.enumerate().filter(|(_, it)| it.2.may_be_among(it.1.count)).peekable();
+    let room = lookups.size_hint().1.map_or(BATCH, |most| most.min(BATCH));
+    let mut batch = Vec::<Descent<'a, T, P>>::with_capacity(room);
+    while lookups.peek().is_some() {
+        let mut highest = 0;
+        for (position, (pages, pointer, probe)) in lookups.by_ref().take(BATCH) {
+            let node = match batch.last() {
+                Some(last) if std::ptr::eq(last.pages, pages) && last.pointer == pointer => last.node,
+                _ => load(pages, pointer, None)?,
+            };
+            let top = node.level();
+            highest = highest.max(top);
+            batch.push(Descent { position, pages, probe, top, pointer, node, candidates: 0..0 });
+        }
+        for level in (0..=highest).rev() {
+            for descent in batch.iter_mut().filter(|descent| level <= descent.top) {
+                if level < descent.top {
+                    descent.node = load(descent.pages, descent.pointer, Some(level))?;
                 }
                 descent.candidates = descent.probe.narrow(descent.node)?;
                 prefetch_cell(descent.node, &descent.candidates);
                 prefetch_ties(descent.node, &descent.candidates);
             }
             if level > 0 {
-                for Descent { probe, pointer, node, candidates, .. } in &mut batch {
+                for descent in batch.iter_mut().filter(|descent| level <= descent.top) {
+                    let Descent { pages, probe, pointer, node, candidates, .. } = descent;
                     *pointer = node.child(probe.route(*node, candidates.clone())?)?;
                     prefetch_index(pages.unverified(*pointer), pointer.count);
                     pages.expect(*pointer);
                 }
             }
         }
-        for Descent { position, probe, node, candidates, .. } in batch.drain(..) {
+        for Descent { position, pages, probe, node, candidates, .. } in batch.drain(..) {
             if let Some(index) = probe.pick(node, candidates)? {
-                found(position, node.cell(index)?)?;
+                found(position, pages, node.cell(index)?)?;
             }
         }
     }

@@ -3,15 +3,16 @@
 use std::mem::discriminant;
 
 use chunkwell::Value;
-use chunkwell::array::{Ragged, Select, Selection};
+use chunkwell::array::DType;
 use chunkwell::sample::{
-    Column, ColumnBatch, ColumnKind, Columns, Dataset, Group, Plan, read_fixed,
+    Column, ColumnBatch, ColumnKind, Columns, Dataset, Group, Plan, find_records, read_fixed,
+    read_rows,
 };
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
 use super::batches::{Object, Slots, batch_shape, packed_items, to_batch};
-use crate::batch::{QUICK_LOOKUPS, RUN_ITEMS, reserve};
+use crate::batch::QUICK_LOOKUPS;
 use crate::buffer::{copy_bytes, new_array, new_bytes_many};
 use crate::errors::OrRaise;
 use crate::interrupt::{Interrupt, detach_if, interruptible};
@@ -99,8 +100,8 @@ fn read_column<'py>(
             }
             slots.put(places(groups), copy_all(py, &found)?.into_iter().map(|it| Ok(it.into_any())))
         }
-        Some((Column::Rows(_), ColumnKind::Packed { .. })) => {
-            read_packed(py, groups, column, slots)
+        Some((Column::Rows(_), ColumnKind::Packed { dtype, .. })) => {
+            read_packed(py, groups, (column, *dtype), slots)
         }
         Some((_, kind)) => groups.iter().try_for_each(|group| {
             let (places, column) = (group.places.iter().copied(), &group.part().columns()[column]);
@@ -127,53 +128,29 @@ fn read_column<'py>(
 
 /// Looks up the records of a column of tables, without the GIL unless they are few.
 fn find<'a>(py: Python<'_>, groups: &'a Groups<'_>, column: usize) -> PyResult<Vec<Value<'a>>> {
-    let (mut found, count, interrupt) = (Vec::new(), count(groups), Interrupt::new());
-    reserve(&mut found, count)?;
-    let looked_up = detach_if(py, count > QUICK_LOOKUPS, || {
-        for group in groups {
-            let Column::Records(records) = &group.part().columns()[column] else { continue };
-            for rows in group.rows.chunks(RUN_ITEMS) {
-                if count > RUN_ITEMS {
-                    interrupt.check()?;
-                }
-                found.extend(records.find(rows)?);
-            }
-        }
-        Ok(())
-    });
-    interrupt.finish(looked_up).map(|()| found)
+    let (is_slow, interrupt) = (count(groups) > QUICK_LOOKUPS, Interrupt::new());
+    let found = detach_if(py, is_slow, || find_records(groups, column, &|| interrupt.check()));
+    interrupt.finish(found).map(Option::unwrap_or_default)
 }
 
 /// Long `bytes` are left unread at first, and then read straight into their objects.
 fn read_packed<'py>(
     py: Python<'py>,
     groups: &Groups<'_>,
-    column: usize,
+    (column, dtype): (usize, DType),
     slots: &mut Slots<'py>,
 ) -> PyResult<()> {
-    let (mut long, mut long_places) = (Vec::new(), Vec::new());
-    let batches = interruptible(py, |interrupt| {
-        let (check, mut batches) = (|| interrupt.check(), Vec::<(Ragged, &[usize])>::new());
-        for group in groups {
-            let Column::Rows(array) = &group.part().columns()[column] else { continue };
-            let rows = if array.dtype() == chunkwell::array::DType::Bytes {
-                let selects = [Select::List(group.rows)];
-                let (rows, unread) = array.select_short_rows(Selection::axes(&selects))?;
-                check()?;
-                long_places.extend(unread.iter().map(|unread| group.places[unread.0]));
-                long.extend(unread.into_iter().map(|unread| unread.1));
-                rows
-            } else {
-                array.as_array_ref().with_interrupt(&check).take_rows(group.rows)?
-            };
-            batches.push((rows, group.places));
-        }
-        Ok(batches)
-    })?;
-    for (rows, places) in batches {
-        slots.put(places.iter().copied(), packed_items(py, rows)?.into_iter().map(Ok))?;
+    let (mut long, places) = (Vec::new(), places(groups).collect::<Vec<_>>());
+    let unread = Some(&mut long).filter(|_| dtype == DType::Bytes);
+    let mut done = 0;
+    for rows in interruptible(py, |it| read_rows(groups, column, unread, &|| it.check()))? {
+        let places = places[done..].iter().copied();
+        done += rows.len();
+        slots.put(places, packed_items(py, rows)?.into_iter().map(Ok))?;
     }
-    slots.put(long_places.into_iter(), copy_all(py, &long)?.into_iter().map(|it| Ok(it.into_any())))
+    let (numbers, values): (Vec<_>, Vec<_>) = long.into_iter().unzip();
+    let copies = copy_all(py, &values)?.into_iter().map(|copy| Ok(copy.into_any()));
+    slots.put(numbers.into_iter().map(|number| places[number]), copies)
 }
 
 impl<'py> Slots<'py> {

@@ -3,8 +3,11 @@
 //! A block is keyed by its first row, and blocks never overlap. A row that is in no block was never
 //! written. In a write transaction one block may be *open*: decoded, and out of the tree.
 
+mod across;
 mod change;
 mod delete;
 mod find;
 mod read;
 mod write;
+
+pub(crate) use across::RowsAcross;

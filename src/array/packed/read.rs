@@ -181,7 +181,7 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    fn copy_stored(
+    pub(super) fn copy_stored(
         self,
         block: Stored<'a>,
         rows: Range<u64>,

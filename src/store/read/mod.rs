@@ -1,5 +1,6 @@
 //! Reading. A [`Table`] is a tree in a pager, and everything else that reads forwards to one.
 
+mod across;
 mod catalog;
 mod compare;
 mod cursor;

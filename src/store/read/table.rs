@@ -244,7 +244,7 @@ impl<'a> Table<'a> {
     }
 
     #[inline]
-    fn find_one(&self, probe: impl Probe) -> Result<Option<Value<'a>>> {
+    pub(super) fn find_one(&self, probe: impl Probe) -> Result<Option<Value<'a>>> {
         let cell = self.pager.named(tree::find(self.pager, self.root, probe))?;
         self.pager.named(cell.map(|cell| Value::new(self.pager, cell)).transpose())
     }

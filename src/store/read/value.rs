@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::error::Printable;
 use crate::format::{BlobPtr, Cell, Payload};
 use crate::os::OutBuf;
-use crate::pager::{Access, BlobReader, Content, Fetched, Need, Pager};
+use crate::pager::{BlobReader, Content, Fetched, Need, Pager, read_across};
 use crate::{Error, ErrorKind, Result};
 
 /// A key and its value.
@@ -137,13 +137,10 @@ impl<'a> Value<'a> {
         mut check: impl FnMut() -> Result<()>,
     ) -> Result<()> {
         assert_eq!(values.len(), outs.len());
-        let mut outs = outs.iter_mut();
-        values.chunk_by(|a, b| std::ptr::eq(a.pager, b.pager)).try_for_each(|values| {
-            let needs: Vec<_> = values.iter().map(Self::need_all).collect();
-            values[0].pager.read_many(&needs, Access::Copy, |at, fetched| {
-                outs.next().map_or(Ok(()), |out| values[at].copy_all(out, fetched, &mut check))?;
-                if (at + 1) % VALUES_BETWEEN_CHECKS == 0 { check() } else { Ok(()) }
-            })
+        let needs: Vec<_> = values.iter().map(Self::need_all).collect();
+        read_across(&needs, |at| values[at].pager, |at, fetched| {
+            values[at].copy_all(&mut outs[at], fetched, &mut check)?;
+            if (at + 1) % VALUES_BETWEEN_CHECKS == 0 { check() } else { Ok(()) }
         })
     }
 
