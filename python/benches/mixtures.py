@@ -99,7 +99,9 @@ def mixtures(bench: Bench) -> Iterator[Row]:
         folder, each = bench.folder / "data", bench.scaled(each, 10)
         build(folder, each, add)
         store = cw.open(folder / "plain.cw")
-        source = store.arrays["x"] if "array" in content else store.records("x") if content else store
+        source = (
+            store.arrays["x"] if "array" in content else store.records("x") if content else store
+        )
         plain = cw.Dataset(source)
         # Each source is a random nine tenths of one shard, and the weights differ threefold.
         shards = cw.shards(folder / "shard-*.cw", **content)

@@ -1,7 +1,7 @@
 """Datasets that are made of other datasets, or of many files."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, ValuesView
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -89,7 +89,7 @@ def windows(
 
 
 def _listed(datasets: Any) -> list[Dataset]:
-    if not isinstance(datasets, Sequence | Iterator) and not hasattr(datasets, "mapping"):
+    if not isinstance(datasets, Sequence | Iterator | ValuesView):
         raise WrongTypeError(f"expected a list of datasets, not {type(datasets).__name__}")
     if not (parts := [it if isinstance(it, Dataset) else Dataset(it) for it in datasets]):
         raise InvalidError("the list of datasets is empty")

@@ -37,10 +37,11 @@ def test_the_page_on_ragged_arrays_runs(run_python):
     assert run_python("\n".join(examples("docs/ragged.md"))) == ""
 
 
-def test_the_page_on_training_runs(run_python):
+@pytest.mark.parametrize("page", ["datasets", "training"])
+def test_the_pages_on_datasets_and_training_run(run_python, page):
     pytest.importorskip("torch", reason="PyTorch is not installed")
     strict = "import warnings, chunkwell; warnings.simplefilter('error', chunkwell.Warning)"
-    assert run_python("\n".join([strict, *examples("docs/training.md")])) == ""
+    assert run_python("\n".join([strict, *examples(f"docs/{page}.md")])) == ""
 
 
 def test_the_page_on_records_runs(run_python):
