@@ -1,5 +1,6 @@
 """A dataset of many files."""
 
+import itertools
 import multiprocessing
 import os
 import pickle
@@ -61,6 +62,44 @@ def test_shards_are_tables_or_arrays(paths):
     assert np.array_equal(windows[::-1], [range(4, 8), range(2, 6), range(4)])
     [batch] = cw.Loader(cw.shards(paths, array=("x", "y")), 4, [8, 0, 4, 1])
     assert np.array_equal(batch, [[8, 0, 4, 1], [-8, 0, -4, -1]])
+
+
+def value(number):
+    """Some lie in their leaves or share a block, and some are long."""
+    return b"<%d>" % number * (3000 if number % 97 == 0 else number % 5 + 1)
+
+
+@pytest.mark.parametrize(("io", "codec"), [("auto", None), ("direct", None), ("auto", "zstd")])
+def test_one_batch_spans_trees_of_different_heights(tmp_path, io, codec):
+    starts = [0, 1, 3000, 3050]
+    for start, stop in itertools.pairwise(starts):
+        with cw.open(tmp_path / f"{start}.cw", "x") as store, store.write() as txn:
+            values = list(map(value, range(start, stop)))
+            txn.update((f"{number:05}", it) for number, it in enumerate(values, start))
+            wide = np.arange(start, stop).repeat(600).reshape(-1, 600)
+            txn.create_records("train", {"value": values, "wide": wide}, codec=codec)
+    table, records = (cw.shards(tmp_path / "*.cw", io=io, records=it) for it in (None, "train"))
+    order = [3049, 97, 0, *range(5, 3050, 43), 3007, 97]
+    values = list(map(value, order))
+    assert table[order] == next(iter(cw.Loader(table, 100, order))) == values
+    assert [(it["value"], it["wide"][-1]) for it in records[order]] == list(
+        zip(values, order, strict=True)
+    )
+    [batch] = cw.Loader(records, 100, order)
+    assert (batch["value"].tolist(), batch["wide"][:, 0].tolist()) == (values, order)
+
+
+@pytest.mark.parametrize("content", [{}, {"array": "packed"}, {"array": "fixed"}])
+def test_damage_names_its_shard(tmp_path, content):
+    for name in "ab":
+        with cw.open(tmp_path / f"{name}.cw", "x") as store, store.write() as txn:
+            txn["key"] = b"marker"
+            txn.create_array("packed", data=[b"marker"], packed=True)
+            txn.create_array("fixed", data=np.frombuffer(b"marker" * 900, "u1")[None])
+    damaged = tmp_path / "b.cw"
+    damaged.write_bytes(damaged.read_bytes().replace(b"marker", b"MARKER"))
+    with pytest.raises(cw.CorruptionError, match=r"b\.cw"):
+        cw.shards(tmp_path / "*.cw", **content)[[0, 1]]
 
 
 def test_shards_are_read_at_a_tag(paths):

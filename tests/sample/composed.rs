@@ -78,7 +78,7 @@ fn the_order_of_a_split_never_changes() {
     let (_dir, [small, large]) = numbered([0..10, 0..100_000]);
     let parts: Vec<_> = small.split(&[0.7, 0.3], 0).unwrap().iter().map(all).collect();
     assert_eq!(parts, [vec![8, 3, 4, 9, 7, 5, 2], vec![6, 0, 1]]);
-    assert_eq!(all(&large.split(&[99_996.0, 4.0], 7).unwrap()[1]), [0]);
+    assert_eq!(all(&large.split(&[99_996.0, 4.0], 7).unwrap()[1]), [10_274, 2201, 32_798, 23_828]);
 }
 
 #[test]
