@@ -17,7 +17,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let paths: BTreeSet<_> = fuzz::npz_paths(&keys).into_iter().collect();
     assert_eq!(paths.len(), keys.len());
     for path in &paths {
-        assert!(path.len() <= chunkwell::MAX_NAME_LEN);
+        assert!(path.len() <= chunkwell::limits::MAX_NAME_LEN);
         assert!(path.split('/').all(|part| !matches!(part, "" | "." | "..")));
         assert!(path.match_indices('/').all(|(end, _)| !paths.contains(&path[..end])));
     }

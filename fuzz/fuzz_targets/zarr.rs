@@ -50,12 +50,16 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
     } else {
         let mut parts = bytes.splitn(2, |&byte| byte == 0);
-        let (metadata, chunk) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+        let (metadata, chunk) =
+            (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
         drop(fuzz::zarr(metadata, chunk));
         for (start, end) in V2_STARTS.into_iter().zip(["]]}", "}]}", "]}]}"]) {
             let array = r#"{"zarr_format": 2, "shape": [3], "chunks": [4], "order": "C",
                 "fill_value": null, "compressor": null, "#;
-            drop(fuzz::zarr(&[array.as_bytes(), start.as_bytes(), metadata, end.as_bytes()].concat(), chunk));
+            drop(fuzz::zarr(
+                &[array.as_bytes(), start.as_bytes(), metadata, end.as_bytes()].concat(),
+                chunk,
+            ));
         }
     }
 });

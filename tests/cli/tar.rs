@@ -176,6 +176,15 @@ fn the_size_in_a_pax_record_overrules_the_header() {
 }
 
 #[test]
+fn a_volumes_label_and_the_folders_of_an_incremental_backup_are_no_files() {
+    let label = header("label", b'V', 0, |header| header.as_old_mut().size.fill(0));
+    let shell = Shell::new();
+    shell.write("a.tar", archive(&[label, member("d/", b'D', b"Ya\0\0"), file("d/a", b"1")]));
+    shell.ok("import a.tar s.cw");
+    assert_eq!(shell.ok("ls s.cw"), "d/a\n");
+}
+
+#[test]
 fn no_name_or_link_leads_outside_even_through_unpack() {
     let shell = Shell::new();
     shell.write("secret", "mine");

@@ -88,7 +88,7 @@ def test_a_folder_as_desktops_zip_it(store, start, is_group):
 
 
 def test_other_members_of_a_zip_are_named(store):
-    zarr.create_array("in/data.zarr", name="x", data=np.arange(3))
+    zarr.create_array("in/data.zarr", name="._x", data=np.arange(3))
     shutil.make_archive("in", "zip", "in")
     with zipfile.ZipFile("in.zip", "a") as archive:
         archive.writestr("README.txt", "")
@@ -96,7 +96,7 @@ def test_other_members_of_a_zip_are_named(store):
     with pytest.warns(cw.Warning):
         skipped = import_("in.zip", store).skipped
     assert [name for name, _ in skipped] == ["../zarr.json", "README.txt"]
-    assert list(store.arrays) == ["x"]
+    assert list(store.arrays) == ["._x"]
 
 
 @pytest.mark.parametrize("options", [{}, {"shards": (100,)}], ids=["chunks", "shards"])

@@ -102,7 +102,7 @@ impl<R: BufRead> Reader<R> {
             let own = extensions.stored.filter(|_| !is_extension && flag != b'g');
             let stored = match flag {
                 // These have no data, whatever size they state.
-                b'1'..=b'6' => 0,
+                b'1'..=b'6' | b'V' => 0,
                 _ => own.map_or_else(|| header.entry_size(), Ok).map_err(|_| self.damaged())?,
             };
             if flag == b'S' {

@@ -92,7 +92,10 @@ impl Files {
             // Some programs on Windows write backslashes, which no key of Zarr's has.
             let name = entry.name().map_err(zip_error)?.replace('\\', "/");
             let relative = Path::new(name.trim_start_matches('/'));
-            if name.ends_with('/') || is_litter(name.as_bytes()) {
+            // Other folders may be arrays, whatever their names.
+            let is_copy = name.split('/').any(|it| matches!(it, "__MACOSX" | ".ipynb_checkpoints"));
+            let last = name.rsplit('/').next().unwrap_or_default();
+            if matches!(last, "" | ".") || is_copy || is_litter(last.as_bytes()) {
                 continue;
             }
             let parts = relative.components().filter(|part| *part != Component::CurDir);
