@@ -99,6 +99,14 @@ def token_documents(bench: Bench) -> Iterator[Row]:
     def flat(lists: pa.ListArray) -> tuple[Any, Any]:
         return lists.values.to_numpy(), lists.offsets.to_numpy()
 
+    # The same memory as one string of bytes for each row, which Arrow copies much faster.
+    ends = pa.py_buffer(2 * offsets.astype("i4"))
+    binary = pa.Array.from_buffers(pa.binary(), count, [None, ends, column.values.buffers()[1]])
+
+    def of_binary(taken: pa.BinaryArray) -> tuple[Any, Any]:
+        _, ends, values = taken.buffers()
+        return np.frombuffer(values, "u2"), np.frombuffer(ends, "i4") // 2
+
     def plain(batch: Any) -> list[Any]:
         batch = cw.Ragged(*batch) if isinstance(batch, tuple) else batch
         return [np.array(it).tolist() for it in (batch["tokens"] if type(batch) is dict else batch)]
@@ -108,6 +116,7 @@ def token_documents(bench: Bench) -> Iterator[Row]:
     readers = {
         "chunkwell": cw.open(store.path).arrays["tokens"].__getitem__,
         "mapped Arrow": lambda at: flat(column.take(at)),
+        "mapped Arrow, as binary": lambda at: of_binary(binary.take(at)),
         **blob_readers(bench.folder, rows, np.ndarray.tobytes, lambda it: np.frombuffer(it, "u2")),
         **table_readers(bench.folder, table, lambda it: flat(it[0].combine_chunks()), "numpy"),
     }
@@ -158,7 +167,7 @@ def images(bench: Bench) -> Iterator[Row]:
     table = mapped_arrow(bench.folder, pa.Table.from_pylist(rows))
     image, small = table["image"].chunk(0), table.drop_columns("image")
     with cw.open(bench.folder / "data.cw", "x") as store:
-        store.create_records("train", table)
+        store.create_records("train", rows)
 
     def columns(taken: pa.Table) -> dict[str, Any]:
         return {name: taken[name].to_numpy() for name in taken.column_names}

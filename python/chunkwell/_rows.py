@@ -27,10 +27,8 @@ def of_numbers(values: Any, offsets: Any, shapes: Any, nulls: Any, row_shape: Ro
     return masked(rows, nulls)
 
 
-def of_objects(objects: list[Any], is_text: bool, nullable: bool) -> NDArray[Any]:
-    """The same for text, bytes and values of JSON."""
-    if is_text:
-        return np.array(objects, _dtypes.NULLABLE_TEXT if nullable else _dtypes.TEXT)
+def of_objects(objects: list[Any]) -> NDArray[Any]:
+    """The same for bytes and values of JSON."""
     return np.fromiter(objects, object, len(objects))
 
 

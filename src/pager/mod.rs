@@ -37,7 +37,6 @@ pub use budget::Budget;
 #[cfg(not(feature = "testing"))]
 pub(crate) use budget::Budget;
 pub(crate) use copy::BlobReader;
-#[cfg(feature = "convert")]
 pub(crate) use copy::POSITIONAL_READ;
 pub(crate) use file::StoreFile;
 pub(crate) use need::{Access, Fetched, Need, WINDOW};

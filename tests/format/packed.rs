@@ -1,4 +1,5 @@
 //! Packed arrays in every form of block, and records.
+#![expect(clippy::single_range_in_vec_init, reason = "a list of one range selects along one axis")]
 
 use chunkwell::array::{ArraySpec, Codec, Columns, DType, Row, Schema};
 use chunkwell::{Snapshot, Store};

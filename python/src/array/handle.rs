@@ -127,10 +127,7 @@ impl Array {
     fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Descr<'py>> {
         self.read(py, |array, dtype| {
             if array.is_nullable() && array.dtype() == DType::Text {
-                return Ok(py
-                    .import("chunkwell._dtypes")?
-                    .getattr("NULLABLE_TEXT")?
-                    .cast_into()?);
+                return packed::text_dtype(py, true);
             }
             Ok(dtype.clone())
         })

@@ -2,17 +2,17 @@
 
 use chunkwell::Value;
 use chunkwell::array::{ArrayMut, ArrayRef, DType, Ragged, Row, Select, Selection, SharedBytes};
-use numpy::{PyArray1, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use numpy::{PyArray1, PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyList, PyString, PyTuple};
 
 use super::index::{Axes, integers, is_integer, positions, resolve, with_capacity};
 use super::read::{detached, from_bytes, scalar_if_0d};
-use crate::buffer::{SharedArray, array_of_words, copy_bytes, new_list};
+use crate::buffer::{SharedArray, array_of_words, copy_bytes, new_list, string_array};
 use crate::errors::{CorruptionError, InvalidError, OrRaise};
 use crate::interrupt::Interrupt;
-use crate::opened::numpy_dtype;
+use crate::opened::{Descr, numpy_dtype};
 use crate::values::copy_all;
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -59,8 +59,8 @@ pub(crate) fn read_batch<'py>(
     array: &ArrayRef<'_>,
     selection: Selection<'_>,
 ) -> PyResult<Object<'py>> {
-    if array.dtype().item_size().is_none() {
-        return of_objects(read_objects(py, array, selection)?, array.dtype(), array.is_nullable());
+    if array.dtype() == DType::Bytes {
+        return of_objects(read_objects(py, array, selection)?);
     }
     let rows = detached(py, array.as_array_ref(), |array| array.select_rows(selection))?;
     to_batch(py, rows, array.is_nullable())
@@ -92,8 +92,10 @@ pub(crate) fn read_objects<'py>(
 /// Rows as indexing gives them: a `cw.Ragged`, or an array, which is masked if `nullable`.
 pub(crate) fn to_batch(py: Python<'_>, rows: Ragged, nullable: bool) -> PyResult<Object<'_>> {
     static OF_NUMBERS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    if rows.dtype().item_size().is_none() {
-        return of_objects(to_objects(py, &rows)?, rows.dtype(), nullable);
+    match rows.dtype() {
+        DType::Text => return of_texts(py, &rows, nullable),
+        DType::Bytes | DType::Json => return of_objects(to_objects(py, &rows)?),
+        _ => {}
     }
     let (dtype, row_shape) = (numpy_dtype(py, rows.dtype())?, PyTuple::new(py, rows.row_shape())?);
     let int64 = numpy_dtype(py, DType::I64)?;
@@ -113,10 +115,33 @@ pub(crate) fn to_batch(py: Python<'_>, rows: Ragged, nullable: bool) -> PyResult
     of_numbers.call1((values, offsets, shapes, nulls, row_shape))
 }
 
-fn of_objects(objects: Bound<'_, PyList>, dtype: DType, nullable: bool) -> PyResult<Object<'_>> {
+fn of_texts<'py>(py: Python<'py>, rows: &Ragged, nullable: bool) -> PyResult<Object<'py>> {
+    // Checking all at once is quicker. A row is then text if it starts and ends between characters.
+    let (all, mut texts) = (str::from_utf8(rows.bytes()).ok(), with_capacity(rows.len())?);
+    for (index, ends) in rows.offsets().windows(2).enumerate() {
+        let text = all.and_then(|all| all.get(ends[0] as usize..ends[1] as usize));
+        texts.push(Some(text.ok_or_else(not_text)?).filter(|_| !rows.is_null(index)));
+    }
+    Ok(string_array(&text_dtype(py, nullable)?, &texts)?.into_any())
+}
+
+/// NumPy's type for text, whose missing value is `None` if it has one.
+pub(super) fn text_dtype(py: Python<'_>, nullable: bool) -> PyResult<Descr<'_>> {
+    static NULLABLE: PyOnceLock<Py<PyArrayDescr>> = PyOnceLock::new();
+    if nullable {
+        return NULLABLE.import(py, "chunkwell._dtypes", "NULLABLE_TEXT").cloned();
+    }
+    numpy_dtype(py, DType::Text)
+}
+
+fn not_text() -> PyErr {
+    CorruptionError::new_err("an array of text holds bytes that are not text")
+}
+
+fn of_objects(objects: Bound<'_, PyList>) -> PyResult<Object<'_>> {
     static OF_OBJECTS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let of_objects = OF_OBJECTS.import(objects.py(), "chunkwell._rows", "of_objects")?;
-    of_objects.call1((objects, dtype == DType::Text, nullable))
+    of_objects.call1((objects,))
 }
 
 /// Rows of text, bytes or JSON as a list.
@@ -125,7 +150,7 @@ pub(crate) fn to_objects<'py>(py: Python<'py>, rows: &Ragged) -> PyResult<Bound<
     let text = |bytes| {
         PyString::from_bytes(py, bytes).map_err(|error| match str::from_utf8(bytes) {
             Ok(_) => error,
-            Err(_) => CorruptionError::new_err("an array of text holds bytes that are not text"),
+            Err(_) => not_text(),
         })
     };
     let mut objects = with_capacity(rows.len())?;

@@ -14,6 +14,7 @@ mod objects;
 mod output;
 mod pooled;
 mod shared;
+mod strings;
 
 pub(crate) use arrow::{Incoming, attach_in_callback, stream_capsule};
 pub(crate) use dlpack::retype_tensor;
@@ -23,3 +24,4 @@ pub(crate) use objects::{copy_bytes, new_list, new_pair};
 pub(crate) use output::{borrowed_view, new_bytes, new_bytes_many};
 pub(crate) use pooled::{ArrayMemory, own_array};
 pub(crate) use shared::{SharedArray, copy_integers};
+pub(crate) use strings::string_array;

@@ -74,8 +74,17 @@ impl<'a> Reader<'a> {
 
     /// Finds rows that are known to be in the array, as one batch.
     pub(super) fn runs_of(self, rows: &[u64]) -> Result<Vec<Run<'a>>> {
+        self.runs_in(rows, self.blocks_up_to(rows)?)
+    }
+
+    /// The same, given what `blocks_up_to` has found for them.
+    pub(super) fn runs_in(
+        self,
+        rows: &[u64],
+        blocks: Vec<Option<Value<'a>>>,
+    ) -> Result<Vec<Run<'a>>> {
         let (mut runs, mut known) = (Vec::<Run<'a>>::with_capacity(rows.len()), 0..0);
-        for (&row, found) in rows.iter().zip(self.blocks_up_to(rows)?) {
+        for (&row, found) in rows.iter().zip(blocks) {
             if let Some(run) = runs.last_mut().filter(|run| run.rows.end == row && row < known.end)
             {
                 run.rows.end += 1;

@@ -7,6 +7,7 @@ mod across;
 mod change;
 mod delete;
 mod find;
+mod gather;
 mod read;
 mod write;
 

@@ -94,7 +94,12 @@ impl<'a> Reader<'a> {
             self.source.interrupt.before_step(out.len())?;
             let mut runs = match rows {
                 RowSelection::List(rows) => {
-                    self.runs_of(&rows[out.len()..rows.len().min(out.len() + BATCH_ROWS)])?
+                    let rows = &rows[out.len()..rows.len().min(out.len() + BATCH_ROWS)];
+                    let blocks = self.blocks_up_to(rows)?;
+                    if self.gather_warm(rows, &blocks, unread.is_some(), out)? {
+                        continue;
+                    }
+                    self.runs_in(rows, blocks)?
                 }
                 RowSelection::Range(Range { start, end }) => {
                     self.runs_from(start + out.len() as u64..*end, BATCH_ROWS as u64)?
