@@ -69,26 +69,31 @@ impl<'a> Spans<'a> {
                 others.push((*array, spans));
             }
         }
-        let lookups = pieces.iter().map(|piece| (piece.array.table.as_table(), &keys[piece.key.clone()]));
+        let lookups =
+            pieces.iter().map(|piece| (piece.array.table.as_table(), &keys[piece.key.clone()]));
         let mut blocks = Table::find_across(lookups)?;
         let need = |(piece, block): (&Piece<'_>, &mut Option<Value<'_>>)| {
             block.take_if(|block| block.len() != piece.array.layout().block_bytes as u64);
             block.map_or(Need::NOTHING, |block| block.need(piece.bytes.clone()))
         };
         let needs: Vec<_> = pieces.iter().zip(&mut blocks).map(need).collect();
-        read_across(&needs, |at| pieces[at].array.table.as_table().pager, |at, fetched| {
-            if at % BATCH_BLOCKS == BATCH_BLOCKS - 1 {
-                (self.check)()?;
-            }
-            let Piece { array, span, bytes, .. } = &pieces[at];
-            let Some(block) = &blocks[at] else {
-                return read_planned(&array.as_array_ref(), &[*span], out);
-            };
-            let to = out.part(span.at..span.at + (bytes.end - bytes.start) as usize);
-            block.copy(bytes.start, to, fetched).map_err(|error| {
-                in_array(in_block(error, block.key()), array.name(), array.snapshot().path())
-            })
-        })?;
+        read_across(
+            &needs,
+            |at| pieces[at].array.table.as_table().pager,
+            |at, fetched| {
+                if at % BATCH_BLOCKS == BATCH_BLOCKS - 1 {
+                    (self.check)()?;
+                }
+                let Piece { array, span, bytes, .. } = &pieces[at];
+                let Some(block) = &blocks[at] else {
+                    return read_planned(&array.as_array_ref(), &[*span], out);
+                };
+                let to = out.part(span.at..span.at + (bytes.end - bytes.start) as usize);
+                block.copy(bytes.start, to, fetched).map_err(|error| {
+                    in_array(in_block(error, block.key()), array.name(), array.snapshot().path())
+                })
+            },
+        )?;
         others.into_iter().try_for_each(|(array, spans)| {
             read_planned(&array.as_array_ref().with_interrupt(self.check), spans, out)
         })

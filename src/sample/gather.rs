@@ -103,6 +103,7 @@ pub(super) fn column_bytes(groups: &Groups<'_>, column: usize) -> Result<u64> {
     if let Some(rows) = RowsAcross::find(&arrays(groups, column).unwrap_or_default())? {
         return Ok(rows.bytes());
     }
-    let mut sizes = groups.iter().map(|group| group.part().columns()[column].batch_bytes(group.rows));
+    let mut sizes =
+        groups.iter().map(|group| group.part().columns()[column].batch_bytes(group.rows));
     sizes.try_fold(0u64, |total, size| Ok(total.saturating_add(size?)))
 }

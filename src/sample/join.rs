@@ -74,12 +74,16 @@ impl Order {
     }
 
     fn join_rows(&self, mut all: Ragged, mut batches: Vec<Ragged>, width: usize) -> Result<Ragged> {
-        if batches.len() == 1 && self.numbers.is_sorted() && batches[0].row_shape() == all.row_shape() {
+        if batches.len() == 1
+            && self.numbers.is_sorted()
+            && batches[0].row_shape() == all.row_shape()
+        {
             return Ok(batches.remove(0));
         }
         let is_ragged: Vec<_> = all.row_shape().iter().map(Option::is_none).collect();
         let needs_lengths = is_ragged.iter().filter(|&&is_ragged| is_ragged).count() > 1;
-        let rows: Vec<_> = batches.iter().flat_map(|batch| (0..batch.len()).map(move |at| (batch, at))).collect();
+        let rows: Vec<_> =
+            batches.iter().flat_map(|batch| (0..batch.len()).map(move |at| (batch, at))).collect();
         all.reserve(rows.len(), batches.iter().map(|batch| batch.bytes().len()).sum())?;
         for number in &self.numbers {
             for &(batch, at) in &rows[number * width..][..width] {

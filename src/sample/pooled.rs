@@ -14,8 +14,8 @@ use super::kind::ColumnKind;
 use super::plan::Plan;
 use super::table::copy_records;
 use super::windows::Windows;
-use crate::array::memory::zeroed;
 use crate::array::Array;
+use crate::array::memory::zeroed;
 use crate::{Error, ErrorKind, Result};
 
 /// One column of a batch. For the binding.
@@ -131,7 +131,11 @@ fn read_alike<B: DerefMut<Target = [u8]>>(
             }
             let batches = &mut batches[column];
             if matches!(kind, ColumnKind::Packed { window: None, .. }) {
-                batches.extend(read_rows(&wave, column, None, &|| Ok(()))?.into_iter().map(ColumnBatch::Packed));
+                batches.extend(
+                    read_rows(&wave, column, None, &|| Ok(()))?
+                        .into_iter()
+                        .map(ColumnBatch::Packed),
+                );
             } else if let Some(found) = find_records(&wave, column, &|| Ok(()))? {
                 batches.push(ColumnBatch::Records(copy_records(&found)?));
             } else {
@@ -160,9 +164,11 @@ impl Dataset for Composed<Columns> {
 
     fn batch_bytes(&self, indices: &[u64]) -> Result<u64> {
         let Some(kinds) = self.kinds()? else { return self.plan(indices)?.batch_bytes() };
-        let fixed = kinds.iter().filter_map(ColumnKind::sample_bytes).fold(0, usize::saturating_add);
+        let fixed =
+            kinds.iter().filter_map(ColumnKind::sample_bytes).fold(0, usize::saturating_add);
         let mut total = fixed.saturating_mul(indices.len()) as u64;
-        let others: Vec<_> = (0..kinds.len()).filter(|&at| kinds[at].sample_bytes().is_none()).collect();
+        let others: Vec<_> =
+            (0..kinds.len()).filter(|&at| kinds[at].sample_bytes().is_none()).collect();
         if !others.is_empty() {
             for wave in self.plan(indices)?.waves() {
                 let wave = wave?;

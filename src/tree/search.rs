@@ -195,14 +195,17 @@ pub(crate) fn find_across<'a, T: Pages + 'a, P: Probe>(
     lookups: impl Iterator<Item = (&'a T, NodePtr, P)>,
     mut found: impl FnMut(usize, &'a T, Cell<'a>) -> Result<()>,
 ) -> Result<()> {
-    let mut lookups = lookups.enumerate().filter(|(_, it)| it.2.may_be_among(it.1.count)).peekable();
+    let mut lookups =
+        lookups.enumerate().filter(|(_, it)| it.2.may_be_among(it.1.count)).peekable();
     let room = lookups.size_hint().1.map_or(BATCH, |most| most.min(BATCH));
     let mut batch = Vec::<Descent<'a, T, P>>::with_capacity(room);
     while lookups.peek().is_some() {
         let mut highest = 0;
         for (position, (pages, pointer, probe)) in lookups.by_ref().take(BATCH) {
             let node = match batch.last() {
-                Some(last) if std::ptr::eq(last.pages, pages) && last.pointer == pointer => last.node,
+                Some(last) if std::ptr::eq(last.pages, pages) && last.pointer == pointer => {
+                    last.node
+                }
                 _ => load(pages, pointer, None)?,
             };
             let top = node.level();

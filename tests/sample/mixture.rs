@@ -52,7 +52,10 @@ fn the_order_of_a_mixture_never_changes() {
     );
     let huge = Composed::mix([(large, 3.0), (b, 1.0)], Some(i64::MAX as u64), 7).unwrap();
     let places = [0, 1, 2, 3, 1 << 40, i64::MAX as u64 - 1];
-    assert_eq!(huge.at_epoch(u64::MAX).read(&places).unwrap(), [11, 86_610, 25_583, 4635, 61_592, 35_746]);
+    assert_eq!(
+        huge.at_epoch(u64::MAX).read(&places).unwrap(),
+        [11, 86_610, 25_583, 4635, 61_592, 35_746]
+    );
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use chunkwell::testing::{Disk, RealDisk, Tuning};
-use chunkwell::{Error, ErrorKind, Snapshot, Store};
+use chunkwell::{Error, ErrorKind, Snapshot, Store, TableMut, WriteTxn};
 
 use crate::support::{Fixture, bytes, key, scramble};
 
@@ -159,6 +159,41 @@ fn one_large_gap_is_filled_from_the_end_and_the_rest_stays_in_place() {
     assert!(done.moved_bytes < 1_300_000, "{done:?}");
     assert_is_dense(&fixture);
     values.assert_in(&fixture.store.read().unwrap(), |at| at >= 200);
+}
+
+/// Deletes can leave such a root. Moving it makes its child the root, and changes no other node.
+#[test]
+fn a_root_with_one_child_gives_way_to_that_child_even_if_the_child_stays() {
+    // Four of these keys fill a leaf. At some of the counts, the last branch has two leaves.
+    let (fixture, counts, long) = (fixture(), 10..40, |at: u64| format!("{at:0900}"));
+    let each_table = |txn: &mut WriteTxn, change: &dyn Fn(TableMut<'_>, u64)| {
+        counts.clone().for_each(|count| change(txn.create_table(&key(count)).unwrap(), count));
+    };
+    fixture.commit(|txn| {
+        each_table(txn, &|mut table, count| {
+            (0..count).for_each(|at| table.put(long(at), key(at)).unwrap());
+        });
+    });
+    fixture.store.tag("keeps the leaves in place", "").unwrap();
+    fixture.commit(|txn| {
+        (0..1000).for_each(|at| txn.put(key(at), bytes(at, 4096)).unwrap());
+        each_table(txn, &|mut table, count| assert!(table.delete(long(count - 1)).unwrap()));
+    });
+    fixture.commit(|txn| {
+        txn.clear().unwrap();
+        each_table(txn, &|mut table, count| {
+            assert_eq!(table.delete_range(..long(count - 5)).unwrap(), count - 5);
+        });
+    });
+
+    assert!(fixture.store.compact().unwrap().moved_bytes > 0);
+    let snapshot = fixture.store.read().unwrap();
+    for count in counts {
+        let table = snapshot.table(&key(count)).unwrap();
+        let values: Vec<_> = table.iter().map(|entry| entry.unwrap().1).collect();
+        let expected: Vec<_> = (count - 5..count - 1).map(|at| key(at).into_bytes()).collect();
+        assert_eq!(values, expected);
+    }
 }
 
 #[test]

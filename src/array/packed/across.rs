@@ -31,13 +31,17 @@ impl<'a> RowsAcross<'a> {
         {
             return Ok(None);
         }
-        let rows = || parts.iter().flat_map(|&(array, rows)| rows.iter().map(move |&row| (array, row)));
+        let rows =
+            || parts.iter().flat_map(|&(array, rows)| rows.iter().map(move |&row| (array, row)));
         let mut lookups = Vec::with_capacity(count);
         lookups.extend(rows().map(|(array, row)| (array.table.as_table(), boundary(row + 1))));
         let mut found = Vec::with_capacity(count);
         for ((array, row), value) in rows().zip(Table::find_before_across(&lookups)?) {
-            let block = value.map(|value| array.reader().call(|it| it.stored(value))).transpose()?;
-            let Some(block) = block.filter(|it| it.key.rows().contains(&row)) else { return Ok(None) };
+            let block =
+                value.map(|value| array.reader().call(|it| it.stored(value))).transpose()?;
+            let Some(block) = block.filter(|it| it.key.rows().contains(&row)) else {
+                return Ok(None);
+            };
             found.push((array, block, row));
         }
         Ok(Some(Self(found)))
@@ -54,24 +58,39 @@ impl<'a> RowsAcross<'a> {
         let is_left = |block: &Stored<'_>| {
             leaves && matches!((block.key.form, block.key.decoded_len), (Form::Long(_), None))
         };
-        let need = |block: &Stored<'_>| if is_left(block) { Need::NOTHING } else { block.value.need_all() };
+        let need = |block: &Stored<'_>| {
+            if is_left(block) { Need::NOTHING } else { block.value.need_all() }
+        };
         let needs: Vec<_> = self.0.iter().map(|row| need(&row.1)).collect();
-        let room = self.0.iter().filter(|row| !is_left(&row.1)).map(share).fold(0, u64::saturating_add);
-        let (mut out, mut coder) = (Ragged::of(self.0[0].0.layout().row_type().clone()), Coder::default());
+        let room =
+            self.0.iter().filter(|row| !is_left(&row.1)).map(share).fold(0, u64::saturating_add);
+        let (mut out, mut coder) =
+            (Ragged::of(self.0[0].0.layout().row_type().clone()), Coder::default());
         out.reserve(needs.len(), room.saturating_add(room / 4) as usize)?;
-        read_across(&needs, |at| self.0[at].1.value.pager, |at, fetched| {
-            let (array, block, row) = self.0[at];
-            if let Some(unread) = unread.as_mut().filter(|_| is_left(&block)) {
-                unread.push((at, block.value));
-                return out.extend_blank(1, 0).map(drop);
-            }
-            array.reader().call(|reader: Reader<'a>| {
-                let cache = block.key.decoded_len.map(|_| reader.source.cache());
-                reader
-                    .copy_stored(block, row..row + 1, fetched, cache.as_deref(), &mut coder, &mut out)
-                    .map_err(|error| in_rows(error, block.key.rows()))
-            })
-        })?;
+        read_across(
+            &needs,
+            |at| self.0[at].1.value.pager,
+            |at, fetched| {
+                let (array, block, row) = self.0[at];
+                if let Some(unread) = unread.as_mut().filter(|_| is_left(&block)) {
+                    unread.push((at, block.value));
+                    return out.extend_blank(1, 0).map(drop);
+                }
+                array.reader().call(|reader: Reader<'a>| {
+                    let cache = block.key.decoded_len.map(|_| reader.source.cache());
+                    reader
+                        .copy_stored(
+                            block,
+                            row..row + 1,
+                            fetched,
+                            cache.as_deref(),
+                            &mut coder,
+                            &mut out,
+                        )
+                        .map_err(|error| in_rows(error, block.key.rows()))
+                })
+            },
+        )?;
         Ok(out)
     }
 }

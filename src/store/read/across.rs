@@ -9,7 +9,9 @@ type Found<'a> = Result<Vec<Option<Value<'a>>>>;
 
 impl<'a> Table<'a> {
     /// As [`find_many`](Self::find_many), with a table for each key.
-    pub(crate) fn find_across<'k>(lookups: impl Iterator<Item = (Self, &'k [u8])> + Clone) -> Found<'a> {
+    pub(crate) fn find_across<'k>(
+        lookups: impl Iterator<Item = (Self, &'k [u8])> + Clone,
+    ) -> Found<'a> {
         find(lookups.map(|(table, key)| (table, ByKey(key))))
     }
 
@@ -36,5 +38,7 @@ fn find<'a>(lookups: impl Iterator<Item = (Table<'a>, impl Probe)> + Clone) -> F
         Ok(())
     });
     // One at a time, an error names its file.
-    searched.map(|()| values).or_else(|_| lookups.map(|(table, probe)| table.find_one(probe)).collect())
+    searched
+        .map(|()| values)
+        .or_else(|_| lookups.map(|(table, probe)| table.find_one(probe)).collect())
 }

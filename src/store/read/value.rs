@@ -138,10 +138,14 @@ impl<'a> Value<'a> {
     ) -> Result<()> {
         assert_eq!(values.len(), outs.len());
         let needs: Vec<_> = values.iter().map(Self::need_all).collect();
-        read_across(&needs, |at| values[at].pager, |at, fetched| {
-            values[at].copy_all(&mut outs[at], fetched, &mut check)?;
-            if (at + 1) % VALUES_BETWEEN_CHECKS == 0 { check() } else { Ok(()) }
-        })
+        read_across(
+            &needs,
+            |at| values[at].pager,
+            |at, fetched| {
+                values[at].copy_all(&mut outs[at], fetched, &mut check)?;
+                if (at + 1) % VALUES_BETWEEN_CHECKS == 0 { check() } else { Ok(()) }
+            },
+        )
     }
 
     /// As [`read_many`](Self::read_many), for one value.

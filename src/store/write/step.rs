@@ -93,7 +93,7 @@ impl Step {
         let moves_log = sweep.is_done() && work.space.log_pages().any(|log| sweep.goal.wants(log));
         let written_bytes = work.written_bytes + work.uncommitted().dirty_nodes() as u64 * PAGE;
         let vacated = work.space.dropped().collect();
-        if written_bytes > 0 || lease.is_some() || moves_log {
+        if txn.trees.any_changed() || lease.is_some() || moves_log {
             let checkpoint = if moves_log { Checkpoint::Now } else { Checkpoint::IfDue };
             let is_tight = allowance.room < work.writer.handle.tuning.step_bytes;
             let checkpoint =

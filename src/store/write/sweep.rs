@@ -126,8 +126,10 @@ impl Sweep {
             let work = &mut *txn.work;
             let mut visit =
                 Visit { work, source: &source, sweep: self, allowance, visited, lease: None };
+            let stored = tree.root;
             let next = tree::relocate(&mut visit, &mut tree.root, &from)?;
-            tree.changed |= tree.root.dirty_index().is_some();
+            // The new root need not be dirty: one with a single child gives way to that child.
+            tree.changed |= tree.root != stored;
             visit.visited += 1;
             let must_stop = visit.must_stop();
             let lease = visit.lease;
