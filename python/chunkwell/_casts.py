@@ -86,7 +86,11 @@ def infer(data: Any) -> tuple[Any, str]:
     """
     if isinstance(data, Lazy):
         return data, infer(data.first())[1]
-    given = _examine(data)
+    try:
+        given = _examine(data)
+    except InvalidError as error:
+        error.add_note("rows that differ in length need None in `shape`, or packed=True")
+        raise
     name = to_name(given.dtype)
     if given.dtype.kind == "O" and given.exact.size:
         kinds = set(map(type, given.exact.flat))
@@ -96,7 +100,8 @@ def infer(data: Any) -> tuple[Any, str]:
             raise InvalidError("the rows of an array must be equally long")
         elif any(issubclass(kind, str) for kind in kinds):
             other = min(kind.__name__ for kind in kinds if not issubclass(kind, str))
-            raise WrongTypeError(f"the data mixes str with {other}; make every element a str")
+            hint = ", or keep None with packed=True" * (other == "NoneType")
+            raise WrongTypeError(f"the data mixes str with {other}; make every element a str{hint}")
     # A subclass, such as `np.memmap`, says how to read the data.
     return data if given.has_missing or isinstance(data, np.ndarray) else given.exact, name
 

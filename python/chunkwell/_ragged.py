@@ -253,6 +253,8 @@ def _common_type(rows: list[Any]) -> str:
     names = {infer(row)[1] for row in typed}
     if names & {"text", "bytes"}:
         raise WrongTypeError("ragged rows hold numbers; keep other lists with dtype='json'")
+    if names == {"int64", "uint64"}:
+        return "uint64"  # NumPy would make floats of them.
     try:
         return to_name(np.result_type(*map(to_numpy, names))) if names else "float64"
     except TypeError:

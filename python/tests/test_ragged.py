@@ -222,6 +222,7 @@ def test_rows_of_a_fixed_shape_may_be_null(store):
     x[2, 0] = 7
     x[0] = 0
     assert (x.shape, x[1], x[:, 0].tolist()) == ((3, 2), None, [0, None, 7])
+    assert store.create_array("big", data=[[2**63 + 1], [1, 2]], packed=True)[0] == 2**63 + 1
     ragged = store.create_array("ragged", data=[[1], None, []], packed=True)
     assert ragged[:].tolist() == [[1], None, []]
     assert ragged[:].padded(9).tolist() == [[1], [None], [9]]
