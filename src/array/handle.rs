@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::directory::Directory;
 use super::interrupt::Interrupt;
 use super::layout::Layout;
 use super::origin::Origin;
@@ -29,6 +30,7 @@ use crate::{OwnedTable, Result, Snapshot};
 pub struct Array {
     pub(super) table: OwnedTable,
     pub(super) layout: Arc<Layout>,
+    pub(super) directory: Arc<Directory>,
 }
 
 impl Array {
@@ -40,7 +42,11 @@ impl Array {
     #[inline]
     pub(super) fn reader(&self) -> Reader<'_> {
         let (origin, table) = (Origin::Snapshot(self.snapshot()), self.table.as_table());
-        Reader { layout: &self.layout, source: BlockSource::new(origin, table) }
+        let directory = Some(&*self.directory);
+        Reader {
+            layout: &self.layout,
+            source: BlockSource { directory, ..BlockSource::new(origin, table) },
+        }
     }
 
     #[inline]

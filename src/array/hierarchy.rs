@@ -122,7 +122,7 @@ impl Snapshot {
     /// Opens the array at `path`, whose parts are separated by `/`.
     pub fn array(&self, path: &str) -> Result<Array> {
         let (table, layout) = Origin::Snapshot(self).open(path)?;
-        Ok(Array { table: self.own(table), layout: Arc::new(layout) })
+        Ok(Array { table: self.own(table), layout: Arc::new(layout), directory: Arc::default() })
     }
 }
 

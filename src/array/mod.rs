@@ -30,6 +30,7 @@ mod compare;
 mod concat;
 mod delete;
 mod descriptor;
+mod directory;
 mod dtype;
 mod element;
 mod errors;

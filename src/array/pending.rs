@@ -133,7 +133,7 @@ impl OpenArray {
         let (pending, open) = (Some(&self.pending), self.open.as_ref());
         Reader {
             layout: &self.layout,
-            source: BlockSource { origin, table, pending, open, interrupt },
+            source: BlockSource { origin, table, pending, open, directory: None, interrupt },
         }
     }
 

@@ -9,6 +9,7 @@ use super::batch::{BATCH_BLOCKS, BATCH_BYTES};
 use super::cache::{CACHE_BYTES, Cache};
 use super::codec::Codec;
 use super::coder::Coder;
+use super::directory::Directory;
 use super::element::Element;
 use super::errors::in_array;
 use super::gather::gather;
@@ -34,13 +35,21 @@ pub(super) struct BlockSource<'a> {
     pub(super) table: Table<'a>,
     pub(super) pending: Option<&'a PendingBlocks>,
     pub(super) open: Option<&'a OpenBlock>,
+    pub(super) directory: Option<&'a Directory>,
     pub(super) interrupt: Interrupt<'a>,
 }
 
 impl<'a> BlockSource<'a> {
     #[inline]
     pub(super) fn new(origin: Origin<'a>, table: Table<'a>) -> Self {
-        Self { origin, table, pending: None, open: None, interrupt: Interrupt::default() }
+        Self {
+            origin,
+            table,
+            pending: None,
+            open: None,
+            directory: None,
+            interrupt: Interrupt::default(),
+        }
     }
 
     /// Asked for anew by each call, so that a forked child never meets its parent's lock.
@@ -146,7 +155,8 @@ impl<'a> Reader<'a> {
     fn gather(self, selection: Selection<'_>, output: &mut Output<'_>) -> Result<bool> {
         match (selection.rows(), output, self.source.pending) {
             (Some(rows), Output::Bytes(out), None) => {
-                gather(self.layout, self.source.table, rows, out)
+                let BlockSource { table, directory, interrupt, .. } = self.source;
+                gather(self.layout, table, directory, interrupt, rows, out)
             }
             _ => Ok(false),
         }

@@ -11,6 +11,7 @@ use super::verified::Mark;
 use crate::Result;
 use crate::format::blob::{SEGMENT, pieces};
 use crate::format::{BlobPtr, Extent, PAGE, checksum};
+use crate::os::cpu_prefetch;
 
 /// The mark for a range of a blob: all of it, one segment or the trailer.
 #[inline]
@@ -66,6 +67,13 @@ impl Pager {
         // The rest of a long range is fetched as it is read.
         let extent = Extent { len: extent.len.min(WINDOW), ..extent };
         Need { extent, seen, is_durable: blob.birth <= self.durable }
+    }
+
+    /// Starts the CPU on the first bytes of a read that is about to come. It finds the rest itself.
+    #[inline]
+    pub(crate) fn prefetch_start(&self, need: Need) {
+        let start = Extent { len: need.extent.len.min(256), ..need.extent };
+        cpu_prefetch(self.try_mapped(start).unwrap_or_default());
     }
 
     /// Borrows a range, which lies within the blob.

@@ -159,7 +159,7 @@ impl Pager {
     }
 
     #[inline]
-    fn try_mapped(&self, extent: Extent) -> Option<&[u8]> {
+    pub(super) fn try_mapped(&self, extent: Extent) -> Option<&[u8]> {
         let inside =
             extent.offset >= DATA_START && extent.offset.checked_add(extent.len)? <= self.limit;
         self.generation.map.get(extent.offset, extent.len).filter(|_| inside)

@@ -174,3 +174,26 @@ fn scattered_rows_come_in_the_order_asked_also_from_unwritten_blocks() {
         chunkwell::ErrorKind::OutOfBounds
     );
 }
+
+/// After some epochs, a handle takes its blocks from a directory, and long batches in steps.
+#[test]
+fn many_shuffled_epochs_give_the_rows_of_their_own_snapshot() {
+    const ROWS: u64 = 18_001;
+    let row = |number: u64, mark: u64| [number + 1, mark].repeat(64);
+    let spec = ArraySpec::new::<u64>(&[0, 128]).blocks(&[1, 128]);
+    let all: Vec<_> = (0..ROWS).flat_map(|number| row(number, 0)).collect();
+    let fixture = Fixture::with(spec, |x| x.append(&all));
+    let whole = fixture.x();
+    fixture.change(|x| x.write(&[7..8], &row(7, 1)));
+    let changed = fixture.x();
+    // A block of the fill value is not stored, so this one can have no directory.
+    fixture.change(|x| x.write(&[7..8], &[0u64; 128]));
+    let order: Vec<_> = (0..ROWS).map(|at| at * 7919 % ROWS).collect();
+    for (x, seventh) in [(whole, row(7, 0)), (changed, row(7, 1)), (fixture.x(), vec![0; 128])] {
+        for batch in [4400, 300, 4400, 300].into_iter().flat_map(|size| order.chunks(size)) {
+            for (&number, got) in batch.iter().zip(x.take::<u64>(batch).unwrap().chunks(128)) {
+                assert_eq!(got, if number == 7 { seventh.clone() } else { row(number, 0) });
+            }
+        }
+    }
+}

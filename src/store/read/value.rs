@@ -56,6 +56,12 @@ impl<'a> Value<'a> {
         Ok(Self { pager, key: cell.key, payload })
     }
 
+    /// An entry of this snapshot that has been found before.
+    #[inline]
+    pub(crate) fn of_blob(pager: &'a Pager, key: &'a [u8], blob: BlobPtr) -> Self {
+        Self { pager, key, payload: Payload::Blob(blob) }
+    }
+
     /// The entry's key.
     #[inline]
     pub fn key(&self) -> &'a [u8] {
