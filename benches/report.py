@@ -21,6 +21,7 @@ TABLES = {
     "Compaction": ("python", ("V",)),
     "The py-lmdb API": ("python", ("P1", "P2")),
     "DataLoader": ("python", ("P3",)),
+    "The loader": ("python", ("L",)),
     "As a Zarr store": ("python", ("Z",)),
 }
 # The first row of each of these ids, beside this peer, stands in the README.

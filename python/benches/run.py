@@ -3,9 +3,9 @@
     pip install ./python --group python/pyproject.toml:bench
     python python/benches/run.py --dir /mnt/disk --json results.json
 
-A1 to A8 are arrays, C1 to C4 records, C5 imports, D1 direct reads, P1 and P2 the py-lmdb API,
-P3 a DataLoader, and Z1 to Z6 the Zarr store. P3 also needs PyTorch. At full size it writes 9 GB,
-which it deletes again.
+A1 to A8 are arrays, C1 to C4 records, C5 imports, D1 direct reads, L1 to L5 the loader, P1 and P2
+the py-lmdb API, P3 a DataLoader, and Z1 to Z6 the Zarr store. L3 and P3 also need PyTorch, and L4 a
+GPU. At full size it writes 9 GB, which it deletes again.
 """
 
 import importlib

@@ -108,6 +108,8 @@ class Loader:
         self._limits = natural("threads", threads, 1), natural("memory", memory)
         self.device = None if device is None else _device.checked(device)
         self.collate = collate if callable(collate) else bool(collate) or device is not None
+        if isinstance(ragged, bool):
+            raise WrongTypeError('ragged is a list of fields, in which "" is the whole sample')
         self._ragged = frozenset(map(str, [ragged] if isinstance(ragged, str | int) else ragged))
         if self._ragged and self.collate is not True:
             raise InvalidError("ragged names fields for collate=True to stack")
