@@ -43,6 +43,7 @@ pub(super) fn gather(
     }
     let directory = directory.filter(|_| (1..POSITIONAL_READ).contains(&row_bytes));
     let blobs = directory.and_then(|it| it.get(layout, table, rows.len() as u64));
+    let blobs = blobs.map(|listing| listing.blobs.as_slice());
     if rows.len() <= MOST_ROWS && out.len() < MOST_BYTES {
         return copy(layout, table, blobs, rows, out);
     }

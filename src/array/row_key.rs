@@ -6,6 +6,9 @@ use std::ops::Range;
 use super::row::{Length, RowType};
 use crate::{Error, Result};
 
+/// The length of a key that has neither a decoded size nor lengths.
+pub(super) const SHORTEST_KEY: usize = 11;
+
 const LONG: u8 = 1;
 const COMPRESSED: u8 = 2;
 const WIDE: u8 = 4;

@@ -26,7 +26,10 @@ fn every_row_is_found_in_a_tree_of_many_leaves() {
     let x = Fixture::with(tokens(), |x| x.append_rows(&raw(&rows))).x();
     assert_eq!(x.storage().unwrap().blocks, 1500);
     let backwards: Vec<u64> = (0..3000).rev().collect();
-    assert!(x.take_rows(&backwards).unwrap().iter().rev().eq(raw(&rows)));
+    // Through the tree, and then through the directory that so many lookups have earned.
+    for _ in 0..3 {
+        assert!(x.take_rows(&backwards).unwrap().iter().rev().eq(raw(&rows)));
+    }
     assert!(x.read_rows(0..3000).unwrap().iter().eq(raw(&rows)));
     assert_eq!(x.end_within(100, 1_440_000).unwrap(), 1101);
     assert_eq!(x.stored_regions().nth(700).unwrap().unwrap(), [1400..1402, 0..0]);

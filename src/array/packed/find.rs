@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::array::batch::BATCH_BLOCKS;
+use crate::array::codec::Codec;
 use crate::array::layout::MAX_BLOCK_BYTES;
 use crate::array::read::Reader;
 use crate::array::row_block::{OpenBlock, damaged};
@@ -67,6 +68,11 @@ impl<'a> Reader<'a> {
 
     /// The last stored block that starts at or before each of `rows`.
     pub(super) fn blocks_up_to(self, rows: &[u64]) -> Result<Vec<Option<Value<'a>>>> {
+        let (layout, table) = (self.layout, self.source.table);
+        let directory = self.source.directory.filter(|_| layout.codec == Codec::None);
+        if let Some(listing) = directory.and_then(|it| it.get(layout, table, rows.len() as u64)) {
+            return Ok(rows.iter().map(|&row| listing.up_to(table, row)).collect());
+        }
         self.source
             .table
             .find_before_many(&rows.iter().map(|row| boundary(row + 1)).collect::<Vec<_>>())
