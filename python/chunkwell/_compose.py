@@ -8,7 +8,8 @@ from typing import Any, Literal, NamedTuple
 from chunkwell import _forms, _recipe
 from chunkwell._access import natural
 from chunkwell._array import Array
-from chunkwell._dataset import Dataset, check_transform, composed, join, weights_of
+from chunkwell._dataset import Dataset, composed, join
+from chunkwell._dataset_arguments import check_transform, weights_of
 from chunkwell._errors import (
     InvalidError,
     RollbackWarning,

@@ -1,7 +1,6 @@
 """Numbered samples in fixed snapshots."""
 
 import math
-import numbers
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
@@ -13,9 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from chunkwell import _forms, _recipe
 from chunkwell._access import natural
 from chunkwell._collate import register_bfloat16
-from chunkwell._errors import IndexingError, InvalidError, SamplingWarning, WrongTypeError, warn
+from chunkwell._dataset_arguments import check_transform, is_index, positions, unmasked, weights_of
+from chunkwell._errors import InvalidError, SamplingWarning, warn
 from chunkwell._forms import Fetched, Form, Forms
-from chunkwell._indexing import index_array
 from chunkwell._recipe import Recipe
 from chunkwell._sources import KeyChoice, Keys, Parts, path_of, why_empty
 from chunkwell._table import Key, Table
@@ -126,7 +125,7 @@ class Dataset:
 
     def subset(self, indices: slice | range | ArrayLike) -> "Dataset":
         """The samples that a slice, a range, a list of indices or a mask selects, in that order."""
-        chosen = _positions(indices, len(self))
+        chosen = positions(indices, len(self))
         return self._derived(lambda recipe: recipe.select(chosen))
 
     def split(self, fractions: Sequence[float], seed: int = 0) -> list["Dataset"]:
@@ -194,10 +193,10 @@ class Dataset:
             return range(len(self))[key]
         if isinstance(key, range):
             return key
-        if not isinstance(key, list) and (getattr(key, "ndim", 0) == 0 or _is_index(key)):
+        if not isinstance(key, list) and (getattr(key, "ndim", 0) == 0 or is_index(key)):
             return None
         indices = np.asarray(key)
-        return _unmasked(indices, len(self)) if indices.dtype == bool else key
+        return unmasked(indices, len(self)) if indices.dtype == bool else key
 
     def _read(self, indices: Any, apart: bool = False) -> list[Any]:
         """The items at `indices`. With `apart`, holding one does not hold the others' memory."""
@@ -316,59 +315,7 @@ def join(parts: Sequence[Dataset], step: Callable[[list[Recipe]], Recipe]) -> Da
     return composed(step(list(map(Recipe.labelled, recipes, rises))), forms, paired)
 
 
-def check_transform(transform: Any) -> None:
-    """Refuses what cannot be called."""
-    if transform is not None and not callable(transform):
-        raise WrongTypeError(f"transform must be a function, not {type(transform).__name__}")
-
-
-def weights_of(name: str, weights: Any) -> list[float]:
-    """`weights` as a list of numbers that are finite and at least 0."""
-    weights = weights.tolist() if hasattr(weights, "tolist") else weights
-    is_listed = isinstance(weights, Iterable) and not isinstance(weights, dict | set | frozenset)
-    listed: list[Any] = list(weights) if is_listed else [None]
-    if not all(isinstance(weight, numbers.Real) for weight in listed):
-        raise WrongTypeError(f"{name} must be a list of numbers, not {weights!r}")
-    if not all(0 <= weight < math.inf for weight in listed):
-        raise InvalidError(f"{name} must be finite and at least 0, not {listed}")
-    return [float(weight) for weight in listed]
-
-
-def _positions(indices: Any, length: int) -> range | NDArray[np.int64]:
-    if isinstance(indices, slice):
-        return range(length)[indices]
-    if isinstance(indices, range):
-        ends = [indices[0], indices[-1]] if indices else []
-        _positions(ends, length)
-        if min(ends, default=0) >= 0:
-            return indices
-    chosen = index_array(list(indices) if isinstance(indices, Iterator) else indices)
-    if chosen.dtype == bool:
-        return _unmasked(chosen, length)
-    if chosen.ndim != 1:
-        raise IndexingError("a subset takes a slice, a range, a flat list of indices or a mask")
-    chosen = chosen.astype(np.int64)
-    for outside in chosen[(chosen < -length) | (chosen >= length)][:1]:
-        raise IndexingError(f"index {outside} is out of bounds for length {length}")
-    chosen[chosen < 0] += length
-    return chosen
-
-
-def _unmasked(mask: NDArray[Any], length: int) -> NDArray[Any]:
-    if mask.shape != (length,):
-        raise IndexingError(f"a mask of shape {mask.shape} cannot index {length} samples")
-    return np.flatnonzero(mask)
-
-
 def _apart(column: Any) -> Any:
     if getattr(column, "ndim", 0) == 1:
         return column
     return [row.copy() if type(row) is np.ndarray else row for row in column]
-
-
-def _is_index(key: Any) -> bool:
-    try:
-        operator.index(key)
-    except TypeError:
-        return False
-    return True

@@ -1,72 +1,18 @@
 """The order in which a process reads a dataset, and where it has got to."""
 
-import functools
 from collections.abc import Callable, Iterator, Mapping, Sized
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, SupportsIndex
+from typing import Any, Literal, SupportsIndex
 
 from chunkwell import _trainers
 from chunkwell._access import natural
 from chunkwell._errors import InvalidError, SamplingWarning, warn
 from chunkwell._native import Order
+from chunkwell._passes import Pass, check_ranks, checked, index_type
 
 _INDICES_PER_STEP = 1024
 # Going through an order twice is common, to look at it or to measure something.
 _QUIET_REPLAYS = 2
-
-
-class EpochIndex(int):
-    """An index that tells a mixture the epoch, which so reaches even persistent workers."""
-
-    __slots__ = ()
-    epoch: ClassVar[int]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _index_in, (self.epoch, int(self))
-
-
-@functools.lru_cache(maxsize=64)
-def _index_type(epoch: int) -> type[EpochIndex]:
-    return type("EpochIndex", (EpochIndex,), {"__slots__": (), "epoch": epoch})
-
-
-def _index_in(epoch: int, index: int) -> EpochIndex:
-    return _index_type(epoch)(index)
-
-
-@dataclass
-class Pass:
-    """One iteration over a sampler."""
-
-    order: Order
-    sharers: int = 1
-    """Among how many ranks a trainer divides what this one hands out."""
-    read_ahead: Callable[[], bool] | None = None
-    """For a loader that reads ahead, whether it is known to hold samples."""
-    epoch: int | None = None
-    """The epoch, if the dataset is to be told of it."""
-    ranks: int = 1
-    """Among how many ranks the order itself is split."""
-    taken: int = 0
-    has_ended: bool = False
-    is_outdated: bool = False
-    coming: list[int] = field(default_factory=list)
-
-    @property
-    def is_ahead(self) -> bool:
-        """Whether more has been handed out than trained on."""
-        return self.read_ahead is not None and (self.taken < len(self.order) or self.read_ahead())
-
-    def check(self) -> None:
-        """Warns if the sampler has moved since the iteration began."""
-        if self.is_outdated:
-            self.is_outdated = False
-            warn(
-                SamplingWarning,
-                "this iteration keeps the order that it began with; "
-                "call the sampler's set_epoch or load_state_dict before iterating over the loader",
-            )
 
 
 class Sampler:
@@ -128,7 +74,7 @@ class Sampler:
         self.drop_last, self.pad = bool(drop_last), bool(pad)
         self._tells_epoch = getattr(length, "_has_epochs", False) is True
         self._pass: Pass | None = None
-        self._state = _checked(
+        self._state = checked(
             {
                 "length": len(length) if isinstance(length, Sized) else length,
                 "seed": seed,
@@ -176,7 +122,7 @@ class Sampler:
             while coming := current.order.indices(current.taken, _INDICES_PER_STEP):
                 current.check()
                 if current.epoch is not None:
-                    coming = list(map(_index_type(current.epoch), coming))
+                    coming = list(map(index_type(current.epoch), coming))
                 current.coming = coming
                 for index in coming:
                     current.taken += 1
@@ -252,7 +198,7 @@ class Sampler:
         """Make the next iteration give the rest of a saved epoch, at this sampler's world size."""
         if missing := self._state.keys() - state.keys() - {"split", "world_size"}:
             raise InvalidError(f"this is not a sampler's state: it lacks {sorted(missing)}")
-        loaded = _checked(state)
+        loaded = checked(state)
         if loaded["length"] != self._state["length"]:
             raise InvalidError(
                 f"the state is for {loaded['length']} samples, not {self._state['length']}; "
@@ -260,7 +206,7 @@ class Sampler:
             )
         # A trainer that does the splitting takes the whole order, as one rank would.
         if self._ranks_given or loaded.get("world_size") != 1:
-            _check_ranks(loaded, self.world_size)
+            check_ranks(loaded, self.world_size)
         if restore := _trainers.restore():
             loaded = self._restored(loaded, restore)
         self._replace(loaded)
@@ -333,7 +279,7 @@ class Sampler:
         if splitter:
             self._check_splitter(splitter, len(order))
         ranks = 1 if self._defers_to(splitter) else self.world_size
-        _check_ranks(self._state, ranks)
+        check_ranks(self._state, ranks)
         sharers, epoch = (
             splitter.ranks if splitter else 1,
             self.epoch if self._tells_epoch else None,
@@ -390,36 +336,3 @@ class Sampler:
                 "the trainer repeats samples to even out the ranks, in spite of pad=False; pass "
                 "even_batches=False to accelerate, or use_distributed_sampler=False to Lightning",
             )
-
-
-def _check_ranks(state: Mapping[str, Any], ranks: int) -> None:
-    if (
-        "split" in state
-        and 0 < state["position"] < state["length"]
-        and state["world_size"] != ranks
-    ):
-        raise InvalidError(
-            f'with split="blocks" an epoch resumes only on the same number of ranks, '
-            f"{state['world_size']}, and this sampler has {ranks}; load the state once the process "
-            "group is initialised, or begin the next epoch with set_epoch"
-        )
-
-
-def _checked(state: Mapping[str, Any]) -> dict[str, Any]:
-    block_size, split = state["block_size"], state.get("split", "samples")
-    if split not in ("samples", "blocks"):
-        raise InvalidError(f'split must be "samples" or "blocks", not {split!r}')
-    if split == "blocks" and block_size is None:
-        raise InvalidError('split="blocks" needs a block_size')
-    # Other states keep the keys that they had in the first release.
-    dealt = {"split": split, "world_size": natural("world_size", state.get("world_size", 1), 1)}
-    return {
-        "length": natural("length", state["length"]),
-        "seed": natural("seed", state["seed"], bits=64),
-        "epoch": natural("epoch", state["epoch"], bits=64),
-        "position": natural("position", state["position"]),
-        "shuffle": bool(state["shuffle"]),
-        "block_size": None if block_size is None else natural("block_size", block_size, 1),
-        "window": natural("window", state["window"], 1),
-        **(dealt if split == "blocks" else {}),
-    }
