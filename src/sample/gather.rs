@@ -81,6 +81,14 @@ pub fn read_rows<'a>(
     parts.into_iter().map(read).collect()
 }
 
+/// The rows of a column of arrays in the order of a batch that is all in these groups, if they can
+/// be read in that order as well as in any other.
+pub(super) fn read_rows_in_place(groups: &Groups<'_>, column: usize) -> Result<Option<Ragged>> {
+    let places = groups.iter().flat_map(|group| group.places).copied();
+    let found = RowsAcross::find(&arrays(groups, column).unwrap_or_default())?;
+    found.and_then(|rows| rows.placed(places)).map(|rows| rows.read(None)).transpose()
+}
+
 /// The records of a column, group after group, if they are all in stores' tables. For the binding.
 pub fn find_records<'a>(
     groups: &'a Groups<'_>,

@@ -3,9 +3,13 @@
 //! Checkpoints rely on the order, so every step here is fixed for good.
 
 use std::cmp::Reverse;
+use std::hint::select_unpredictable;
 
 use super::permutation::{derive, hash, shuffled};
 use crate::{Error, ErrorKind, Result};
+
+/// Places that are dealt together.
+pub(super) const LANES: usize = 8;
 
 /// Divides `total` in proportion to `weights`. What rounding leaves goes to the largest remainders.
 pub(super) fn apportion(total: u64, weights: &[f64]) -> Result<Vec<u64>> {
@@ -34,9 +38,10 @@ pub(super) fn apportion(total: u64, weights: &[f64]) -> Result<Vec<u64>> {
 /// are spread evenly over them, so any run of places has about the mixture's proportions.
 pub(super) struct Mixture {
     sources: Vec<Source>,
+    /// First one for each source, which leads to itself, so that all places take as many steps.
     forks: Vec<Fork>,
-    /// Numbers below that of the sources are sources, and the forks come after.
     root: usize,
+    depth: u32,
 }
 
 struct Source {
@@ -67,7 +72,10 @@ impl Mixture {
         };
         let sources: Vec<_> = (0_u64..).zip(shares).map(source).collect();
         let drawn: Vec<_> = (0..sources.len()).filter(|&at| sources[at].count > 0).collect();
-        let mut mixture = Self { sources, forks: Vec::new(), root: 0 };
+        let end = |at| Fork { draws: 0, rate: 0, seed: 0, sides: [at, at] };
+        let (forks, depth) =
+            ((0..sources.len()).map(end).collect(), drawn.len().next_power_of_two().ilog2());
+        let mut mixture = Self { sources, forks, root: 0, depth };
         if !drawn.is_empty() {
             mixture.root = mixture.grow(&drawn, seed).1;
         }
@@ -83,24 +91,32 @@ impl Mixture {
         let (left, right) = (self.grow(left, seed), self.grow(right, seed));
         let ((draws, smaller), (others, larger)) = (left.min(right), left.max(right));
         let rate = (u128::from(draws) << 64).div_ceil(u128::from(draws + others)) as u64;
-        let seed = derive(seed, 2 * self.forks.len() as u64 + 1);
+        let seed = derive(seed, 2 * (self.forks.len() - self.sources.len()) as u64 + 1);
         self.forks.push(Fork { draws, rate, seed, sides: [larger, smaller] });
-        (draws + others, self.sources.len() + self.forks.len() - 1)
+        (draws + others, self.forks.len() - 1)
     }
 
     pub(super) fn counts(&self) -> impl Iterator<Item = u64> {
         self.sources.iter().map(|source| source.count)
     }
 
-    /// The source at a place, the sample that it gives there, and how often it has been used up.
+    /// Turns places into the numbers of their sources' draws, and gives those sources. At most [`LANES`] places go
+    /// down the tree together, so that the CPU works on several at once.
     #[inline]
-    pub(super) fn draw(&self, mut place: u64, epoch: u64) -> (usize, u64, u64) {
-        let mut at = self.root;
-        while let Some(fork) = self.forks.get(at.wrapping_sub(self.sources.len())) {
-            (at, place) = fork.deal(place);
+    pub(super) fn deal(&self, places: &mut [u64]) -> [usize; LANES] {
+        let mut forks = [self.root; LANES];
+        for _ in 0..self.depth {
+            for (at, place) in forks.iter_mut().zip(&mut *places) {
+                (*at, *place) = self.forks[*at].deal(*place);
+            }
         }
-        let (sample, pass) = self.sources[at].draw(place, epoch);
-        (at, sample, pass)
+        forks
+    }
+
+    /// The sample that a source gives at a draw, and how often it has been used up by then.
+    #[inline]
+    pub(super) fn draw(&self, source: usize, draw: u64, epoch: u64) -> (u64, u64) {
+        self.sources[source].draw(draw, epoch)
     }
 }
 
@@ -118,7 +134,7 @@ impl Fork {
         let is_drawn =
             !is_past & (target.saturating_sub(start) < self.rate) & (stratum < self.draws);
         let drawn = (stratum + u64::from(is_past)).min(self.draws);
-        (self.sides[usize::from(is_drawn)], if is_drawn { drawn } else { place - drawn })
+        (self.sides[usize::from(is_drawn)], select_unpredictable(is_drawn, drawn, place - drawn))
     }
 }
 
@@ -129,7 +145,8 @@ impl Source {
     #[inline]
     fn draw(&self, draw: u64, epoch: u64) -> (u64, u64) {
         let position = u128::from(epoch) * u128::from(self.count) + u128::from(draw);
-        let pass = (position / u128::from(self.len)) as u64;
+        let wide = |_| (position / u128::from(self.len)) as u64;
+        let pass = u64::try_from(position).map_or_else(wide, |position| position / self.len);
         let mut at = (position as u64).wrapping_sub(pass.wrapping_mul(self.len));
         if pass > 0 {
             let (before, after) = (at.min(draw), (self.len - at).min(self.count - draw));

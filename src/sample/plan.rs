@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::composed::{Composed, Node, Step};
+use super::mixture::{LANES, Mixture};
 use super::part::{Lease, Part, is_overdrawn};
 use super::permutation::{hash, shuffled};
 use crate::Result;
@@ -74,9 +75,8 @@ impl<'a, D> Cursor<'a, D> {
                 (&parts[at], index - starts[at])
             }
             Step::Mix { parts, mixture } => {
-                let (at, index, pass) = mixture.draw(index, self.epoch);
-                self.epoch = pass;
-                (&parts[at], index)
+                draw(std::slice::from_mut(self), parts, mixture);
+                return true;
             }
         };
         (self.node, self.index) = (&inner.0, index);
@@ -88,6 +88,30 @@ impl<'a, D> Cursor<'a, D> {
         let Step::Part(part) = &self.node.step else { unreachable!("it has descended to a part") };
         part
     }
+}
+
+/// Takes at most [`LANES`] cursors that are at one mixture down to its sources.
+fn draw<'a, D>(cursors: &mut [Cursor<'a, D>], parts: &'a [Composed<D>], mixture: &Mixture) {
+    let mut draws: [_; LANES] =
+        std::array::from_fn(|lane| cursors.get(lane).map_or(0, |cursor| cursor.index));
+    let sources = mixture.deal(&mut draws[..cursors.len()]);
+    for ((cursor, source), draw) in cursors.iter_mut().zip(sources).zip(draws) {
+        (cursor.index, cursor.epoch) = mixture.draw(source, draw, cursor.epoch);
+        cursor.node = &parts[source].0;
+    }
+}
+
+/// Takes cursors one level down, and returns false if they are all at parts.
+#[inline]
+fn descend_together<D>(cursors: &mut [Cursor<'_, D>]) -> bool {
+    let node = cursors[0].node;
+    if let Step::Mix { parts, mixture } = &node.step
+        && cursors.iter().all(|cursor| std::ptr::eq(cursor.node, node))
+    {
+        draw(cursors, parts, mixture);
+        return true;
+    }
+    cursors.iter_mut().fold(false, |moved, cursor| moved | cursor.descend())
 }
 
 impl<D> Composed<D> {
@@ -110,7 +134,7 @@ impl<D> Composed<D> {
         let start = |(at, &index)| Cursor { node, index, epoch: epoch(at), label: 0 };
         let mut cursors = collected(len, indices.iter().enumerate().map(start))?;
         // Level by level, so that the CPU works on several indices at once.
-        while cursors.iter_mut().fold(false, |moved, cursor| moved | cursor.descend()) {}
+        while cursors.chunks_mut(LANES).fold(false, |moved, some| moved | descend_together(some)) {}
         let mut plan = Plan::of(len, |at| (cursors[at].part(), cursors[at].index))?;
         if cursors.iter().any(|cursor| cursor.label > 0) {
             plan.labels = collected(len, cursors.iter().map(|cursor| cursor.label))?;

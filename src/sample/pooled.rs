@@ -8,7 +8,7 @@ use super::buffers::{Buffer, Buffers};
 use super::columns::{Column, ColumnBatch, Columns, ColumnsBatch};
 use super::composed::{Composed, Step};
 use super::dataset::Dataset;
-use super::gather::{column_bytes, find_records, read_fixed, read_rows};
+use super::gather::{column_bytes, find_records, read_fixed, read_rows, read_rows_in_place};
 use super::join::{Order, unlike};
 use super::kind::ColumnKind;
 use super::plan::Plan;
@@ -118,8 +118,10 @@ fn read_alike<B: DerefMut<Target = [u8]>>(
     let mut buffers =
         kinds.iter().map(|kind| buffer(kind).transpose()).collect::<Result<Vec<_>>>()?;
     let (mut order, mut batches) = (Order::new(len)?, vec![Vec::new(); kinds.len()]);
+    let mut placed: Vec<_> = kinds.iter().map(|_| None).collect();
     for wave in plan.waves() {
         let wave = wave?;
+        let is_whole = wave.iter().map(|group| group.rows.len()).sum::<usize>() == len;
         for group in &wave {
             group.part().check_keys(group.rows)?;
             order.add(group.places);
@@ -130,7 +132,14 @@ fn read_alike<B: DerefMut<Target = [u8]>>(
                 continue;
             }
             let batches = &mut batches[column];
-            if matches!(kind, ColumnKind::Packed { window: None, .. }) {
+            if let ColumnKind::Packed { window: None, row_shape, .. } = kind {
+                if is_whole
+                    && let Some(rows) = read_rows_in_place(&wave, column)?
+                    && rows.row_shape() == row_shape
+                {
+                    placed[column] = Some(Cells::Other(ColumnBatch::Packed(rows)));
+                    continue;
+                }
                 batches.extend(
                     read_rows(&wave, column, None, &|| Ok(()))?
                         .into_iter()
@@ -145,11 +154,11 @@ fn read_alike<B: DerefMut<Target = [u8]>>(
             }
         }
     }
-    let cells =
-        kinds.iter().zip(buffers).zip(batches).map(|((kind, buffer), batches)| match buffer {
-            Some(buffer) => Ok(Cells::Fixed(buffer)),
-            None => order.join_column(kind, batches).map(Cells::Other),
-        });
+    let read =
+        buffers.into_iter().zip(placed).map(|(buffer, rows)| buffer.map(Cells::Fixed).or(rows));
+    let cells = kinds.iter().zip(read).zip(batches).map(|((kind, cells), batches)| {
+        cells.map_or_else(|| order.join_column(kind, batches).map(Cells::Other), Ok)
+    });
     cells.collect()
 }
 

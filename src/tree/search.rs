@@ -166,15 +166,14 @@ pub(crate) fn find(
 }
 
 /// One lookup of a batch, on its way down.
-struct Descent<'a, T, P> {
+struct Descent<'a, P, T> {
     position: usize,
-    pages: &'a T,
     probe: P,
-    /// The level of its tree's root.
-    top: u16,
     pointer: NodePtr,
     node: Node<'a>,
     candidates: Range<usize>,
+    /// What tells its tree from the others of the batch, if there are any.
+    tree: T,
 }
 
 /// Calls `found` with the position and cell of each probe that has one.
@@ -186,54 +185,84 @@ pub(crate) fn find_many<'a>(
     probes: impl Iterator<Item = impl Probe>,
     mut found: impl FnMut(usize, Cell<'a>) -> Result<()>,
 ) -> Result<()> {
-    find_across(probes.map(|probe| (pages, root, probe)), |position, _, cell| found(position, cell))
+    let mut probes =
+        probes.enumerate().filter(|(_, probe)| probe.may_be_among(root.count)).peekable();
+    let mut batch = Vec::with_capacity(probes.size_hint().1.map_or(BATCH, |most| most.min(BATCH)));
+    while probes.peek().is_some() {
+        let node = load(pages, root, None)?;
+        let start = |(position, probe)| Descent {
+            position,
+            probe,
+            pointer: root,
+            node,
+            candidates: 0..0,
+            tree: (),
+        };
+        batch.extend(probes.by_ref().take(BATCH).map(start));
+        let top = node.level();
+        descend(&mut batch, top, |()| (pages, top), |position, _, cell| found(position, cell))?;
+    }
+    Ok(())
 }
 
 /// As [`find_many`], with a tree for each probe.
-#[inline]
 pub(crate) fn find_across<'a, T: Pages + 'a, P: Probe>(
     lookups: impl Iterator<Item = (&'a T, NodePtr, P)>,
     mut found: impl FnMut(usize, &'a T, Cell<'a>) -> Result<()>,
 ) -> Result<()> {
     let mut lookups =
         lookups.enumerate().filter(|(_, it)| it.2.may_be_among(it.1.count)).peekable();
-    let room = lookups.size_hint().1.map_or(BATCH, |most| most.min(BATCH));
-    let mut batch = Vec::<Descent<'a, T, P>>::with_capacity(room);
+    let mut batch = Vec::<Descent<'a, P, (&T, u16)>>::with_capacity(BATCH);
     while lookups.peek().is_some() {
         let mut highest = 0;
         for (position, (pages, pointer, probe)) in lookups.by_ref().take(BATCH) {
             let node = match batch.last() {
-                Some(last) if std::ptr::eq(last.pages, pages) && last.pointer == pointer => {
+                Some(last) if std::ptr::eq(last.tree.0, pages) && last.pointer == pointer => {
                     last.node
                 }
                 _ => load(pages, pointer, None)?,
             };
-            let top = node.level();
-            highest = highest.max(top);
-            batch.push(Descent { position, pages, probe, top, pointer, node, candidates: 0..0 });
+            highest = highest.max(node.level());
+            let tree = (pages, node.level());
+            batch.push(Descent { position, probe, pointer, node, candidates: 0..0, tree });
         }
-        for level in (0..=highest).rev() {
-            for descent in batch.iter_mut().filter(|descent| level <= descent.top) {
-                if level < descent.top {
-                    descent.node = load(descent.pages, descent.pointer, Some(level))?;
-                }
-                descent.candidates = descent.probe.narrow(descent.node)?;
-                prefetch_cell(descent.node, &descent.candidates);
-                prefetch_ties(descent.node, &descent.candidates);
+        descend(&mut batch, highest, |tree| tree, &mut found)?;
+    }
+    Ok(())
+}
+
+/// Takes a batch from its roots, of which the highest is at `highest`, to its cells, and empties
+/// it. `tree_of` gives a lookup's pages and the level of its root.
+#[inline]
+fn descend<'a, T: Copy, S: Pages + 'a>(
+    batch: &mut Vec<Descent<'a, impl Probe, T>>,
+    highest: u16,
+    tree_of: impl Fn(T) -> (&'a S, u16),
+    mut found: impl FnMut(usize, &'a S, Cell<'a>) -> Result<()>,
+) -> Result<()> {
+    for level in (0..=highest).rev() {
+        for descent in batch.iter_mut().filter(|descent| level <= tree_of(descent.tree).1) {
+            let (pages, top) = tree_of(descent.tree);
+            if level < top {
+                descent.node = load(pages, descent.pointer, Some(level))?;
             }
-            if level > 0 {
-                for descent in batch.iter_mut().filter(|descent| level <= descent.top) {
-                    let Descent { pages, probe, pointer, node, candidates, .. } = descent;
-                    *pointer = node.child(probe.route(*node, candidates.clone())?)?;
-                    prefetch_index(pages.unverified(*pointer), pointer.count);
-                    pages.expect(*pointer);
-                }
+            descent.candidates = descent.probe.narrow(descent.node)?;
+            prefetch_cell(descent.node, &descent.candidates);
+            prefetch_ties(descent.node, &descent.candidates);
+        }
+        if level > 0 {
+            for descent in batch.iter_mut().filter(|descent| level <= tree_of(descent.tree).1) {
+                let Descent { probe, pointer, node, candidates, tree, .. } = descent;
+                let pages = tree_of(*tree).0;
+                *pointer = node.child(probe.route(*node, candidates.clone())?)?;
+                prefetch_index(pages.unverified(*pointer), pointer.count);
+                pages.expect(*pointer);
             }
         }
-        for Descent { position, pages, probe, node, candidates, .. } in batch.drain(..) {
-            if let Some(index) = probe.pick(node, candidates)? {
-                found(position, pages, node.cell(index)?)?;
-            }
+    }
+    for Descent { position, probe, node, candidates, tree, .. } in batch.drain(..) {
+        if let Some(index) = probe.pick(node, candidates)? {
+            found(position, tree_of(tree).0, node.cell(index)?)?;
         }
     }
     Ok(())

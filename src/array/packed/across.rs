@@ -47,6 +47,18 @@ impl<'a> RowsAcross<'a> {
         Ok(Some(Self(found)))
     }
 
+    /// Moves each row to its place, unless some store reads many rows better than one.
+    pub(crate) fn placed(self, places: impl Iterator<Item = usize>) -> Option<Self> {
+        let mut placed = self.0.clone();
+        for (row, place) in self.0.into_iter().zip(places) {
+            if row.1.value.pager.reads_directly() {
+                return None;
+            }
+            placed[place] = row;
+        }
+        Some(Self(placed))
+    }
+
     /// About the bytes in the rows.
     pub(crate) fn bytes(&self) -> u64 {
         self.0.iter().map(share).fold(0, u64::saturating_add)
