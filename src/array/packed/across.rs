@@ -49,14 +49,14 @@ impl<'a> RowsAcross<'a> {
 
     /// Moves each row to its place, unless some store reads many rows better than one.
     pub(crate) fn placed(self, places: impl Iterator<Item = usize>) -> Option<Self> {
-        let mut placed = self.0.clone();
+        let mut rows = self.0.clone();
         for (row, place) in self.0.into_iter().zip(places) {
             if row.1.value.pager.reads_directly() {
                 return None;
             }
-            placed[place] = row;
+            rows[place] = row;
         }
-        Some(Self(placed))
+        Some(Self(rows))
     }
 
     /// About the bytes in the rows.
