@@ -56,6 +56,8 @@ pub enum ErrorKind {
     /// The call would wait for its own thread's transaction. See
     /// [`Options::detect_self_waits`](crate::Options::detect_self_waits).
     Deadlock,
+    /// The server of a remote store could not be reached, or kept failing, within the time limit.
+    Unreachable,
 }
 
 /// A failure, which displays as a sentence.
@@ -197,6 +199,7 @@ impl From<Error> for io::Error {
             | ErrorKind::TypeMismatch => Io::InvalidInput,
             ErrorKind::Busy => Io::ResourceBusy,
             ErrorKind::Deadlock => Io::Deadlock,
+            ErrorKind::Unreachable => Io::HostUnreachable,
             _ => Io::Other,
         };
         // Callers repeat an interrupted call without end, and none of these is worth repeating.

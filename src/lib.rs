@@ -25,6 +25,7 @@
 //! | `convert` | with `cli` | the module `convert`: import, export and merge, with `zstd` |
 //! | `zstd` | yes | the zstd codec, which is the only C code |
 //! | `arrow` | no | the module `arrow`: records from and to Arrow record batches |
+//! | `remote` | no | reading stores from S3, GCS, Azure and HTTP |
 //! | `ndarray` | no | reading and writing `ndarray` arrays |
 //!
 //! What these pages show is stable. Items hidden from them, and the feature `testing`, serve this
@@ -50,6 +51,7 @@ pub mod limits;
 mod natural;
 mod os;
 mod pager;
+pub mod remote;
 pub mod sample;
 mod space;
 mod store;

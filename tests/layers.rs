@@ -24,6 +24,7 @@ const CRATE: Layers = &[
     &["array"],
     &["store"],
     &["pager"],
+    &["remote"],
     &["tree", "space", "format"],
     &["os", "workers"],
     &["error", "limits", "natural"],

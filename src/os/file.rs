@@ -101,6 +101,12 @@ impl DataFile {
         Map::new(&self.file, len)
     }
 
+    /// Maps a range, which starts at a multiple of 64 KiB.
+    #[cfg(feature = "remote")]
+    pub(crate) fn map_part(&self, range: std::ops::Range<u64>) -> io::Result<Map> {
+        Map::of_part(&self.file, range)
+    }
+
     pub(crate) fn read_exact_at(&self, mut bytes: &mut [u8], mut offset: u64) -> io::Result<()> {
         while !bytes.is_empty() {
             let done = retry(|| self.disk.read_at(&self.file, bytes, offset))?;

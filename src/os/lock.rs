@@ -29,6 +29,17 @@ impl Locks<'_> {
         retry(|| sys::unlock(self.0, byte..byte + 1))
     }
 
+    /// Takes an exclusive lock on a range. Returns false if another description's is in the way.
+    #[cfg(feature = "remote")]
+    pub(crate) fn try_lock_range(self, range: Range<u64>) -> io::Result<bool> {
+        retry(|| sys::try_lock(self.0, range.clone(), Mode::Exclusive))
+    }
+
+    #[cfg(feature = "remote")]
+    pub(crate) fn unlock_range(self, range: Range<u64>) -> io::Result<()> {
+        retry(|| sys::unlock(self.0, range.clone()))
+    }
+
     /// Whether others have a lock in `range`. On Windows, another such question counts as one.
     pub(crate) fn is_locked(self, range: Range<u64>) -> io::Result<bool> {
         Ok(!range.is_empty() && retry(|| sys::is_locked(self.0, range.clone()))?)

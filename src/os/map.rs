@@ -20,6 +20,13 @@ impl Map {
         Ok(map)
     }
 
+    #[cfg(feature = "remote")]
+    pub(super) fn of_part(file: &File, range: Range<u64>) -> io::Result<Self> {
+        let mut options = MmapOptions::new();
+        options.offset(range.start).len((range.end - range.start) as usize);
+        options.map_raw_read_only(file).map(Self).map_err(explain)
+    }
+
     pub(super) fn without_advice(file: &File, len: u64) -> io::Result<Self> {
         MmapOptions::new().len(len as usize).map_raw_read_only(file).map(Self).map_err(explain)
     }
@@ -39,7 +46,8 @@ impl Map {
     /// Borrows a range, or nothing if it leaves the map.
     ///
     /// Callers ask only for bytes within the file that stay unwritten while they are borrowed: an
-    /// extent of a pinned commit, or of the write transaction that the borrow holds still.
+    /// extent of a pinned commit, or of the write transaction that the borrow holds still. In the
+    /// cache of a remote store, a range is not read before it has been filled.
     #[inline]
     pub(crate) fn get(&self, offset: u64, len: u64) -> Option<&[u8]> {
         if offset.checked_add(len)? > self.len() {

@@ -14,6 +14,8 @@ mod memory;
 #[cfg(not(target_os = "linux"))]
 mod no_direct;
 mod out_buf;
+#[cfg(feature = "remote")]
+mod private;
 pub(crate) mod sync;
 mod types;
 
@@ -40,6 +42,8 @@ pub(crate) use no_direct::ReadQueue;
 #[cfg(not(target_os = "linux"))]
 use no_direct::{bypass_cache, is_cached};
 pub use out_buf::OutBuf;
+#[cfg(feature = "remote")]
+pub(crate) use private::{create_private_file, create_private_folder, user};
 #[cfg(target_os = "linux")]
 pub(crate) use sys::direct::ReadQueue;
 #[cfg(target_os = "linux")]

@@ -91,6 +91,9 @@ impl Pager {
         let (segments, origin) = (blob.whole_segments(&range), &self.file.origin);
         let seen = self.has_seen_blob(blob, &segments);
         if !seen || self.verify_blobs.applies(seen) {
+            if let Some(remote) = &origin.remote {
+                return self.borrow_remote(remote, blob, range);
+            }
             self.load_segments(blob, segments, seen, fetched)?;
         } else if part.len() as u64 > PAGE || origin.is_cold() {
             let extent = blob.locate(&range);
@@ -195,6 +198,9 @@ impl Pager {
         let is_long = extent.len >= 1024;
         if extent.len > 0 && self.verify_blobs.applies(is_long && self.has_seen(mark(blob, extent)))
         {
+            if let Some(remote) = &self.file.origin.remote {
+                return Ok(self.load_remote_index(remote, ("value", extent), blob.checksum)?.bytes);
+            }
             if extent.len > PAGE {
                 self.file.origin.fetch_if_cold(Content::Values, extent, false);
             }

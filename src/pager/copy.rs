@@ -6,6 +6,7 @@ use super::blob::{verify_segments, whole_mark};
 use super::direct_blob::DirectBlob;
 use super::need::{Fetched, WINDOW};
 use super::pages::{Pager, mismatch};
+use super::remote::fill_blob;
 use super::residency::Content;
 use crate::format::BlobPtr;
 use crate::format::blob::{SEGMENT, Sums, pieces};
@@ -24,9 +25,19 @@ impl Pager {
         blob: BlobPtr,
         range: Range<u64>,
         fetched: Fetched<'a>,
-    ) -> Option<DirectBlob<'a>> {
-        let may_be_direct = self.file.origin.may_stream(fetched) && !range.is_empty();
-        if may_be_direct { DirectBlob::new(self, blob, range, fetched) } else { None }
+    ) -> Result<Option<DirectBlob<'a>>> {
+        let origin = &self.file.origin;
+        let may_be_direct = origin.may_stream(fetched) && !range.is_empty();
+        let direct =
+            if may_be_direct { DirectBlob::new(self, blob, range.clone(), fetched) } else { None };
+        match &origin.remote {
+            Some(remote) if direct.is_none() && !range.is_empty() => {
+                self.ensure_inside(blob)?;
+                let is_cached = fill_blob(remote, blob, &range)?;
+                Ok((!is_cached).then(|| DirectBlob::past_the_cache(self, remote, blob, &range)))
+            }
+            _ => Ok(direct),
+        }
     }
 
     /// Shows `visit` a range, which lies within the blob, so that it can decode or scatter it.
@@ -38,7 +49,7 @@ impl Pager {
         fetched: Fetched<'_>,
         visit: impl FnOnce(&[u8]) -> T,
     ) -> Result<T> {
-        let Some(mut direct) = self.direct(blob, range.clone(), fetched) else {
+        let Some(mut direct) = self.direct(blob, range.clone(), fetched)? else {
             return self.borrow(blob, range, fetched).map(visit);
         };
         let len = (range.end - range.start) as usize;
@@ -67,16 +78,24 @@ impl Pager {
         fetched: Fetched<'_>,
     ) -> Result<()> {
         let range = start..start + out.len() as u64;
-        if let Some(mut direct) = self.direct(blob, range.clone(), fetched) {
-            direct.read(out)
-        } else if out.len() < POSITIONAL_READ || self.buffered(blob)?.is_some() {
-            out.copy_from(self.borrow(blob, range, fetched)?);
-            Ok(())
-        } else if range == (0..blob.len) {
-            BlobReader::cached(self, blob, fetched)?.read(out)
-        } else {
-            self.read_part(blob, range, out)
+        if let Some(mut direct) = self.direct(blob, range.clone(), fetched)? {
+            return direct.read(out);
         }
+        if out.len() >= POSITIONAL_READ && self.buffered(blob)?.is_none() {
+            let all = out.part(0..out.len());
+            let read = if range == (0..blob.len) {
+                BlobReader::cached(self, blob, fetched)?.read(all)
+            } else {
+                self.read_part(blob, range.clone(), all)
+            };
+            // Borrowing fetches again what the cache of a remote store has wrong.
+            let is_damaged = matches!(&read, Err(error) if error.kind() == ErrorKind::Corruption);
+            if !is_damaged || self.file.origin.remote.is_none() {
+                return read;
+            }
+        }
+        out.copy_from(self.borrow(blob, range, fetched)?);
+        Ok(())
     }
 
     fn read_part(&self, blob: BlobPtr, range: Range<u64>, out: OutBuf<'_>) -> Result<()> {
@@ -118,7 +137,11 @@ pub(crate) struct BlobReader<'a> {
 
 impl<'a> BlobReader<'a> {
     pub(crate) fn new(pager: &'a Pager, blob: BlobPtr, fetched: Fetched<'a>) -> Result<Self> {
-        match pager.direct(blob, 0..blob.len, fetched).map(Box::new) {
+        match pager.direct(blob, 0..blob.len, fetched)?.map(Box::new) {
+            // What has been handed out cannot be taken back, so the cache is put right first.
+            None if pager.file.origin.remote.is_some() => {
+                pager.borrow_all(blob).and_then(|_| Self::cached(pager, blob, fetched))
+            }
             None => Self::cached(pager, blob, fetched),
             direct => Ok(Self {
                 pager,

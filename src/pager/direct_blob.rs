@@ -10,6 +10,7 @@ use crate::Result;
 use crate::format::blob::SEGMENT;
 use crate::format::{BlobPtr, checksum};
 use crate::os::OutBuf;
+use crate::remote::Remote;
 
 /// Short enough that it is still in the CPU's cache when it is copied.
 const VERIFY_STEP: u64 = 2 * SEGMENT;
@@ -37,6 +38,18 @@ impl<'a> DirectBlob<'a> {
         let need = pager.need(blob, range);
         let stream = pager.file.origin.stream(need, with_trailer(blob, &segments), fetched)?;
         Some(Self { pager, blob, stream, position, verified: segments.start })
+    }
+
+    /// A range of a remote blob that the cache has no room for.
+    pub(super) fn past_the_cache(
+        pager: &'a Pager,
+        remote: &'a Remote,
+        blob: BlobPtr,
+        range: &Range<u64>,
+    ) -> Self {
+        let segments = blob.whole_segments(range);
+        let stream = DirectStream::past_the_cache(remote, with_trailer(blob, &segments));
+        Self { pager, blob, stream, position: range.start, verified: segments.start }
     }
 
     /// The next bytes of the range: at least one, and at most `len`, which are left.

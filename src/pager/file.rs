@@ -70,7 +70,7 @@ impl StoreFile {
     }
 
     pub(crate) fn path(&self) -> &Path {
-        self.data.path()
+        self.origin.remote.as_ref().map_or(self.data.path(), |remote| remote.address())
     }
 
     /// Makes an error name this file.
@@ -84,11 +84,17 @@ impl StoreFile {
     }
 
     pub(crate) fn len(&self) -> Result<u64> {
+        if let Some(remote) = &self.origin.remote {
+            return Ok(remote.len());
+        }
         self.data.len().map_err(|error| Error::io("measure the file", error))
     }
 
     /// The disk space that the file takes.
     pub(crate) fn disk_use(&self) -> Result<u64> {
+        if self.origin.remote.is_some() {
+            return self.len();
+        }
         self.data.disk_use().map_err(|error| Error::io("measure the file", error))
     }
 

@@ -9,6 +9,7 @@ use super::residency::{self, Content, ResidencyEstimate};
 use super::route::{Io, Router};
 use crate::format::Extent;
 use crate::os::{DataFile, OutBuf, Residency};
+use crate::remote::{Purpose, Remote};
 use crate::{Error, Result};
 
 /// The kernel silently caps a request for read-ahead, at a size that depends on the device and may
@@ -20,6 +21,8 @@ const LONG_ADVICE: u64 = 1 << 20;
 pub(crate) struct Origin {
     pub(super) data: Arc<DataFile>,
     pub(super) router: Router,
+    /// The object that `data` is the cache of.
+    pub(crate) remote: Option<Box<Remote>>,
     residency: ResidencyEstimate,
     read_ahead: ReadAhead,
 }
@@ -31,9 +34,17 @@ impl Origin {
         Ok(Self {
             data,
             router,
+            remote: None,
             residency: ResidencyEstimate::default(),
             read_ahead: ReadAhead::default(),
         })
+    }
+
+    /// A hole in the cache's file is no data, so nothing reads that file past the page cache.
+    pub(crate) fn of_remote(remote: Remote, budget: &Arc<Budget>) -> Result<Self> {
+        let mut origin = Self::new(Arc::clone(remote.data()), Io::Cached, budget)?;
+        origin.remote = Some(Box::new(remote));
+        Ok(origin)
     }
 
     /// Says how much of the file is being read, which counts against the memory.
@@ -48,6 +59,9 @@ impl Origin {
 
     /// The way in which most of the file is copied, and why.
     pub(crate) fn explain(&self) -> (Io, String) {
+        if self.remote.is_some() {
+            return (Io::Cached, "the store is remote".into());
+        }
         if self.router.is_on() {
             // Only an attempt shows whether the file system allows it.
             drop(DirectReads::new(&self.data, &self.router, Vec::new()));
@@ -139,6 +153,10 @@ impl Origin {
     /// Starts reading an extent unless it seems to be in memory.
     #[inline]
     pub(super) fn fetch_if_cold(&self, content: Content, extent: Extent, seen: bool) {
+        if !seen && let Some(remote) = self.remote.as_ref().filter(|remote| !remote.has(extent)) {
+            let is_node = matches!(content, Content::Nodes);
+            return remote.prefetch(extent, if is_node { Purpose::Index } else { Purpose::Values });
+        }
         // What a stream has read ahead is in memory, but the stream must go on.
         if self.seems_cold(content, extent, seen)
             || (!seen && self.read_ahead.is_streaming_at(extent.offset))

@@ -215,23 +215,30 @@ impl Pager {
             }
         }
         // A count that the file has no room for could make a scan of a forged tree endless.
-        let page = self
-            .try_mapped(pointer.extent())
-            .and_then(<[u8]>::first_chunk)
-            .filter(|_| pointer.count < self.limit / 8);
-        let page = page.ok_or_else(|| outside(pointer.extent()))?;
-        let seen = self.has_seen(node_mark(pointer));
-        if !seen || verify == Verify::Always {
-            self.verify_node(pointer, page, seen, verify)?;
+        let mut page = self.try_mapped(pointer.extent()).filter(|_| pointer.count < self.limit / 8);
+        if page.is_some() {
+            let seen = self.has_seen(node_mark(pointer));
+            if !seen || verify == Verify::Always {
+                page = Some(self.verified_node(pointer, seen, verify)?);
+            }
         }
-        Ok(Node(page))
+        page.and_then(<[u8]>::first_chunk).map(Node).ok_or_else(|| outside(pointer.extent()))
     }
 
     #[cold]
-    fn verify_node(&self, pointer: NodePtr, page: &[u8], seen: bool, verify: Verify) -> Result<()> {
+    fn verified_node(&self, pointer: NodePtr, seen: bool, verify: Verify) -> Result<&[u8]> {
         if !pointer.offset.is_multiple_of(PAGE) {
             return Err(outside(pointer.extent()));
         }
+        if let Some(remote) = &self.file.origin.remote {
+            let node =
+                self.load_remote_index(remote, ("node", pointer.extent()), pointer.checksum)?;
+            if node.is_mapped {
+                self.remember(node_mark(pointer), pointer.birth);
+            }
+            return Ok(node.bytes);
+        }
+        let page = self.mapped(pointer.extent())?;
         if !seen {
             self.file.origin.fetch_with_neighbours(pointer.offset);
         }
@@ -242,7 +249,7 @@ impl Pager {
             return Err(mismatch("node", pointer.extent()));
         }
         self.remember(node_mark(pointer), pointer.birth);
-        Ok(())
+        Ok(page)
     }
 }
 

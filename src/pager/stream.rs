@@ -7,9 +7,13 @@ use crate::Result;
 use crate::format::Extent;
 use crate::format::blob::pieces;
 use crate::os::OutBuf;
+use crate::remote::Remote;
 
 /// A long extent is read in pieces of this size, so that several are in flight.
 const PIECE: u64 = LONGEST_REQUEST / 4;
+
+const REMOTE_PIECE: u64 = 4 << 20;
+const REMOTE_PIECES: usize = 8;
 
 pub(crate) struct DirectStream<'a> {
     bytes: Bytes<'a>,
@@ -21,6 +25,8 @@ enum Bytes<'a> {
     Staged(Staged<'a>),
     /// In pieces of this length.
     Reads(DirectReads<'a>, u64),
+    /// It is remote, and the cache has no room. These are the pieces that were fetched last.
+    Fetched(&'a Remote, Vec<(u64, Vec<u8>)>),
 }
 
 impl Origin {
@@ -56,11 +62,29 @@ impl Origin {
     }
 }
 
-impl DirectStream<'_> {
+impl<'a> DirectStream<'a> {
+    /// The bytes of `extent` of a remote object, past its cache.
+    pub(super) fn past_the_cache(remote: &'a Remote, extent: Extent) -> Self {
+        Self { bytes: Bytes::Fetched(remote, Vec::new()), extent }
+    }
+
     /// The piece that holds the byte at `offset`, which is not before any that was asked for.
     pub(super) fn piece_at(&mut self, offset: u64) -> Result<Staged<'_>> {
         match &mut self.bytes {
             Bytes::Staged(staged) => Ok(*staged),
+            Bytes::Fetched(remote, fetched) => {
+                let staged = |(offset, bytes): &(u64, Vec<u8>)| *offset + bytes.len() as u64;
+                if fetched.last().is_none_or(|last| staged(last) <= offset) {
+                    let start = offset - (offset - self.extent.offset) % REMOTE_PIECE;
+                    let coming = pieces(start..self.extent.end(), REMOTE_PIECE).take(REMOTE_PIECES);
+                    let coming: Vec<_> =
+                        coming.map(|it| Extent::between(it.start, it.end)).collect();
+                    *fetched =
+                        coming.iter().map(|it| it.offset).zip(remote.download(&coming)?).collect();
+                }
+                let (offset, bytes) = &fetched[((offset - fetched[0].0) / REMOTE_PIECE) as usize];
+                Ok(Staged { offset: *offset, bytes })
+            }
             Bytes::Reads(reads, step) => {
                 reads.get(((offset - self.extent.offset) / *step) as usize)
             }

@@ -16,16 +16,38 @@ use crate::format::DATA_START;
 use crate::format::header::{self, IDENTITY_LEN, Identity, TEST_LOCK};
 use crate::format::root::{ROOT_LEN, Root, Slot, Slots};
 use crate::os::{self, DataFile, FileSystem};
-use crate::pager::{Budget, Origin, StoreFile};
+use crate::pager::{Budget, Origin, StoreFile, Verify};
+use crate::remote::{self, Remote};
 use crate::{Error, ErrorKind, Result};
 
 /// The file's name in LMDB's directory layout, which programs that came from LMDB keep.
 const NAME_IN_DIRECTORY: &str = "data.mdb";
 
 pub(super) fn open(options: &Options, path: &Path) -> Result<Arc<Owner>> {
+    if remote::is_address(path) {
+        return open_remote(options, path).map_err(|it| it.renamed(&remote::without_secrets(path)));
+    }
     let inner = path.join(NAME_IN_DIRECTORY);
     let path = if inner.is_file() { &inner } else { path };
     open_file(options, path).map_err(|error| error.in_file(path))
+}
+
+fn open_remote(options: &Options, address: &Path) -> Result<Arc<Owner>> {
+    let refusal = (ErrorKind::ReadOnly, remote::READ_ONLY);
+    if options.create || options.create_new {
+        return Err(Error::new(refusal.0, refusal.1));
+    }
+    let identify = |header: &[u8], len| identify(header, len, options.allow_truncated);
+    let (remote, identity) = Remote::open(address, &options.remote, identify)?;
+    let origin =
+        Origin::of_remote(remote, options.budget.as_ref().unwrap_or_else(|| Budget::of_process()))?;
+    // Bytes from the network are never trusted. Nobody writes them, so a pin needs no lock.
+    let verify = if options.verify == Verify::Never { Verify::Once } else { options.verify };
+    let file = Arc::new(StoreFile::new(origin, identity.store_id, verify, false)?);
+    identity.features.with(file.newest_in(&file.slots())?.features).ensure_readable()?;
+    settle(&file, options)?;
+    look_for_a_lost_root(&file)?;
+    Ok(Arc::new(Owner(Arc::new(Handle::new(file, options, Some(refusal))?))))
 }
 
 fn open_file(options: &Options, path: &Path) -> Result<Arc<Owner>> {
@@ -68,7 +90,11 @@ fn open_file(options: &Options, path: &Path) -> Result<Arc<Owner>> {
         result => result,
     };
     let data = data.map_err(|error| Error::io("open the store", error))?;
-    let identity = identify(&data, options.allow_truncated)?;
+    let unreadable = |error| Error::io("read the header", error);
+    let len = data.len().map_err(unreadable)?;
+    let mut header = vec![0; len.min(DATA_START) as usize];
+    data.read_exact_at(&mut header, 0).map_err(unreadable)?;
+    let identity = identify(&header, len, options.allow_truncated)?;
     let has_locks = takes_locks(&data, options, refusal.is_none())?;
     let budget = options.budget.as_ref().unwrap_or_else(|| Budget::of_process());
     let origin = Origin::new(Arc::new(data), options.io, budget)?;
@@ -122,11 +148,8 @@ pub(super) fn cannot_create(error: io::Error) -> Error {
     }
 }
 
-fn identify(data: &DataFile, allow_damage: bool) -> Result<Identity> {
-    let unreadable = |error| Error::io("read the header", error);
-    let len = data.len().map_err(unreadable)?;
-    let mut header = vec![0; len.min(DATA_START) as usize];
-    data.read_exact_at(&mut header, 0).map_err(unreadable)?;
+/// `header` is the start of a file of `len` bytes.
+fn identify(header: &[u8], len: u64, allow_damage: bool) -> Result<Identity> {
     let identity =
         Identity::decode(&header[..header.len().min(IDENTITY_LEN)]).or_else(|error| {
             // Every root carries the store's id too.

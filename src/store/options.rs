@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::os::{Disk, RealDisk};
 use crate::pager::{Budget, Io, Verify};
+use crate::remote;
 
 /// When a commit reaches the disk. Either way it is atomic, and visible to all at once.
 ///
@@ -60,6 +61,7 @@ pub struct Options {
     pub(super) durability: Durability,
     pub(super) disk: Arc<dyn Disk>,
     pub(super) tuning: Tuning,
+    pub(super) remote: remote::Settings,
 }
 
 impl Options {
@@ -80,6 +82,7 @@ impl Options {
             durability: Durability::default(),
             disk: Arc::new(RealDisk),
             tuning: Tuning::default(),
+            remote: remote::Settings::default(),
         }
     }
 
@@ -116,6 +119,26 @@ impl Options {
     /// Whether the calls that copy values read through the page cache or past it.
     pub fn io(self, io: Io) -> Self {
         Self { io, ..self }
+    }
+
+    /// Sets an option of a [remote](crate::remote) store's service, such as `endpoint`, `region` or
+    /// `skip_signature`. The keys are those of the `object_store` crate, and `profile` for S3.
+    /// `retry_timeout` is how many seconds a read goes on trying while nothing arrives.
+    pub fn storage_option(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.remote.storage_options.push((key.into(), value.into()));
+        self
+    }
+
+    /// The folder for the cache of a remote store, in place of `CHUNKWELL_CACHE_DIR`.
+    pub fn cache_dir(mut self, dir: impl Into<std::path::PathBuf>) -> Self {
+        self.remote.cache_dir = Some(dir.into());
+        self
+    }
+
+    /// The most bytes in that folder, for all stores together, in place of `CHUNKWELL_CACHE_SIZE`.
+    pub fn cache_size(mut self, bytes: u64) -> Self {
+        self.remote.cache_size = Some(bytes);
+        self
     }
 
     /// What [`WriteTxn::commit`](crate::WriteTxn::commit) does.

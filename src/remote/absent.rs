@@ -1,0 +1,71 @@
+//! What stands in for a remote object in a build that has no network code.
+#![expect(clippy::unused_self, clippy::unnecessary_wraps, reason = "no such object exists")]
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::settings::{Purpose, Settings};
+use crate::format::Extent;
+use crate::os::DataFile;
+use crate::{Error, ErrorKind, Result};
+
+pub(crate) enum Remote {}
+
+impl Remote {
+    pub(crate) fn open<T>(
+        _: &Path,
+        _: &Settings,
+        _: impl FnOnce(&[u8], u64) -> Result<T>,
+    ) -> Result<(Self, T)> {
+        let message = "this build reads no remote stores; turn on the cargo feature \"remote\"";
+        Err(Error::new(ErrorKind::Unsupported, message))
+    }
+
+    pub(crate) fn data(&self) -> &Arc<DataFile> {
+        match *self {}
+    }
+
+    pub(crate) fn address(&self) -> &Path {
+        match *self {}
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        match *self {}
+    }
+
+    pub(crate) fn has(&self, _: Extent) -> bool {
+        match *self {}
+    }
+
+    pub(crate) fn prefetch(&self, _: Extent, _: Purpose) {
+        match *self {}
+    }
+
+    pub(crate) fn fill(&self, _: &[Extent], _: Purpose) -> Result<bool> {
+        match *self {}
+    }
+
+    pub(crate) fn download(&self, _: &[Extent]) -> Result<Vec<Vec<u8>>> {
+        match *self {}
+    }
+
+    pub(crate) fn repair(&self, _: u64, _: &[u8]) -> bool {
+        match *self {}
+    }
+
+    pub(crate) fn ensure_unchanged(&self) -> Result<()> {
+        match *self {}
+    }
+
+    pub(crate) fn spare(&self, _: Extent) -> Option<&[u8]> {
+        match *self {}
+    }
+
+    pub(crate) fn keep_spare(&self, _: Extent, _: Vec<u8>, _: Purpose) -> Result<&[u8]> {
+        match *self {}
+    }
+
+    pub(crate) fn no_room(&self) -> Error {
+        match *self {}
+    }
+}
