@@ -4,6 +4,8 @@ use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::address::without_secrets;
+
 /// The result of a call that can fail with an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -126,15 +128,30 @@ impl Error {
     /// Names the file, unless the error names one already.
     #[cold]
     pub(crate) fn in_file(mut self, path: &Path) -> Self {
-        self.0.path.get_or_insert_with(|| path.to_owned());
+        self.0.path.get_or_insert_with(|| without_secrets(path));
         self
     }
 
     /// Names the file, in place of any other.
     #[cold]
     pub(crate) fn renamed(mut self, path: &Path) -> Self {
-        self.0.path = Some(path.to_owned());
+        self.0.path = Some(without_secrets(path));
         self
+    }
+
+    /// Gives it the system's code for the like failure of a local file.
+    #[cfg(feature = "remote")]
+    pub(crate) fn with_code(mut self, code: i32) -> Self {
+        self.0.source = Some(io::Error::from_raw_os_error(code));
+        self
+    }
+
+    /// The same failure, for another of those whom it concerns.
+    #[cfg(feature = "remote")]
+    pub(crate) fn duplicate(&self) -> Self {
+        let (message, path) = (self.0.message.clone(), self.0.path.clone());
+        let source = self.raw_os_error().map(io::Error::from_raw_os_error);
+        Self(Box::new(Details { kind: self.kind(), message, path, source }))
     }
 
     /// Puts `context` before the message.

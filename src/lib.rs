@@ -44,6 +44,7 @@ pub mod arrow;
 pub mod cli;
 #[cfg(feature = "convert")]
 pub mod convert;
+mod address;
 mod diff;
 mod error;
 mod format;
@@ -56,6 +57,7 @@ pub mod sample;
 mod space;
 mod store;
 mod tree;
+mod wait;
 mod workers;
 
 pub use array::readable::Readable;

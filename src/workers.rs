@@ -10,10 +10,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crossbeam::channel::{Receiver, Sender, unbounded};
+use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 use parking_lot::Mutex;
 
 use crate::Result;
+use crate::wait::{Cancel, CancelOnDrop};
 
 /// How many threads to use for work that would repay `wanted` of them, the caller's included.
 pub(crate) fn worth_starting(wanted: usize) -> usize {
@@ -144,15 +145,20 @@ pub(crate) fn run_stream<S: Default, J: Send, T: Send>(
     produce: impl Fn(&mut S, J) -> Result<T> + Sync,
     mut consume: impl FnMut(T) -> Result<()>,
 ) -> Result<()> {
+    let cancel = &Cancel::of_helpers();
+    let next = |results: &mut Results<Result<T>>| {
+        cancel.join(|step| results.wait(step)).and_then(|()| results.next().transpose())
+    };
     thread::scope(|scope| {
         let (mut jobs, worker, mut results) = pool();
+        let _running = CancelOnDrop(cancel.clone());
         let (mut state, mut started) = (S::default(), 0);
         for (number, job) in stream.enumerate() {
             if number < threads {
                 let (worker, produce) = (worker.clone(), &produce);
                 let serve = move || {
                     let mut state = S::default();
-                    worker.serve(|job| produce(&mut state, job));
+                    cancel.watch(|| worker.serve(|job| produce(&mut state, job)));
                 };
                 started += usize::from(thread::Builder::new().spawn_scoped(scope, serve).is_ok());
             }
@@ -162,11 +168,14 @@ pub(crate) fn run_stream<S: Default, J: Send, T: Send>(
             }
             jobs.submit(job?);
             if jobs.submitted - results.taken >= ahead * started {
-                results.next().map_or(Ok(()), |product| consume(product?))?;
+                next(&mut results)?.map_or(Ok(()), &mut consume)?;
             }
         }
         drop((jobs, worker));
-        results.try_for_each(|product| consume(product?))
+        while let Some(product) = next(&mut results)? {
+ consume(product)?;
+}
+Ok(())
     })
 }
 
@@ -200,10 +209,25 @@ pub(crate) fn run_all<S: Default>(
             .try_for_each(|job| between().and_then(|()| run(&mut state, job)))
             .inspect_err(|_| next.store(jobs, Relaxed))
     };
+    if threads.min(jobs) <= 1 {
+        return work(&between);
+    }
+    let (cancel, work) = (&Cancel::of_helpers(), &work);
     thread::scope(|scope| {
-        let spawn = |_| thread::Builder::new().spawn_scoped(scope, || work(&|| Ok(()))).ok();
-        let helpers: Vec<_> = (1..threads.min(jobs)).map_while(spawn).collect();
-        helpers.into_iter().fold(work(&between), |result, helper| {
+        // Nothing is sent. The channel closes when the last helper ends.
+        let (working, ended) = bounded::<()>(0);
+        let spawn = |working| {
+            let help = move || (cancel.watch(|| work(&|| Ok(()))), working).0;
+            thread::Builder::new().spawn_scoped(scope, help).ok()
+        };
+        let helpers: Vec<_> =
+            std::iter::repeat_n(working, threads.min(jobs) - 1).map_while(spawn).collect();
+        let running = CancelOnDrop(cancel.clone());
+        let have_ended = |step| ended.recv_timeout(step) == Err(RecvTimeoutError::Disconnected);
+        let result = work(&between).and_then(|()| cancel.join(have_ended));
+        next.store(jobs, Relaxed);
+        drop(running);
+        helpers.into_iter().fold(result, |result, helper| {
             result.and(helper.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
         })
     })

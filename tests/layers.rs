@@ -26,8 +26,8 @@ const CRATE: Layers = &[
     &["pager"],
     &["remote"],
     &["tree", "space", "format"],
-    &["os", "workers"],
-    &["error", "limits", "natural"],
+    &["os", "wait", "workers"],
+    &["address", "error", "limits", "natural"],
 ];
 const STORE: Layers = &[&["mod"], &["admin"], &["write"], &["read"], &["pin", "options"]];
 

@@ -36,6 +36,7 @@ from chunkwell._errors import (
     StorageError,
     TagWarning,
     TransactionError,
+    UnreachableError,
     UnsupportedError,
     WrongTypeError,
 )
@@ -89,6 +90,7 @@ __all__ = [
     "Tags",
     "Transaction",
     "TransactionError",
+    "UnreachableError",
     "UnsupportedError",
     "WrongTypeError",
     "__version__",

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, ValuesView
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -19,12 +20,16 @@ from chunkwell._errors import (
     warn,
 )
 from chunkwell._forms import Fields, Form, Forms, Shape
-from chunkwell._native import Samples
+from chunkwell._native import Samples, is_address, without_secrets
 from chunkwell._paths import path_text
 from chunkwell._recipe import Recipe
+from chunkwell._remote import Remote, StorageOptions, remote_of
 from chunkwell._sources import KeyChoice, Keys, choose, table_shape
 from chunkwell._store import PathLike
 from chunkwell._table import Key
+
+# Opening a remote shard is a few requests, one after another.
+_SHARDS_AT_ONCE = 16
 
 
 def concat(datasets: Iterable[Dataset]) -> Dataset:
@@ -109,6 +114,7 @@ class Content(NamedTuple):
     locks: bool
     io: str
     tag: str | None
+    remote: Remote
 
 
 def shards(
@@ -125,6 +131,9 @@ def shards(
     verify: Literal["once", "always", "never"] = "once",
     locks: bool = True,
     io: Literal["auto", "cached", "direct"] = "auto",
+    storage_options: StorageOptions | None = None,
+    cache_dir: PathLike | None = None,
+    cache_size: int | str | None = None,
 ) -> Dataset:
     """The samples of many stores or LMDB files, one after another, each as it is now.
 
@@ -132,6 +141,8 @@ def shards(
     "train-{000..127}.cw", whose files are sorted with numbers as numbers. It reads the `records`,
     `array` or `table` of that name in each, or else the main table; `array` may be a tuple or a
     dict of names. `columns` selects from records. The rest is as for `Dataset` and `open`.
+
+    The stores may be remote. Wildcards need a bucket, since a web server lists no files.
 
     Only as many files stay open as the limit on descriptors has room for.
     """
@@ -149,10 +160,11 @@ def shards(
     given = (*arrays, *(columns or ()), *(it for it in (records, table, tag) if it is not None))
     if not all(isinstance(name, str) for name in given) or columns == []:
         raise WrongTypeError("records, table, array, columns and tag take names, which are text")
-    content = Content(records, columns, arrays, table, choices, verify, bool(locks), io, tag)
+    remote = remote_of(storage_options, cache_dir, cache_size)
+    content = Content(records, columns, arrays, table, choices, verify, bool(locks), io, tag, remote)
 
     form = Form(shape, is_table and names is None, (transform,))
-    found = [_shard(path, content, form) for path in _paths(paths)]
+    found = _shards(_paths(paths, remote), content, form)
     if not (filled := [shard for shard in found if len(shard[0].samples)]):
         remedy = "; name their records, array or table" if is_table and table is None else ""
         warn(SamplingWarning, f"this dataset is empty: no shard has any such samples{remedy}")
@@ -162,11 +174,26 @@ def shards(
     return composed(_recipe.concat(list(map(Recipe.labelled, recipes, rises))), forms, [])
 
 
+def _shards(paths: list[str], content: Content, form: Form) -> list[tuple[Recipe, Forms]]:
+    # The first is opened alone, so that a wrong address or key is reported at once.
+    first = _shard(paths[0], content, form)
+    if not is_address(paths[0]):
+        return [first, *(_shard(path, content, form) for path in paths[1:])]
+    pool = ThreadPoolExecutor(_SHARDS_AT_ONCE, "chunkwell-open")
+    try:
+        rest = list(pool.map(lambda path: _shard(path, content, form), paths[1:]))
+    except BaseException:
+        pool.shutdown(wait=False, cancel_futures=True)
+        raise
+    pool.shutdown()
+    return [first, *rest]
+
+
 def _shard(path: str, content: Content, form: Form) -> tuple[Recipe, Forms]:
     samples, known, fields, rolled_back = Samples.shard(path, content, None)
     if rolled_back:
         message = "commits that had not been synced are damaged, so an earlier one is read"
-        warn(RollbackWarning, f"{path!r}: {message}")
+        warn(RollbackWarning, f"{without_secrets(path)!r}: {message}")
     if content.records is not None:
         form = form._replace(shape=_forms.of_fields(fields))
     recipe = Recipe("shard", path, content, known, made=samples)
@@ -180,7 +207,7 @@ def _like(first: tuple[Recipe, Forms], shard: tuple[Recipe, Forms]) -> tuple[Rec
         return shard
     path, content, _ = shard[0].arguments
     if odd := _names(wanted) ^ _names(shape):
-        name, paths = min(odd), (first[0].arguments[0], path)
+        name, paths = min(odd), [without_secrets(it) for it in (first[0].arguments[0], path)]
         has, lacks = paths if name in _names(wanted) else paths[::-1]
         raise InvalidError(
             f"{has!r} has the column {'/'.join(name)!r}, which {lacks!r} lacks; "
@@ -199,15 +226,18 @@ def _arrays(array: Any) -> tuple[list[Any], Shape]:
     return [array], 0
 
 
-def _paths(paths: Any) -> list[str]:
+def _paths(paths: Any, remote: Remote) -> list[str]:
     is_one = isinstance(paths, str | bytes | os.PathLike) or not isinstance(paths, Iterable)
     if isinstance(paths, set | frozenset):
         raise WrongTypeError("a set of paths has no order; give a list")
     if not (given := [path_text(path) for path in ([paths] if is_one else paths)]):
         raise InvalidError("the list of shards is empty")
-    for url in (path for path in given if "://" in path and not os.path.lexists(path)):
-        raise UnsupportedError(f"shards must be local files, unlike {url.partition(':')[0]}://...")
-    return [str(Path(path).absolute()) for path in (Samples.expand(given[0]) if is_one else given)]
+    for path in given:
+        if "://" in path and not (is_address(path) or os.path.lexists(path)):
+            scheme = path.partition(":")[0]
+            raise UnsupportedError(f"an address starts with s3, gs, az, http or https, not {scheme}")
+    found = Samples.expand(given[0], remote) if is_one else given
+    return [path if is_address(path) else str(Path(path).absolute()) for path in found]
 
 
 def _names(shape: Shape) -> set[tuple[Any, ...]]:

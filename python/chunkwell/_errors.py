@@ -39,6 +39,10 @@ class DiskFullError(StorageError):
     """The disk or the quota is full. The last commit stands."""
 
 
+class UnreachableError(StorageError, ConnectionError):
+    """The server of a remote store could not be reached, or kept failing, within the time limit."""
+
+
 class OutcomeUnknownError(StorageError):
     """A commit failed so late that it may or may not have taken effect."""
 
@@ -96,7 +100,7 @@ class TransactionError(Error, RuntimeError):
 
 
 class ExpiredError(Error, RuntimeError):
-    """Nobody holds the pickled snapshot any more, so its space may have been reused."""
+    """Nobody holds the pickled snapshot any more, or the remote object has been replaced."""
 
 
 class Warning(UserWarning):

@@ -17,6 +17,7 @@ from chunkwell._diff import Change, changes
 from chunkwell._errors import Error, ExpiredError, NotFoundError, WrongTypeError
 from chunkwell._layout import Shape
 from chunkwell._records import RecordSet, create_records
+from chunkwell._remote import StorageOptions, remote_of
 from chunkwell._table import Table
 from chunkwell._tags import Tag, Tags, tag_text
 
@@ -31,6 +32,9 @@ def open(
     locks: bool = True,
     io: Literal["auto", "cached", "direct"] = "auto",
     tag: str | None = None,
+    storage_options: StorageOptions | None = None,
+    cache_dir: PathLike | None = None,
+    cache_size: int | str | None = None,
 ) -> "Store":
     """Open the store at `path`.
 
@@ -45,10 +49,16 @@ def open(
     With `io="auto"`, stores that fit in memory are read through the page cache, and larger ones
     mostly past it. "cached" and "direct" force one way.
 
+    An address that starts with s3://, gs://, az://, http:// or https:// is read where it lies, in
+    mode "r". `storage_options` are for its service, such as "endpoint" or "skip_signature". What is
+    fetched is kept in `cache_dir`, up to `cache_size`: bytes, or text such as "20GB". A local file
+    needs none of the three.
+
     If commits that had not been synced are found damaged, it gives a `RollbackWarning`.
     """
     tag = None if tag is None else tag_text("name", tag)
-    return Store(_native.Source(os.fsdecode(path), mode, verify, locks, io=io, tag=tag))
+    remote = remote_of(storage_options, cache_dir, cache_size)
+    return Store(_native.Source(os.fsdecode(path), mode, verify, locks, io=io, tag=tag, remote=remote))
 
 
 class Root(_native.Root, Table):
@@ -70,8 +80,8 @@ class Root(_native.Root, Table):
         return f"<chunkwell.{type(self).__name__} {str(self.path)!r}{at}, {state}>"
 
     @property
-    def path(self) -> Path:
-        """The store's file."""
+    def path(self) -> Path | Any:
+        """The store's file, or the address of a remote one as a `str` without secrets."""
         return self._source.path
 
     @property

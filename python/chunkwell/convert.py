@@ -16,6 +16,7 @@ from typing import Literal, TypeAlias
 from chunkwell import _native
 from chunkwell._errors import BusyError, InvalidError, RollbackWarning, Warning, WrongTypeError
 from chunkwell._paths import path_text, snapshot_of
+from chunkwell._remote import Remote
 from chunkwell._store import PathLike, Snapshot, Store, open
 from chunkwell._table import Key, key_bytes
 
@@ -108,12 +109,19 @@ def merge(
     later axis of another, as a coordinate's is. Where a key, attribute or shared array has two
     values, "keep" takes the first and "replace" the last.
 
+    To give remote sources their options, pass them as open stores.
+
     With `tag`, every source is read at its tag of that name. The new store has no tags.
     """
     if isinstance(sources, str | bytes | os.PathLike | Store | Snapshot):
         raise WrongTypeError("merge takes a list of sources, not one source")
+    sources = list(sources)
     paths = [_path_at(it, tag) if isinstance(it, Store) else path_text(it) for it in sources]
-    return _summary(_native.merge(path_text(destination), paths, on_conflict, tag, progress))
+    remotes = [it._source.location[1] for it in sources if isinstance(it, Store)]
+    remote, *others = [it for it in remotes if it is not None] or [Remote()]
+    if any(other != remote for other in others):
+        raise InvalidError("the remote sources of a merge must have been opened with the same options")
+    return _summary(_native.merge(path_text(destination), paths, on_conflict, (tag, remote), progress))
 
 
 def pack(
@@ -171,7 +179,7 @@ def _path_at(store: Store, tag: str | None) -> str:
             f"{str(store.path)!r} is open at tag {own!r}, and merge opens each source again; "
             f"pass its path and tag={own!r}"
         )
-    return str(store.path)
+    return store._source.location[0]
 
 
 def _writable(store: Store | PathLike) -> str:

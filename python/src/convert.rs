@@ -15,6 +15,7 @@ use pyo3::prelude::*;
 
 use crate::errors::OrRaise;
 use crate::interrupt::SIGNAL_INTERVAL;
+use crate::remote::Remote;
 use crate::source::Source;
 
 /// Entries, arrays, bytes, the name and reason of whatever was skipped, the stores that were
@@ -102,12 +103,12 @@ fn merge(
     destination: PathBuf,
     sources: Vec<PathBuf>,
     on_conflict: &str,
-    tag: Option<String>,
+    opening: (Option<String>, Remote),
     progress: Option<Py<PyAny>>,
 ) -> PyResult<Counts> {
     let mut options = MergeOptions::default();
     options.on_conflict = on_conflict.parse().or_raise()?;
-    options.tag = tag;
+    (options.tag, options.sources) = (opening.0, opening.1.options());
     run(py, progress, Some(&destination), |report| {
         convert::merge(&destination, &sources, &options, report)
     })
@@ -165,7 +166,7 @@ fn run(
 fn is_about_path(error: &Error, fresh: Option<&Path>) -> bool {
     match error.kind() {
         ErrorKind::AlreadyExists => fresh.is_some_and(|path| path.symlink_metadata().is_ok()),
-        ErrorKind::NotFound => error.path().is_some_and(|path| !path.exists()),
+        ErrorKind::NotFound => error.path().is_some_and(|path| !path.exists() && !chunkwell::remote::is_address(path)),
         _ => false,
     }
 }

@@ -1,8 +1,11 @@
 //! Turns the crate's errors into the exceptions of `chunkwell._errors`, and gives its warnings.
 
+use chunkwell::remote::is_address;
 use chunkwell::{Error, ErrorKind};
 use pyo3::import_exception;
 use pyo3::prelude::*;
+
+use crate::remote::take_raised;
 
 import_exception!(chunkwell._errors, AccessError);
 import_exception!(chunkwell._errors, BusyError);
@@ -22,6 +25,7 @@ import_exception!(chunkwell._errors, PathNotFoundError);
 import_exception!(chunkwell._errors, ReadOnlyError);
 import_exception!(chunkwell._errors, StorageError);
 import_exception!(chunkwell._errors, TransactionError);
+import_exception!(chunkwell._errors, UnreachableError);
 import_exception!(chunkwell._errors, UnsupportedError);
 import_exception!(chunkwell._errors, WrongTypeError);
 
@@ -53,6 +57,9 @@ pub(crate) fn to_exception(error: &Error) -> PyErr {
 }
 
 fn convert(error: &Error, about_path: bool) -> PyErr {
+    if let Some(raised) = take_raised() {
+        return raised;
+    }
     let message = error.to_string();
     // `OSError` takes `errno` from its arguments. Windows codes are not `errno` values.
     let errno = error.raw_os_error().filter(|_| cfg!(unix));
@@ -80,6 +87,8 @@ fn convert(error: &Error, about_path: bool) -> PyErr {
         ErrorKind::InvalidInput | ErrorKind::TooLarge => InvalidError::new_err(message),
         ErrorKind::OutOfBounds => IndexingError::new_err(message),
         ErrorKind::TypeMismatch => WrongTypeError::new_err(message),
+        ErrorKind::Unreachable => UnreachableError::new_err(message),
+        ErrorKind::ReadOnly if error.path().is_some_and(is_address) => ReadOnlyError::new_err(message),
         ErrorKind::ReadOnly => ReadOnlyError::new_err(message + " (in Python, mode 'r+' or 'a')"),
         ErrorKind::Busy => BusyError::new_err(message),
         ErrorKind::Poisoned | ErrorKind::Forked => TransactionError::new_err(message),

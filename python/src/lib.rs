@@ -20,6 +20,7 @@ mod loader;
 mod opened;
 mod origin;
 mod records;
+mod remote;
 mod resident;
 mod rollback;
 mod sample;
@@ -64,6 +65,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<loader::Worker>()?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
     records::register(module)?;
+    remote::register(module)?;
     arrow::register(module)?;
     handle_cache::register(module)?;
     tags::register(module)?;

@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use chunkwell::remote::ensure_local;
 use chunkwell::{ErrorKind, Io, Snapshot, Store, Verify};
 use pyo3::prelude::*;
 
 use crate::errors::{InvalidError, OrRaise, to_exception, warn};
 use crate::interrupt::interruptible;
+use crate::remote::Remote;
 use crate::writer;
 
 /// What another process needs to open the same store in the same way.
@@ -16,22 +18,25 @@ pub(crate) struct Origin {
     pub(crate) verify: String,
     pub(crate) locks: bool,
     pub(crate) io: Io,
+    /// For a remote store, whose `path` then has its secrets.
+    pub(crate) remote: Option<Remote>,
 }
 
 impl Origin {
     /// The store at `path`, opened in the default way.
     pub(crate) fn at(path: &Path) -> Self {
-        Self { path: path.to_owned(), verify: "once".into(), locks: true, io: Io::Auto }
+        Self { path: path.to_owned(), verify: "once".into(), locks: true, io: Io::Auto, remote: None }
     }
 
     /// A `shared` handle is one for unpickled stores.
     pub(crate) fn open(&self, py: Python<'_>, mode: &str, shared: bool) -> PyResult<Store> {
-        let options = Store::options().without_locks(!self.locks).trim_on_close(!shared);
+        let options = self.remote.as_ref().map_or_else(Store::options, Remote::options);
+        let options = options.without_locks(!self.locks).trim_on_close(!shared);
         let options =
             options.detect_self_waits(true).verify(parse_verify(&self.verify)?).io(self.io);
         let options = match mode {
             "r" => options.read_only(true),
-            "r+" => options.create(false),
+            "r+" => ensure_local(&self.path).map(|()| options.create(false)).or_raise()?,
             "a" | "w" => options.create(true),
             "x" => options.create_new(true),
             _ => {

@@ -11,14 +11,17 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use chunkwell::array::RecordSet;
+use chunkwell::remote::{is_address, without_secrets};
 use chunkwell::{Durability, Snapshot, Store, WriteTxn};
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 
-use crate::errors::{BusyError, ClosedError, InvalidError, OrRaise, ReadOnlyError, WrongTypeError};
+use crate::errors::{BusyError, ClosedError, ExpiredError, InvalidError, OrRaise, ReadOnlyError, WrongTypeError};
 use crate::interrupt::lock;
 use crate::opened::Opened;
 use crate::origin::{Origin, parse_io, read_tag};
+use crate::remote::Remote;
 use crate::rollback::{self, Occasion, RollbackWarnings};
 use crate::transaction::SharedTxn;
 use crate::turns::{Purpose, Turns};
@@ -305,9 +308,10 @@ impl Source {
 #[pymethods]
 impl Source {
     /// Opens a store, or with `token` one of its snapshots. Pickles ask for a `shared` handle.
-    /// A store at a `tag` is at the commit of `token`, if there is one.
+    /// A store at a `tag` is at the commit of `token`, if there is one. A remote store must
+    /// still have the commit whose token is `newest`.
     #[new]
-    #[pyo3(signature = (path, mode, verify, locks, token=None, shared=false, io="auto", tag=None))]
+    #[pyo3(signature = (path, mode, verify, locks, token=None, shared=false, io="auto", tag=None, remote=None, newest=None))]
     #[expect(clippy::too_many_arguments, reason = "a pickle passes each by position")]
     fn open(
         py: Python<'_>,
@@ -319,25 +323,33 @@ impl Source {
         shared: bool,
         io: &str,
         tag: Option<String>,
+        remote: Option<Remote>,
+        newest: Option<&[u8]>,
     ) -> PyResult<Self> {
         if tag.is_some() && mode != "r" {
             let message = format!("a tag never changes, so the mode must be 'r', not {mode:?}");
             return Err(InvalidError::new_err(message));
         }
-        let origin = Origin { path, verify, locks, io: parse_io(io)? };
+        let remote = is_address(&path).then(|| remote.unwrap_or_default());
+        let (is_local, origin) = (remote.is_none(), Origin { path, verify, locks, io: parse_io(io)?, remote });
         let rollback = RollbackWarnings::default();
         let open = |shared| {
             let store = origin.open(py, mode, shared)?;
             rollback.give(py, &store, Occasion::Open).map(|()| store)
         };
-        let store = if shared && tag.is_none() && matches!(mode, "r" | "r+") {
+        let store = if shared && is_local && tag.is_none() && matches!(mode, "r" | "r+") {
             handle_cache::find_or(py, &origin, mode == "r", || open(true))?
         } else {
             open(false)?
         };
         // A handle from the cache has warned before.
         rollback.claim(&store, Occasion::Open);
-        let origin = Origin { path: store.path().to_owned(), ..origin };
+        let origin = if is_local { Origin { path: store.path().to_owned(), ..origin } } else { origin };
+        if newest.is_some_and(|token| store.read().is_ok_and(|now| now.token() != token)) {
+            let path = store.path().as_os_str().into_pyobject(py)?.repr()?;
+            let cause = "the object has been replaced since the store was pickled; open it again";
+            return Err(ExpiredError::new_err(format!("{path}: {cause}")));
+        }
         let snapshot = token.map(|token| store.read_at(token)).transpose().or_raise()?;
         let access = match (snapshot, &tag) {
             (snapshot, Some(name)) => {
@@ -367,17 +379,30 @@ impl Source {
         if mode == "r+" {
             this.pickled_by.store(process::id(), Relaxed);
         }
-        let Origin { path, verify, locks, io } = &this.origin;
+        let Origin { path, verify, locks, io, remote } = &this.origin;
+        let newest = if remote.is_some() && token.is_none() {
+            Some(PyBytes::new(py, &this.snapshot()?.token()))
+        } else {
+            None
+        };
         (
             slf.get_type(),
-            (path.as_os_str(), mode, verify, locks, token, true, io.to_string(), &this.tag),
+            (path.as_os_str(), mode, verify, locks, token, true, io.to_string(), &this.tag, remote, newest),
         )
             .into_pyobject(py)
     }
 
+    /// A `Path`, or for a remote store the text of its address without secrets.
     #[getter]
-    fn path(&self) -> &PathBuf {
-        &self.origin.path
+    fn path(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        let path = without_secrets(&self.origin.path);
+        if is_address(&path) { path.as_os_str().into_py_any(py) } else { path.into_py_any(py) }
+    }
+
+    /// What opens the same store again: its path or whole address, and a remote one's options.
+    #[getter]
+    fn location(&self) -> (&std::ffi::OsStr, Option<&Remote>) {
+        (self.origin.path.as_os_str(), self.origin.remote.as_ref())
     }
 
     #[getter]

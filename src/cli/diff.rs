@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::keys::hex;
-use super::open::open_to_read;
+use super::open::Reading;
 use super::output::{Output, Status, aligned, grouped, note};
 use crate::array::NodeKind;
 use crate::error::Printable;
@@ -29,10 +29,12 @@ pub(super) struct Arguments {
     /// Write keys in hexadecimal
     #[arg(long, requires = "details")]
     hex: bool,
+    #[command(flatten)]
+    reading: Reading,
 }
 
 pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
-    let diff = open_to_read(&arguments.store)?.diff(&arguments.a, arguments.b.as_deref())?;
+    let diff = arguments.reading.open(&arguments.store)?.diff(&arguments.a, arguments.b.as_deref())?;
     if !arguments.details {
         return summarise(diff, arguments.json, out).map(|()| Status::Done);
     }

@@ -24,7 +24,8 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(Arguments { dest, src, on_conflict, at }: &Arguments) -> Result<Status> {
-    let options = MergeOptions { on_conflict: *on_conflict, tag: at.tag.clone() };
+    let (tag, sources) = (at.tag.clone(), at.reading.options()?);
+    let options = MergeOptions { on_conflict: *on_conflict, tag, sources };
     src.iter().try_for_each(|source| at.open(source).map(drop))?;
     progress::convert(("merging", "merged", "key"), |report| merge(dest, src, &options, report))?;
     Ok(Status::Done)

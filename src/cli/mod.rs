@@ -4,6 +4,8 @@
 //! file name reaches a terminal only with its control characters escaped.
 
 mod bench;
+#[cfg(feature = "remote")]
+mod cache;
 mod check;
 mod compact;
 mod copy;
@@ -54,6 +56,8 @@ enum Command {
     Merge(merge::Arguments),
     Import(import::Arguments),
     Export(export::Arguments),
+    #[cfg(feature = "remote")]
+    Cache(cache::Arguments),
     Bench(bench::Arguments),
 }
 
@@ -102,6 +106,8 @@ fn execute(command: Command, out: &mut Output) -> Result<Status> {
         Command::Merge(arguments) => merge::run(&arguments),
         Command::Import(arguments) => import::run(arguments),
         Command::Export(arguments) => export::run(arguments, out),
+        #[cfg(feature = "remote")]
+        Command::Cache(arguments) => cache::run(&arguments, out),
         Command::Bench(arguments) => bench::run(&arguments, out),
     }
 }

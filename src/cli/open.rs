@@ -3,44 +3,69 @@
 use std::path::Path;
 
 use super::output::note;
-use crate::{Options, Result, Store, WriteTxn};
+use crate::remote::{ensure_local, is_address, without_secrets};
+use crate::{Error, ErrorKind, Options, Result, Store, WriteTxn};
 
 pub(super) const WAITING: &str = "waiting for another writer to finish";
 
-/// The option of every command that reads.
+/// The option of every command that reads, which takes the address of a remote store too.
+#[derive(clap::Args, Default)]
+pub(super) struct Reading {
+    /// For a store at an s3://, gs://, az:// or http(s):// address, such as endpoint=URL
+    #[arg(long, value_name = "KEY=VALUE")]
+    storage_option: Vec<String>,
+}
+
+impl Reading {
+    pub(super) fn open(&self, path: &Path) -> Result<Store> {
+        self.options()?.open(path).inspect(|store| warn(store, path, SALVAGE))
+    }
+
+    pub(super) fn options(&self) -> Result<Options> {
+        // A parser of clap's would quote the argument, which may be a secret.
+        let invalid = || Error::new(ErrorKind::InvalidInput, "--storage-option takes KEY=VALUE");
+        self.storage_option.iter().try_fold(Store::options().read_only(true), |options, pair| {
+            let (key, value) = pair.split_once('=').ok_or_else(invalid)?;
+            Ok(options.storage_option(key, value))
+        })
+    }
+}
+
+/// The options of every command that reads one commit.
 #[derive(clap::Args, Default)]
 pub(super) struct AtTag {
     /// Read the store as it was at this tag
     #[arg(long, value_name = "NAME")]
     pub(super) tag: Option<String>,
+    #[command(flatten)]
+    pub(super) reading: Reading,
 }
 
 impl AtTag {
     pub(super) fn open(&self, path: &Path) -> Result<Store> {
-        self.options().open(path).inspect(|store| warn(store, path, SALVAGE))
+        self.options()?.open(path).inspect(|store| warn(store, path, SALVAGE))
     }
 
     /// Also opens a store that is cut short. `advice` follows a warning of a rollback.
     pub(super) fn open_to_examine(&self, path: &Path, advice: &str) -> Result<Store> {
-        self.options().allow_truncated(true).open(path).inspect(|store| warn(store, path, advice))
+        self.options()?.allow_truncated(true).open(path).inspect(|store| warn(store, path, advice))
     }
 
-    fn options(&self) -> Options {
-        self.tag.iter().fold(reading(), Options::tag)
+    fn options(&self) -> Result<Options> {
+        Ok(self.tag.iter().fold(self.reading.options()?, Options::tag))
     }
-}
-
-pub(super) fn open_to_read(path: &Path) -> Result<Store> {
-    AtTag::default().open(path)
 }
 
 /// Warns before a conversion opens the store, since that may fail later. It reports any error itself.
 pub(super) fn warn_before_writing(path: &Path) {
-    drop(reading().open(path).inspect(|store| warn(store, path, "")));
+    if !is_address(path) {
+        drop(Store::options().read_only(true).open(path).inspect(|store| warn(store, path, "")));
+    }
 }
 
 /// Begins a write, and says so if that means waiting.
 pub(super) fn open_to_write(path: &Path) -> Result<(Store, WriteTxn)> {
+    ensure_local(path)?;
     let store = Store::open(path)?;
     let txn = store.try_write().transpose().unwrap_or_else(|| {
         note(WAITING);
@@ -53,11 +78,8 @@ pub(super) fn open_to_write(path: &Path) -> Result<(Store, WriteTxn)> {
 pub(super) const SALVAGE: &str =
     "; until the next write, `chunkwell copy --salvage` saves what is intact in them";
 
-fn reading() -> Options {
-    Store::options().read_only(true)
-}
-
 fn warn(store: &Store, path: &Path, advice: &str) {
+    let path = without_secrets(path);
     if let Some(warning) = store.warning_of_tags() {
         note(format_args!("warning: {}: {warning}", path.display()));
     }

@@ -32,6 +32,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(Arguments { store, key, file, keys }: &Arguments) -> Result<Status> {
+    crate::remote::ensure_local(store)?;
     let key = keys.parse(key)?;
     if key.len() > MAX_KEY_LEN {
         let message = format!("the key has {} bytes, and the limit is {MAX_KEY_LEN}", key.len());

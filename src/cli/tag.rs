@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
-use super::open::{open_to_read, open_to_write};
+use super::open::{Reading, open_to_write};
 use super::output::{Output, Status, aligned, note};
 use crate::error::Printable;
 use crate::limits::check_tag;
@@ -28,11 +28,13 @@ pub(super) struct Arguments {
     /// List the tags as a JSON array
     #[arg(long, conflicts_with = "name")]
     json: bool,
+    #[command(flatten)]
+    reading: Reading,
 }
 
 pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
     let Some(name) = &arguments.name else {
-        let tags = open_to_read(&arguments.store)?.tags()?;
+        let tags = arguments.reading.open(&arguments.store)?.tags()?;
         if arguments.json {
             out.json(&tags.iter().map(to_json).collect())?;
         } else {

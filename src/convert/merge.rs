@@ -12,10 +12,11 @@ use super::destination::{build, ensure_absent};
 use super::job::{Meter, OnConflict, Progress, Summary};
 use super::joiner::Joiner;
 use super::values::{equals, table_for, table_of};
+use crate::address::without_secrets;
 use crate::error::Printable;
 use crate::pager::Fetched;
 use crate::store::StagedFile;
-use crate::{Error, ErrorKind, Options, Result, Snapshot, Store, Table, TableMut, Value, WriteTxn};
+use crate::{Error, ErrorKind, Options, Result, Snapshot, Table, TableMut, Value, WriteTxn};
 
 /// Well below the usual limits on open files.
 const MAX_OPEN_SOURCES: usize = 32;
@@ -28,6 +29,8 @@ pub struct MergeOptions {
     pub on_conflict: OnConflict,
     /// The tag at which to read every source, in place of its newest commit.
     pub tag: Option<String>,
+    /// How the sources are opened, such as with storage options for remote ones.
+    pub sources: Options,
 }
 
 /// Creates the store `destination` from `sources`.
@@ -76,14 +79,14 @@ fn merge_stores(
     if sources.is_empty() {
         return Err(Error::new(ErrorKind::InvalidInput, "there is no store to merge"));
     }
-    let reading = options.tag.iter().fold(Store::options().read_only(true), Options::tag);
+    let reading = options.tag.iter().fold(options.sources.clone().read_only(true), Options::tag);
     let open = |source: &Path| reading.open(source);
     let (mut total, mut joiner) = (0u64, Joiner::new(options.on_conflict));
     let mut summary = Summary::default();
     for &source in sources {
         meter.poll()?;
-        let store = open(source)?;
-        summary.rolled_back.extend(store.rolled_back().then(|| source.to_owned()));
+        let (store, source) = (open(source)?, &without_secrets(source));
+        summary.rolled_back.extend(store.rolled_back().then(|| source.clone()));
         for tag in store.tags()? {
             let source = Printable(source.as_os_str().as_encoded_bytes());
             summary.skip(tag.name, format_args!("it is a tag of {source}, and a merge keeps none"));
@@ -121,6 +124,7 @@ fn absorb(
         if error.path() != Some(&destination) {
             return error.in_file(source);
         }
+        let source = without_secrets(source);
         error.context(format_args!("adding {}", Printable(source.as_os_str().as_encoded_bytes())))
     };
     let mut tables = BTreeMap::<_, Vec<_>>::new();

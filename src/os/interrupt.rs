@@ -23,3 +23,8 @@ pub(crate) fn on_interrupt() -> &'static AtomicBool {
     };
     &INTERRUPTED
 }
+
+/// Whether that flag has been set.
+pub(crate) fn was_interrupted() -> bool {
+    INTERRUPTED.load(Ordering::Relaxed)
+}

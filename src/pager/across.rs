@@ -2,6 +2,7 @@
 
 use super::need::{Access, Fetched, Need, WINDOW};
 use super::pages::{Pager, expect_copies};
+use super::remote_batch::RemoteBatch;
 use super::residency::Content;
 use crate::Result;
 
@@ -17,10 +18,18 @@ pub(crate) fn read_across<'a>(
 ) -> Result<()> {
     // A file's few requests would not keep the disk busy, so those of many files go out together.
     let (mut done, mut start, mut waiting) = (0, 0, 0);
+    let mut is_filled = false;
     while start < needs.len() {
         let own = pager(start);
         let others = (start..needs.len()).find(|&at| !std::ptr::eq(pager(at), own));
         let (run, origin) = (&needs[start..others.unwrap_or(needs.len())], &own.file.origin);
+        if origin.remote.is_some() && run.len() < needs.len() && !is_filled {
+            is_filled = true;
+            let batch = RemoteBatch::fill(&needs[done..], |at| &pager(done + at).file.origin)?;
+            if !batch.is_cached() {
+                return batch.read(&mut |at, fetched| read(done + at, fetched));
+            }
+        }
         let weight = run.iter().map(|need| need.weight()).sum::<u64>();
         let is_alone = run.len() == needs.len() || weight >= OWN_BATCH || origin.router.is_on();
         let end = start + run.len();

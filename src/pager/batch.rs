@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use super::direct::{DirectReads, LONGEST_REQUEST};
-use super::need::{Access, Fetched, Need, Staged, WINDOW};
+use super::need::{Access, Fetched, Need, WINDOW, joined, steps};
 use super::origin::Origin;
+use super::remote_batch::RemoteBatch;
 use super::residency::Content;
-use crate::format::{Extent, PAGE};
-use crate::remote::{Purpose, Remote};
+use crate::format::Extent;
 use crate::{Result, workers};
 
 /// Extents that lie together are joined up to this length, and a batch is fetched in such steps.
@@ -18,12 +18,6 @@ const BYTES_PER_THREAD: u64 = 2 << 20;
 const MOST_THREADS: u64 = 4;
 /// Direct reads that lie together are joined up to this length, which keeps several in flight.
 const DIRECT_RUN: u64 = 256 << 10;
-
-/// From this many reads on, a batch of a remote store may fetch more than it needs.
-const REMOTE_BATCH: usize = 8;
-/// Past the cache, a batch has about this much in memory, and joins requests up to this length.
-const REMOTE_STEP: u64 = 64 << 20;
-const REMOTE_RUN: u64 = 4 << 20;
 
 /// Joins extents that lie close together into one request. The last is sent when it is dropped.
 pub(crate) struct Prefetch<'a> {
@@ -92,8 +86,8 @@ impl Origin {
     ) -> Result<()> {
         if needs.len() == 1 {
             read(0, Fetched::No)
-        } else if let Some(remote) = &self.remote {
-            self.read_remote(remote, needs, access, &mut read)
+        } else if self.remote.is_some() {
+            self.read_remote(needs, access, &mut read)
         } else if access == Access::Copy && self.router.is_on() {
             self.read_routed(needs, &mut read)
         } else {
@@ -146,37 +140,15 @@ impl Origin {
     /// Reads a batch of a remote store: through its cache, or past it where that has no room.
     fn read_remote(
         &self,
-        remote: &Remote,
         needs: &[Need],
         access: Access,
         read: &mut dyn FnMut(usize, Fetched<'_>) -> Result<()>,
     ) -> Result<()> {
-        let is_missing = |need: &Need| !need.seen && !remote.has(need.extent);
-        let missing: Vec<_> =
-            needs.iter().filter(|need| is_missing(need)).map(|it| it.extent).collect();
-        let purpose = if needs.len() < REMOTE_BATCH { Purpose::Values } else { Purpose::Batch };
-        if remote.fill(&missing, purpose)? || access == Access::Borrow {
+        let batch = RemoteBatch::fill(needs, |_| self)?;
+        if batch.is_cached() || access == Access::Borrow {
             return self.read_cached(needs, |at| read(at, Fetched::Yes));
         }
-        steps(needs, REMOTE_STEP).try_for_each(|(step, _)| {
-            let mut runs: Vec<_> = needs[step.clone()]
-                .iter()
-                .filter(|it| is_missing(it))
-                .map(|it| it.extent)
-                .collect();
-            runs.sort_unstable_by_key(|run| run.offset);
-            runs.dedup_by(|next, run| {
-                joined(*run, *next, REMOTE_RUN).map(|both| *run = both).is_some()
-            });
-            let bytes = remote.download(&runs)?;
-            step.into_iter().try_for_each(|at| {
-                let run = runs
-                    .partition_point(|run| run.offset <= needs[at].extent.offset)
-                    .checked_sub(1);
-                let staged = run.map(|run| Staged { offset: runs[run].offset, bytes: &bytes[run] });
-                read(at, staged.as_ref().map_or(Fetched::No, Fetched::Direct))
-            })
-        })
+        batch.read(read)
     }
 
     fn read_cached(&self, needs: &[Need], mut read: impl FnMut(usize) -> Result<()>) -> Result<()> {
@@ -222,24 +194,4 @@ enum Route {
     Run(usize),
     /// It is long enough to keep the disk busy by itself.
     Alone,
-}
-
-/// One extent of at most `limit` bytes that covers both, if they lie close together.
-#[inline]
-fn joined(a: Extent, b: Extent, limit: u64) -> Option<Extent> {
-    let both = Extent::between(a.offset.min(b.offset), a.end().max(b.end()));
-    (both.len <= limit.min(a.len + b.len + PAGE)).then_some(both)
-}
-
-/// Cuts a batch into runs that weigh about a step, each with its weight.
-fn steps(needs: &[Need], step: u64) -> impl Iterator<Item = (Range<usize>, u64)> {
-    let mut end = 0;
-    std::iter::from_fn(move || {
-        let (start, mut weight) = (end, 0);
-        while weight < step && end < needs.len() {
-            weight += needs[end].weight();
-            end += 1;
-        }
-        (start < end).then_some((start..end, weight))
-    })
 }

@@ -5,7 +5,8 @@
 //!
 //! - `origin` is any file that is read: positional reads and read-ahead. `batch` reads many ranges of one.
 //! - `route` decides which reads go past the page cache, and `direct` and `stream` make those.
-//! - `remote` fills the cache of a remote store before its map is touched.
+//! - `remote` fills the cache of a remote store before its map is touched, and `remote_batch` does
+//!   so for many reads.
 //! - `file` is an open store: its origin, root slots and maps.
 //! - `pages` is the [`Pager`] of one commit or write transaction, `blob` borrows its values, and
 //!   `copy` copies them.
@@ -27,6 +28,7 @@ mod origin;
 mod pages;
 mod read_ahead;
 mod remote;
+mod remote_batch;
 mod residency;
 mod route;
 mod stream;

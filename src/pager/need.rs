@@ -1,5 +1,7 @@
 //! What a read asks of a file, and how far that has come when its turn arrives.
 
+use std::ops::Range;
+
 use crate::format::{Extent, PAGE};
 
 /// Reads are fetched this far ahead, so that a long one does not push its own start out of memory.
@@ -74,4 +76,24 @@ impl<'a> Staged<'a> {
             .get(extent.offset.checked_sub(self.offset)? as usize..)?
             .get(..extent.len as usize)
     }
+}
+
+/// One extent of at most `limit` bytes that covers both, if they lie close together.
+#[inline]
+pub(super) fn joined(a: Extent, b: Extent, limit: u64) -> Option<Extent> {
+    let both = Extent::between(a.offset.min(b.offset), a.end().max(b.end()));
+    (both.len <= limit.min(a.len + b.len + PAGE)).then_some(both)
+}
+
+/// Cuts a batch into runs that weigh about `step`, each with its weight.
+pub(super) fn steps(needs: &[Need], step: u64) -> impl Iterator<Item = (Range<usize>, u64)> {
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let (start, mut weight) = (end, 0);
+        while weight < step && end < needs.len() {
+            weight += needs[end].weight();
+            end += 1;
+        }
+        (start < end).then_some((start..end, weight))
+    })
 }

@@ -51,7 +51,7 @@ impl Pager {
         } else if purpose != Purpose::Index && extent.len > LONGEST_SPARE {
             return Err(remote.no_room());
         }
-        let bytes = remote.download(&[extent])?.swap_remove(0);
+        let bytes = remote.download(&[extent])?.wait()?.swap_remove(0);
         verify(&bytes).or_else(|error| remote.ensure_unchanged().and(Err(error)))?;
         if remote.repair(extent.offset, &bytes)
             && let Ok(loaded) = mapped()
@@ -107,7 +107,7 @@ impl Pager {
 pub(super) fn fill_blob(remote: &Remote, blob: BlobPtr, range: &Range<u64>) -> Result<bool> {
     let segments = blob.whole_segments(range);
     if segments.end < blob.len {
-        remote.prefetch(blob.trailer(), Purpose::Index);
+        remote.prefetch(&[blob.trailer()], Purpose::Index);
     }
     remote.fill(&[with_trailer(blob, &segments)], Purpose::Values)
 }

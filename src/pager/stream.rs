@@ -80,7 +80,7 @@ impl<'a> DirectStream<'a> {
                     let coming: Vec<_> =
                         coming.map(|it| Extent::between(it.start, it.end)).collect();
                     *fetched =
-                        coming.iter().map(|it| it.offset).zip(remote.download(&coming)?).collect();
+                        coming.iter().map(|it| it.offset).zip(remote.download(&coming)?.wait()?).collect();
                 }
                 let (offset, bytes) = &fetched[((offset - fetched[0].0) / REMOTE_PIECE) as usize];
                 Ok(Staged { offset: *offset, bytes })

@@ -9,7 +9,25 @@ use crate::format::Extent;
 use crate::os::DataFile;
 use crate::{Error, ErrorKind, Result};
 
+fn absent() -> Error {
+    let message = "this build reads no remote stores; turn on the cargo feature \"remote\"";
+    Error::new(ErrorKind::Unsupported, message)
+}
+
+#[cfg(feature = "convert")]
+pub(crate) fn list(_: &Path, _: &Settings, _: &str, _: bool) -> Result<Vec<String>> {
+    Err(absent())
+}
+
 pub(crate) enum Remote {}
+
+pub(crate) enum Download {}
+
+impl Download {
+    pub(crate) fn wait(self) -> Result<Vec<Vec<u8>>> {
+        match self {}
+    }
+}
 
 impl Remote {
     pub(crate) fn open<T>(
@@ -17,8 +35,7 @@ impl Remote {
         _: &Settings,
         _: impl FnOnce(&[u8], u64) -> Result<T>,
     ) -> Result<(Self, T)> {
-        let message = "this build reads no remote stores; turn on the cargo feature \"remote\"";
-        Err(Error::new(ErrorKind::Unsupported, message))
+        Err(absent())
     }
 
     pub(crate) fn data(&self) -> &Arc<DataFile> {
@@ -37,7 +54,7 @@ impl Remote {
         match *self {}
     }
 
-    pub(crate) fn prefetch(&self, _: Extent, _: Purpose) {
+    pub(crate) fn prefetch(&self, _: &[Extent], _: Purpose) {
         match *self {}
     }
 
@@ -45,7 +62,7 @@ impl Remote {
         match *self {}
     }
 
-    pub(crate) fn download(&self, _: &[Extent]) -> Result<Vec<Vec<u8>>> {
+    pub(crate) fn download(&self, _: &[Extent]) -> Result<Download> {
         match *self {}
     }
 

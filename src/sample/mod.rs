@@ -63,6 +63,6 @@ pub use {
     kind::ColumnKind,
     plan::{Group, Plan},
     pooled::{Cells, Piece, Pooled, PooledBatch},
-    shards::ShardFile,
+    part::Holds, shards::ShardFile,
     table::{Chosen, ForeignRecords},
 };

@@ -2,15 +2,19 @@
 //!
 //! All shards of the process share one allowance of descriptors. Past it, those that have not been
 //! read for longest are closed, unless they are being read. No lock is held over a system call.
+//!
+//! The cache of remote stores evicts only what nobody has open. So while remote shards exceed it,
+//! each is closed as soon as a few batches have gone without it.
 
 use std::collections::VecDeque;
 use std::ops::Deref;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
 use crate::Result;
 use crate::os::sync::{Mutex, once, take_inherited};
 use crate::os::{self, PerProcess};
+use crate::remote::shards_exceed_the_cache;
 
 /// An open store has about three maps, of the 65,530 that Linux allows a process.
 const MOST_DESCRIPTORS: u64 = 4096;
@@ -19,28 +23,42 @@ const MOST_DESCRIPTORS: u64 = 4096;
 static DESCRIPTORS: AtomicUsize = AtomicUsize::new(0);
 static ALLOWANCE: AtomicUsize = AtomicUsize::new(usize::MAX);
 
+/// Counts batches while remote shards exceed their cache. One stays open for so many without a read.
+static BATCHES: AtomicU64 = AtomicU64::new(0);
+const IDLE_BATCHES: u64 = 3;
+
+/// What an open shard keeps from others. For the binding.
+#[derive(Clone, Copy, Debug)]
+pub struct Holds {
+    /// How many descriptors it has.
+    pub descriptors: usize,
+    /// Whether it has a file in the cache of remote stores.
+    pub is_remote: bool,
+}
+
 pub(super) enum Part<D> {
     Held(D),
     Shard(Arc<Shard<D>>),
 }
 
-/// Opens a shard at the same commit each time, and says how many descriptors that takes.
-type Opener<D> = Box<dyn Fn() -> Result<(D, usize)> + Send + Sync>;
+/// Opens a shard at the same commit each time, and says what that holds.
+type Opener<D> = Box<dyn Fn() -> Result<(D, Holds)> + Send + Sync>;
 
 pub(super) struct Shard<D> {
     opener: Opener<D>,
     open: PerProcess<Mutex<Option<Arc<Open<D>>>>>,
     was_read: AtomicBool,
+    last_batch: AtomicU64,
 }
 
 pub(super) struct Open<D> {
     data: D,
-    descriptors: usize,
+    holds: Holds,
 }
 
 impl<D> Drop for Open<D> {
     fn drop(&mut self) {
-        DESCRIPTORS.fetch_sub(self.descriptors, Relaxed);
+        DESCRIPTORS.fetch_sub(self.holds.descriptors, Relaxed);
     }
 }
 
@@ -71,7 +89,7 @@ pub(super) fn is_overdrawn() -> bool {
 impl<D: Send + Sync + 'static> Part<D> {
     pub(super) fn shard(opener: Opener<D>) -> Self {
         let open = PerProcess::new(Mutex::default());
-        Self::Shard(Arc::new(Shard { opener, open, was_read: AtomicBool::new(false) }))
+        Self::Shard(Arc::new(Shard { opener, open, was_read: false.into(), last_batch: 0.into() }))
     }
 
     #[inline]
@@ -80,16 +98,26 @@ impl<D: Send + Sync + 'static> Part<D> {
             Self::Held(data) => Some(Lease::Held(data)),
             Self::Shard(shard) => {
                 shard.was_read.store(true, Relaxed);
+                shard.last_batch.store(BATCHES.load(Relaxed), Relaxed);
                 shard.slot().lock().clone().map(Lease::Shard)
             }
         }
     }
 
+    /// For a look at the part, which no more need follow.
     pub(super) fn lease(&self) -> Result<Lease<'_, D>> {
+        self.lease_or_open(false)
+    }
+
+    pub(super) fn lease_for_batch(&self) -> Result<Lease<'_, D>> {
+        self.lease_or_open(true)
+    }
+
+    fn lease_or_open(&self, is_for_batch: bool) -> Result<Lease<'_, D>> {
         match self {
             Self::Held(data) => Ok(Lease::Held(data)),
             Self::Shard(shard) => {
-                self.lease_if_open().map_or_else(|| shard.reopen().map(Lease::Shard), Ok)
+                self.lease_if_open().map_or_else(|| shard.reopen(is_for_batch).map(Lease::Shard), Ok)
             }
         }
     }
@@ -101,10 +129,19 @@ impl<D: Send + Sync + 'static> Shard<D> {
         self.open.get(|parent| Mutex::new(take_inherited(parent)))
     }
 
-    fn reopen(self: &Arc<Self>) -> Result<Arc<Open<D>>> {
-        let (data, descriptors) = (self.opener)()?;
-        DESCRIPTORS.fetch_add(descriptors, Relaxed);
-        let opened = Arc::new(Open { data, descriptors });
+    fn close_if(&self, is_chosen: impl Fn(&Open<D>) -> bool) -> bool {
+        let closed = self.slot().lock().take_if(|it| Arc::strong_count(it) == 1 && is_chosen(it));
+        closed.is_some()
+    }
+
+    fn reopen(self: &Arc<Self>, is_for_batch: bool) -> Result<Arc<Open<D>>> {
+        let (data, holds) = (self.opener)()?;
+        DESCRIPTORS.fetch_add(holds.descriptors, Relaxed);
+        let opened = Arc::new(Open { data, holds });
+        if holds.is_remote && !is_for_batch && shards_exceed_the_cache() {
+            close_remote_shards(0);
+            return Ok(opened);
+        }
         // Another thread may have been quicker.
         let kept = self.slot().lock().get_or_insert_with(|| opened.clone()).clone();
         if Arc::ptr_eq(&kept, &opened) {
@@ -118,24 +155,48 @@ impl<D: Send + Sync + 'static> Shard<D> {
 trait Close: Send + Sync {
     /// Closes the shard, unless it is being read or has been since the last call.
     fn close_if_idle(&self) -> bool;
+
+    /// Closes a remote shard, unless it is being read or has been in the last `batches`.
+    fn close_if_remote(&self, batches: u64) -> bool;
 }
 
 impl<D: Send + Sync + 'static> Close for Shard<D> {
     fn close_if_idle(&self) -> bool {
-        let is_idle = |open: &mut Arc<Open<D>>| Arc::strong_count(open) == 1;
-        !self.was_read.swap(false, Relaxed) && {
-            let closed = self.slot().lock().take_if(is_idle);
-            closed.is_some()
-        }
+        !self.was_read.swap(false, Relaxed) && self.close_if(|_| true)
     }
+
+    fn close_if_remote(&self, batches: u64) -> bool {
+        BATCHES.load(Relaxed).saturating_sub(self.last_batch.load(Relaxed)) >= batches
+            && self.close_if(|open| open.holds.is_remote)
+    }
+}
+
+type Queue = Mutex<VecDeque<Weak<dyn Close>>>;
+
+fn open_shards() -> &'static Queue {
+    static OPEN: OnceLock<PerProcess<Queue>> = OnceLock::new();
+    let queue = once(&OPEN, || PerProcess::new(Mutex::default()));
+    queue.get(|parent| Mutex::new(take_inherited(parent)))
+}
+
+/// Notes that a batch is about to lease its parts.
+#[inline]
+pub(super) fn begin_batch() {
+    if shards_exceed_the_cache() {
+        close_remote_shards(IDLE_BATCHES);
+        BATCHES.fetch_add(1, Relaxed);
+    }
+}
+
+fn close_remote_shards(idle_batches: u64) {
+    let mut open = std::mem::take(&mut *open_shards().lock());
+    open.retain(|shard| shard.upgrade().is_some_and(|it| !it.close_if_remote(idle_batches)));
+    open_shards().lock().append(&mut open);
 }
 
 /// Counts a shard among the open ones, and closes others to make room for it.
 fn admit(shard: Weak<dyn Close>) {
-    type Queue = VecDeque<Weak<dyn Close>>;
-    static OPEN: OnceLock<PerProcess<Mutex<Queue>>> = OnceLock::new();
-    let open = once(&OPEN, || PerProcess::new(Mutex::default()));
-    let open = open.get(|parent| Mutex::new(take_inherited(parent)));
+    let open = open_shards();
     // The rest is for the program, for direct reads, and for shards that are being opened.
     let allowance = (os::descriptor_limit().unwrap_or(u64::MAX) / 8 * 3).min(MOST_DESCRIPTORS);
     ALLOWANCE.store(allowance as usize, Relaxed);

@@ -231,6 +231,7 @@ impl<D: Send + Sync + 'static> Plan<'_, D> {
     /// The groups, as many at a time as may be open together: all of them, unless there are many
     /// shards. Drop each wave before taking the next.
     pub fn waves(&self) -> impl Iterator<Item = Result<Vec<Group<'_, D>>>> + Send {
+        super::part::begin_batch();
         let (mut unseen, mut closed) = (self.groups.iter(), Vec::new());
         std::iter::from_fn(move || {
             let mut wave = Vec::with_capacity(unseen.len());
@@ -246,7 +247,7 @@ impl<D: Send + Sync + 'static> Plan<'_, D> {
                     }
                     // These wait for a wave of their own, in which they can take the others' place.
                     None if !wave.is_empty() => break,
-                    None => match closed.pop().map(|(part, run)| (part.lease(), run))? {
+                    None => match closed.pop().map(|(part, run)| (part.lease_for_batch(), run))? {
                         (Ok(part), run) => (part, run),
                         (Err(error), _) => return Some(Err(error)),
                     },

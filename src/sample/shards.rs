@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use super::composed::Composed;
 use super::dataset::Dataset;
-use super::part::Part;
+use super::part::{Holds, Part};
+use crate::address::is_address;
 use crate::{Options, Result, Snapshot};
 
 /// A pin without a descriptor is a map, of the 65,530 that Linux allows a process.
@@ -39,9 +40,12 @@ impl Drop for Idle {
 impl ShardFile {
     /// Without a snapshot's token, the commit is the newest when the file is first opened.
     pub fn new(path: &Path, options: &Options, token: Option<Vec<u8>>) -> Self {
+        let (mut options, is_remote) = (options.clone().read_only(true), is_address(path));
+        options.remote.shard = is_remote.then(Arc::<crate::remote::Shard>::default);
+        let absolute = std::path::absolute(path).ok().filter(|_| !is_remote);
         Self {
-            path: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
-            options: options.clone().read_only(true),
+            path: absolute.unwrap_or_else(|| path.to_owned()),
+            options,
             token: token.map_or_else(OnceLock::new, OnceLock::from),
             idle: OnceLock::new(),
             rolled_back: AtomicBool::new(false),
@@ -58,15 +62,17 @@ impl ShardFile {
         self.rolled_back.load(Relaxed)
     }
 
-    /// The snapshot, and how many descriptors it has. Every shard is opened here.
-    pub fn open(&self) -> Result<(Snapshot, usize)> {
+    /// The snapshot, and what it holds. Every shard is opened here.
+    pub fn open(&self) -> Result<(Snapshot, Holds)> {
         // The token names the commit, whatever has become of its tag.
         let options = self.options.clone();
         let store = if self.token().is_some() { options.without_tag() } else { options }
             .open(&self.path)?;
         let snapshot = self.token().map_or_else(|| store.read(), |token| store.read_at(token))?;
         self.rolled_back.fetch_or(store.rolled_back(), Relaxed);
-        let pin = snapshot.idle_pin();
+        let is_remote = self.options.remote.shard.is_some();
+        // Nobody writes a remote store, and its pin would keep its cache from being evicted.
+        let pin = if is_remote { None } else { snapshot.idle_pin() };
         let descriptors = 1 + usize::from(pin.is_none());
         if self.idle.get().is_none() {
             let pin = pin.filter(|_| IDLE_PINS.load(Relaxed) < MOST_IDLE_PINS);
@@ -75,7 +81,7 @@ impl ShardFile {
             let _ = self.idle.set(Idle { pin, _count: snapshot.idle_count() });
             let _ = self.token.set(snapshot.token());
         }
-        Ok((snapshot, descriptors))
+        Ok((snapshot, Holds { descriptors, is_remote }))
     }
 }
 
@@ -86,6 +92,8 @@ impl<D: Dataset> Composed<D> {
     /// its limit on descriptors, and 4,096: others are closed, and `dataset` is called again when
     /// one is reopened. On Linux's local file systems a closed shard stays pinned. Elsewhere,
     /// reading one that has changed meanwhile fails with [`Expired`](crate::ErrorKind::Expired).
+    /// [Remote](crate::remote) shards that exceed their cache are open only while they are being
+    /// read, so that the others can be evicted.
     ///
     /// ```
     /// use chunkwell::Store;
@@ -112,19 +120,19 @@ impl<D: Dataset> Composed<D> {
         let shards = paths.into_iter().map(|path| {
             let (file, dataset) = (ShardFile::new(path.as_ref(), options, None), dataset.clone());
             Self::shard(None, move || {
-                let (snapshot, descriptors) = file.open()?;
-                Ok((dataset(snapshot).map_err(|error| error.in_file(&file.path))?, descriptors))
+                let (snapshot, holds) = file.open()?;
+                Ok((dataset(snapshot).map_err(|error| error.in_file(&file.path))?, holds))
             })
         });
         Self::concat(shards.collect::<Result<Vec<_>>>()?)
     }
 
     /// One shard, which is opened now unless its length is known. `open` gives the same samples
-    /// each time, and says how many descriptors they have. For the binding.
+    /// each time, and says what they hold. For the binding.
     #[doc(hidden)]
     pub fn shard(
         len: Option<u64>,
-        open: impl Fn() -> Result<(D, usize)> + Send + Sync + 'static,
+        open: impl Fn() -> Result<(D, Holds)> + Send + Sync + 'static,
     ) -> Result<Self> {
         let part = Part::shard(Box::new(open));
         let len = len.map_or_else(|| part.lease().map(|data| data.len()), Ok)?;

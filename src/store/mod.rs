@@ -237,9 +237,6 @@ impl Store {
     #[doc(hidden)]
     pub fn is_stale(&self) -> bool {
         let file = &self.handle().file;
-        if let Some(remote) = &file.origin.remote {
-            return remote.ensure_unchanged().is_err();
-        }
         // The header is read through a map, which a shorter file would answer with a signal.
         !(file.data.is_at_its_path().unwrap_or(false)
             && file.len().is_ok_and(|len| len >= DATA_START)

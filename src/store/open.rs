@@ -25,7 +25,7 @@ const NAME_IN_DIRECTORY: &str = "data.mdb";
 
 pub(super) fn open(options: &Options, path: &Path) -> Result<Arc<Owner>> {
     if remote::is_address(path) {
-        return open_remote(options, path).map_err(|it| it.renamed(&remote::without_secrets(path)));
+        return open_remote(options, path).map_err(|it| it.renamed(path));
     }
     let inner = path.join(NAME_IN_DIRECTORY);
     let path = if inner.is_file() { &inner } else { path };

@@ -61,7 +61,7 @@ pub struct Options {
     pub(super) durability: Durability,
     pub(super) disk: Arc<dyn Disk>,
     pub(super) tuning: Tuning,
-    pub(super) remote: remote::Settings,
+    pub(crate) remote: remote::Settings,
 }
 
 impl Options {

@@ -14,8 +14,9 @@ from zarr.core.buffer import Buffer, BufferPrototype
 
 import chunkwell as cw
 from chunkwell._access import is_inside_transaction
-from chunkwell._native import Source, drop_cached, read_slice, write_values
+from chunkwell._native import Source, drop_cached, is_address, read_slice, write_values
 from chunkwell._paths import path_text
+from chunkwell._tags import tag_text
 from chunkwell._store import PathLike
 from chunkwell.zarr._base import Base, to_buffer, to_slice
 
@@ -48,11 +49,12 @@ class ChunkwellStore(Base):
         tag: str | None = None,
     ) -> None:
         if tag is not None:
-            path = cw.open(path.path if isinstance(path, cw.Store) else path_text(path), tag=tag)
+            at, remote = path._source.location if isinstance(path, cw.Store) else (path_text(path), None)
+            path = cw.Store(Source(at, "r", "once", True, tag=tag_text("name", tag), remote=remote))
         if isinstance(path, cw.Store):
             store = path
         else:
-            store = cw.open(path_text(path), "r" if read_only else "a")
+            store = cw.open(text := path_text(path), "r" if read_only or is_address(text) else "a")
         super().__init__(read_only=read_only or store.read_only)
         if table is not None and (self.read_only or table in store.table_names()):
             store.table(table)
@@ -62,7 +64,8 @@ class ChunkwellStore(Base):
         """The store's file."""
         self.table = table
         """The name of the table, or None for the main one."""
-        self._given = store if store is path else None
+        # A remote store's pickle has its options and its commit.
+        self._given = store if store is path or is_address(str(store.path)) else None
         self._commit_id = None if store.opened_at is None else store.read().id
         self._handle: cw.Store | None = store
         self._unsynced = False

@@ -143,3 +143,9 @@ pub(crate) fn attach_in_callback<T>(work: impl FnOnce(Python<'_>) -> T) -> T {
         result
     }
 }
+
+/// Whether the interpreter knows this thread, with or without the GIL.
+pub(crate) fn is_python_thread() -> bool {
+    // SAFETY: The call only reads a thread-local value, and needs no GIL.
+    unsafe { !ffi::PyGILState_GetThisThreadState().is_null() }
+}

@@ -16,7 +16,7 @@ mod pooled;
 mod shared;
 mod strings;
 
-pub(crate) use arrow::{Incoming, attach_in_callback, stream_capsule};
+pub(crate) use arrow::{Incoming, attach_in_callback, is_python_thread, stream_capsule};
 pub(crate) use dlpack::retype_tensor;
 pub(crate) use input::{Input, Key};
 pub(crate) use ndarray::{array_of_words, borrow_array, fill_array, new_array};

@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use chunkwell::array::{Field, FieldKind};
 use chunkwell::convert::lmdb::{LmdbShard, is_lmdb};
-use chunkwell::sample::{Chosen, Column, Columns, Composed, KeyChoice, Records, ShardFile};
-use chunkwell::{Io, OwnedTable, Snapshot, Store};
+use chunkwell::sample::{Chosen, Column, Columns, Composed, Holds, KeyChoice, Records, ShardFile};
+use chunkwell::{Io, OwnedTable, Snapshot};
 use pyo3::prelude::*;
 
 use crate::array;
@@ -14,6 +14,7 @@ use crate::errors::{InvalidError, OrRaise};
 use crate::interrupt::{Interrupt, interruptible};
 use crate::origin::{parse_io, parse_verify};
 use crate::records::RecordSet;
+use crate::remote::Remote;
 use crate::table::Table;
 
 type Check<'a> = &'a dyn Fn() -> chunkwell::Result<()>;
@@ -124,6 +125,7 @@ pub(super) struct Content {
     locks: bool,
     io: String,
     tag: Option<String>,
+    remote: Remote,
 }
 
 /// A shard's token, its length, and whether it is an LMDB file.
@@ -146,8 +148,8 @@ struct StoreShard {
 }
 
 impl StoreShard {
-    fn open(&self, check: Check<'_>) -> chunkwell::Result<(Columns, usize)> {
-        let (snapshot, descriptors) = self.file.open()?;
+    fn open(&self, check: Check<'_>) -> chunkwell::Result<(Columns, Holds)> {
+        let (snapshot, holds) = self.file.open()?;
         let Content { records, columns, arrays, .. } = &self.content;
         let (arrays, len) = if let Some(name) = records {
             let all = snapshot.records(name)?;
@@ -161,7 +163,7 @@ impl StoreShard {
         };
         let mut columns = self.tables(&snapshot, check)?;
         columns.extend(arrays.into_iter().map(Column::Rows));
-        Ok((side_by_side(columns, len)?, descriptors))
+        Ok((side_by_side(columns, len)?, holds))
     }
 
     fn tables(&self, snapshot: &Snapshot, check: Check<'_>) -> chunkwell::Result<Vec<Column>> {
@@ -201,12 +203,12 @@ pub(super) fn shard(
         let shard = Arc::new(LmdbShard::new(path, content.table.as_deref(), io, token));
         let opener = shard.clone();
         let data = lazily(py, len, move |check| {
-            Ok((Columns::by_position(opener.open(&choices, check)?)?, 1))
+            Ok((Columns::by_position(opener.open(&choices, check)?)?, Holds { descriptors: 1, is_remote: false }))
         })?;
         found.token = shard.token().unwrap_or_default().to_vec();
         data
     } else {
-        let options = Store::options().without_locks(!content.locks).io(io);
+        let options = content.remote.options().without_locks(!content.locks).io(io);
         let options = content.tag.iter().fold(options, chunkwell::Options::tag);
         let file = ShardFile::new(path, &options.verify(parse_verify(&content.verify)?), token);
         let (chosen, fields) = Default::default();
@@ -225,7 +227,7 @@ pub(super) fn shard(
 fn lazily(
     py: Python<'_>,
     len: Option<u64>,
-    open: impl Fn(Check<'_>) -> chunkwell::Result<(Columns, usize)> + Send + Sync + 'static,
+    open: impl Fn(Check<'_>) -> chunkwell::Result<(Columns, Holds)> + Send + Sync + 'static,
 ) -> PyResult<Composed<Columns>> {
     let interrupt = Arc::new(Interrupt::new());
     let weak = Arc::downgrade(&interrupt);

@@ -1,5 +1,6 @@
 //! The native half of `chunkwell.Dataset`: any composition of columns.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -15,6 +16,7 @@ use super::parts::{self, Content, Fields, Keys, Known};
 use crate::array::index::{integers, positions, resolve};
 use crate::batch::collect;
 use crate::errors::OrRaise;
+use crate::remote::Remote;
 use crate::interrupt::interruptible;
 use crate::records::RecordSet;
 
@@ -99,9 +101,11 @@ impl Samples {
     }
 
     #[staticmethod]
-    fn expand(py: Python<'_>, pattern: PathBuf) -> PyResult<Vec<PathBuf>> {
-        interruptible(py, |it| Ok(chunkwell::convert::expand_pattern(&pattern, || it.check())))?
-            .or_raise_for_path()
+    fn expand(py: Python<'_>, pattern: PathBuf, remote: Remote) -> PyResult<Vec<OsString>> {
+        let paths = interruptible(py, |it| {
+            Ok(chunkwell::convert::expand_pattern(&pattern, &remote.options(), || it.check()))
+        })?;
+        Ok(paths.or_raise_for_path()?.into_iter().map(Into::into).collect())
     }
 
     #[staticmethod]
@@ -217,7 +221,7 @@ impl Samples {
             }
             _ => None,
         });
-        (key.transpose().or_raise()?, rows[0], columns.first().and_then(Column::path))
+        (key.transpose().or_raise()?, rows[0], columns.first().and_then(Column::path).map(OsString::from))
             .into_bound_py_any(py)
     }
 

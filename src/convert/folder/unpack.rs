@@ -62,6 +62,7 @@ fn unpack_table(
     options: &UnpackOptions,
     meter: &mut Meter<'_>,
 ) -> Result<Summary> {
+    crate::remote::ensure_local(folder)?;
     let table = table_of(snapshot, options.table.as_deref())?;
     let is_in_use = fs::read_dir(folder).is_ok_and(|mut within| within.next().is_some());
     if is_in_use && !options.overwrite {

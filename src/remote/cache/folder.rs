@@ -3,15 +3,17 @@
 //! A file is evicted by unlinking it, never by cutting it, and only while nobody has it open.
 
 use std::fs;
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::file::{CacheFile, Idle};
+use super::file::{CacheFile, Idle, UNIT};
 use super::ledger::Ledger;
 use crate::{Error, ErrorKind, Result, os};
 
 const SUFFIX: &str = ".cwcache";
+/// This share of the cache is kept for nodes.
+const INDEX_SHARE: u64 = 16;
 
 /// The folder in which this user's processes keep what they have fetched of remote stores.
 ///
@@ -91,6 +93,10 @@ impl Cache {
     /// The most disk space that it takes.
     pub fn limit(&self) -> u64 {
         self.limit
+    }
+
+    pub(in crate::remote) fn limit_for_values(&self) -> u64 {
+        self.limit - self.limit / INDEX_SHARE
     }
 
     /// What it holds, from the least recently used on.
@@ -193,6 +199,16 @@ impl Cache {
         })
     }
 
+    fn path_of(&self, id: u128) -> PathBuf {
+        self.folder.join(format!("{id:032x}{SUFFIX}"))
+    }
+
+    /// The first unit in the file of the object that `id` stands for, unverified.
+    pub(in crate::remote) fn head(&self, id: u128, len: u64) -> io::Result<Vec<u8>> {
+        let mut head = vec![0; len.min(UNIT) as usize];
+        fs::File::open(self.path_of(id))?.read_exact(&mut head).map(|()| head)
+    }
+
     /// Opens or makes the file of the object that `id` stands for, which starts with `head`.
     pub(in crate::remote) fn file(
         &self,
@@ -201,7 +217,7 @@ impl Cache {
         len: u64,
         head: &[u8],
     ) -> io::Result<CacheFile> {
-        let (ledger, path) = (self.lock()?, self.folder.join(format!("{id:032x}{SUFFIX}")));
+        let (ledger, path) = (self.lock()?, self.path_of(id));
         if path.exists() {
             if let Some(file) = CacheFile::open(&path, len, head)? {
                 fs::File::options().write(true).open(&path)?.set_modified(SystemTime::now())?;

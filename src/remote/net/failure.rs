@@ -52,7 +52,7 @@ fn after_reply(Reply { status, has_length, is_compressed, region }: Reply) -> Ne
         )),
         200 => Next::WithoutRanges,
         206 => Next::Retry(unreachable("its replies break off, or are not what was asked for")),
-        404 | 410 => Next::Fail(error(ErrorKind::NotFound, "there is no such object or bucket")),
+        404 | 410 => Next::Fail(error(ErrorKind::NotFound, "there is no such object or bucket").with_code(libc::ENOENT)),
         416 => Next::TooShort,
         401 | 403 => {
             let cause = "access was refused; check the credentials, and that they have not run out";
@@ -66,7 +66,7 @@ fn after_reply(Reply { status, has_length, is_compressed, region }: Reply) -> Ne
         408 | 429 | 500 | 502.. => {
             Next::Retry(unreachable(format_args!("it answers HTTP {status}")))
         }
-        _ => Next::Fail(error(ErrorKind::Io, "the server did not send the object")),
+        _ => Next::Fail(error(ErrorKind::Unreachable, "the server did not send the object")),
     }
 }
 

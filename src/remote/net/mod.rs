@@ -3,10 +3,14 @@
 mod aws;
 mod client;
 mod failure;
+#[cfg(feature = "convert")]
+mod list;
 mod runtime;
 mod service;
 mod transport;
 
-pub(super) use client::{Client, Head, Version};
+pub(super) use client::{Client, Head};
 pub(super) use failure::replaced;
-pub(super) use runtime::{run, spawn};
+#[cfg(feature = "convert")]
+pub(crate) use list::list;
+pub(super) use runtime::{Task, Turn, spawn};

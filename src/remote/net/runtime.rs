@@ -1,17 +1,24 @@
 //! The threads that make requests. They start on first use, and again in a forked child, which
 //! never touches or drops those of its parent.
 
+use std::ops::Range;
 use std::sync::{LazyLock, OnceLock, mpsc};
 
 use tokio::runtime::{Builder, Runtime};
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::JoinHandle;
 
+use super::failure::unreachable;
 use crate::os::PerProcess;
-use crate::remote::wait::wait;
+use crate::wait::wait;
 use crate::{Error, ErrorKind, Result};
 
 /// Each can take in about a gigabyte a second.
 const MOST_THREADS: usize = 4;
+/// A process has so many requests in flight. Short ones never queue behind long ones.
+const SHORT_REQUESTS: usize = 64;
+const LONG_REQUESTS: usize = 24;
+const SHORT_BYTES: u64 = 512 << 10;
 
 fn runtime() -> Result<&'static Runtime> {
     type Started = OnceLock<std::io::Result<Runtime>>;
@@ -32,21 +39,50 @@ pub(in crate::remote) fn spawn(task: impl Future<Output = ()> + Send + 'static) 
     runtime().map(|runtime| drop(runtime.spawn(task)))
 }
 
-/// Runs a task and waits for it. It is stopped if the wait is.
-pub(in crate::remote) fn run<T: Send + 'static>(
-    task: impl Future<Output = Result<T>> + Send + 'static,
-) -> Result<T> {
-    struct Stopped(JoinHandle<()>);
-    impl Drop for Stopped {
-        fn drop(&mut self) {
-            self.0.abort();
-        }
+/// A task that somebody will wait for. It is stopped when this is dropped.
+pub(crate) struct Task<T> {
+    handle: JoinHandle<()>,
+    outcome: mpsc::Receiver<Result<T>>,
+}
+
+impl<T: Send + 'static> Task<T> {
+    pub(in crate::remote) fn start(
+        task: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<Self> {
+        let (sender, outcome) = mpsc::sync_channel(1);
+        Ok(Self { handle: runtime()?.spawn(async move { drop(sender.send(task.await)) }), outcome })
     }
-    let (sender, receiver) = mpsc::sync_channel(1);
-    let _task = Stopped(runtime()?.spawn(async move { drop(sender.send(task.await)) }));
-    wait(move |step| match receiver.recv_timeout(step) {
-        Ok(outcome) => Some(outcome),
-        Err(mpsc::RecvTimeoutError::Timeout) => None,
-        Err(_) => Some(Err(Error::new(ErrorKind::Io, "a request ended without an answer"))),
-    })?
+
+    pub(crate) fn wait(mut self) -> Result<T> {
+        let outcome = &mut self.outcome;
+        wait(move |step| match outcome.recv_timeout(step) {
+            Ok(outcome) => Some(outcome),
+            Err(mpsc::RecvTimeoutError::Timeout) => None,
+            Err(_) => Some(Err(unreachable("a request ended without an answer"))),
+        })?
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        self.handle.abort();
+    }
+}
+
+/// The right to request a range now.
+pub(in crate::remote) struct Turn {
+    pub(super) range: Range<u64>,
+    _permit: Option<SemaphorePermit<'static>>,
+}
+
+impl Turn {
+    pub(in crate::remote) async fn wait_for(range: Range<u64>) -> Self {
+        fn turns() -> [Semaphore; 2] {
+            [SHORT_REQUESTS, LONG_REQUESTS].map(Semaphore::new)
+        }
+        static TURNS: LazyLock<PerProcess<[Semaphore; 2]>> =
+            LazyLock::new(|| PerProcess::new(turns()));
+        let turns = &TURNS.get(|_| turns())[usize::from(range.end - range.start > SHORT_BYTES)];
+        Self { range, _permit: turns.acquire().await.ok() }
+    }
 }

@@ -10,14 +10,14 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::azure::MicrosoftAzureBuilder;
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::http::HttpBuilder;
+use object_store::list::PaginatedListStore;
 use object_store::path::Path as Key;
 use object_store::{BackoffConfig, ClientConfigKey, ObjectStore, RetryConfig};
 use reqwest::header::HeaderValue;
 
 use super::aws;
 use super::transport::Connector;
-use crate::remote::address;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, address};
 
 const PATIENCE: Duration = Duration::from_mins(1);
 
@@ -29,6 +29,16 @@ pub(super) struct Service {
     profile: Option<String>,
     /// How long a read goes on trying while nothing arrives.
     pub(super) patience: Duration,
+}
+
+/// A service's client, and the object's name there.
+#[derive(Clone)]
+pub(super) struct Connection {
+    pub(super) store: Arc<dyn ObjectStore>,
+    /// The same client, if the service can list its objects.
+    #[cfg_attr(not(feature = "convert"), expect(dead_code, reason = "only patterns are listed"))]
+    pub(super) bucket: Option<Arc<dyn PaginatedListStore>>,
+    pub(super) key: Key,
 }
 
 /// `object_store` gets over a short failure. Longer ones are left to `Client`, which can resume.
@@ -59,9 +69,9 @@ impl Service {
     }
 
     /// Makes a client, with the credentials that there are now. It sends nothing.
-    pub(super) fn connect(&self, region: Option<&str>) -> Result<(Arc<dyn ObjectStore>, Key)> {
+    pub(super) fn connect(&self, region: Option<&str>) -> Result<Connection> {
         if self.scheme.starts_with("http") {
-            return Ok((self.web_server()?, Key::default()));
+            return Ok(Connection { store: self.web_server()?, bucket: None, key: Key::default() });
         }
         let (bucket, key) = self.rest.split_once('/').unwrap_or((&self.rest, ""));
         if bucket.contains(['@', ':']) || key.is_empty() || key.ends_with('/') {
@@ -71,16 +81,17 @@ impl Service {
         let key = Key::parse(key).map_err(|_| {
             invalid("a key cannot have a control character, or a part that is empty, . or ..")
         })?;
-        Ok((self.bucket(&format!("{}://{bucket}", self.scheme), region)?, key))
+        self.bucket(&format!("{}://{bucket}", self.scheme), key, region)
     }
 
-    fn bucket(&self, url: &str, region: Option<&str>) -> Result<Arc<dyn ObjectStore>> {
+    fn bucket(&self, url: &str, key: Key, region: Option<&str>) -> Result<Connection> {
         macro_rules! build {
             ($builder:expr, $options:expr) => {{
                 let builder = $builder.with_url(url).with_retry(retries());
                 let builder = $options.into_iter().fold(builder, |it, (k, v)| it.with_config(k, v));
                 let built = builder.with_http_connector(Connector::default()).build();
-                Arc::new(built.map_err(|error| self.refused(&error))?)
+                let store = Arc::new(built.map_err(|error| self.refused(&error))?);
+                Connection { store: store.clone(), bucket: Some(store), key }
             }};
         }
         Ok(match self.scheme {

@@ -87,6 +87,8 @@ impl HttpService for Witnessed {
         request
             .headers_mut()
             .extend(self.authorization.clone().map(|value| (AUTHORIZATION, value)));
+        // This stands if the request is given up.
+        *witness.0.lock() = Ending::Lost(HttpErrorKind::Timeout, String::new());
         let mut outcome = self.client.execute(request).await;
         *witness.0.lock() = match &mut outcome {
             Ok(response) => Ending::Reply(examine(response)),

@@ -24,6 +24,7 @@ pub use worker::{Task, Ticket, Worker};
 use super::buffers::Buffers;
 use super::dataset::Dataset;
 use crate::os::Process;
+use crate::wait::{Cancel, CancelOnDrop};
 use crate::workers::{self, Results};
 use crate::{Error, ErrorKind, Result};
 
@@ -147,14 +148,17 @@ impl LoaderOptions {
             meter: Arc::clone(&meter),
             news: tell.clone(),
             stop: stop.clone(),
+            cancel: Cancel::default(),
         });
+        let running = (running, CancelOnDrop(common.cancel.clone()));
         let workers =
             (0..threads).map(|_| Worker::new(Arc::clone(&common), pool.clone(), calls.clone()));
         let workers = workers.collect();
         let budget = self.budget(workload);
         let planner = Planner { batch_size, drop_last, budget, jobs, help, news, stop };
         let indices = indices.into_iter();
-        let planner = Some(spawn(move || planner.run(&common.data, indices))?);
+        let plan = move || common.cancel.watch(|| planner.run(&common.data, indices));
+        let planner = Some(spawn(plan)?);
         let queue = Queue { batches, tell, _running: running, asked: None, last: Instant::now() };
         let (queue, threads, process) = (Some(queue), Vec::new(), Process::current());
         Ok((Loader { queue, planner, threads, meter, process }, workers))
@@ -223,7 +227,7 @@ struct Queue<B> {
     batches: Results<Done<B>>,
     tell: Sender<News>,
     /// Nothing is sent. The threads end when it closes.
-    _running: Sender<()>,
+    _running: (Sender<()>, CancelOnDrop),
     /// When the consumer first asked for the next batch, and when it got the last.
     asked: Option<Instant>,
     last: Instant,

@@ -20,6 +20,7 @@ use super::planner::{Job, News};
 use super::stats::{Meter, Timer};
 use crate::sample::buffers::Buffers;
 use crate::sample::dataset::Dataset;
+use crate::wait::Cancel;
 use crate::{Result, workers};
 
 /// Runs of samples are sized to take about this long, so that threads end together and stop soon.
@@ -35,6 +36,7 @@ pub(super) struct Common<D> {
     pub(super) meter: Arc<Meter>,
     pub(super) news: Sender<News>,
     pub(super) stop: Receiver<()>,
+    pub(super) cancel: Cancel,
 }
 
 /// A batch on its way to the consumer.
@@ -139,9 +141,9 @@ impl<D: Dataset, S, T, O> Worker<D, S, T, O> {
         (self.help, self.since) = (Some(job.help), Instant::now());
         let bytes = *job.bytes.as_ref().unwrap_or(&0);
         let ticket = Ticket { number, indices: job.indices, bytes };
-        let Common { data, buffers, .. } = &*self.common;
+        let Common { data, buffers, cancel, .. } = &*self.common;
         let read = || job.bytes.and_then(|_| data.read_with(&ticket.indices, buffers));
-        let outcome = panic::catch_unwind(AssertUnwindSafe(read));
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| cancel.watch(read)));
         self.count_as_reading();
         match outcome {
             Ok(Ok(batch)) => return Some(Task::Read(ticket, batch)),

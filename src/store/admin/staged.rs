@@ -36,6 +36,7 @@ pub(crate) struct StagingPath {
 impl StagingPath {
     /// `failed` describes a refusal by the system.
     pub(crate) fn claim(destination: &Path, failed: impl Fn(io::Error) -> Error) -> Result<Self> {
+        crate::remote::ensure_local(destination)?;
         let absolute = std::path::absolute(destination).map_err(&failed)?;
         let lock = LockFile::try_take(&sibling(&absolute, "building")).map_err(failed)?;
         let busy =

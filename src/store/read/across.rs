@@ -38,7 +38,10 @@ fn find<'a>(lookups: impl Iterator<Item = (Table<'a>, impl Probe)> + Clone) -> F
         Ok(())
     });
     // One at a time, an error names its file.
-    searched
-        .map(|()| values)
-        .or_else(|_| lookups.map(|(table, probe)| table.find_one(probe)).collect())
+    searched.map(|()| values).or_else(|error| {
+        if error.path().is_some() || error.kind() == crate::ErrorKind::Interrupted {
+            return Err(error);
+        }
+        lookups.map(|(table, probe)| table.find_one(probe)).collect()
+    })
 }

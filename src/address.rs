@@ -5,7 +5,7 @@ use std::path::Path;
 const SCHEMES: [&str; 5] = ["s3", "gs", "az", "http", "https"];
 
 /// The scheme in lower case, and what follows its `://`.
-pub(super) fn split(path: &Path) -> Option<(&'static str, &str)> {
+pub(crate) fn split(path: &Path) -> Option<(&'static str, &str)> {
     let (scheme, rest) = path.to_str()?.split_once("://")?;
     Some((SCHEMES.into_iter().find(|known| known.eq_ignore_ascii_case(scheme))?, rest))
 }

@@ -1,0 +1,65 @@
+//! What stays of a remote shard while it is closed, and how much a process's shards weigh together.
+//!
+//! The cache evicts only what nobody has open. So once the shards exceed it, each is open only while
+//! it is being read, and reopening one costs no request for as long as its cache file is there.
+#![cfg_attr(not(feature = "remote"), expect(dead_code, reason = "nothing is fetched"))]
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// The lengths of all shards and of those that are open, and the limit of the cache last used.
+static ALL_BYTES: AtomicU64 = AtomicU64::new(0);
+static OPEN_BYTES: AtomicU64 = AtomicU64::new(0);
+static LIMIT: AtomicU64 = AtomicU64::new(u64::MAX);
+
+/// What tells one object from another at the same address.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Version {
+    pub(super) len: u64,
+    /// The `ETag`, or without one the time of the last change.
+    pub(super) tag: String,
+}
+
+/// The version that a shard had when it was first opened, and the name of its cache file.
+#[derive(Default)]
+pub(crate) struct Shard(OnceLock<(Version, u128, Counted)>);
+
+/// Bytes that count in a total until this is dropped.
+pub(super) struct Counted(&'static AtomicU64, u64);
+
+impl Counted {
+    fn new(total: &'static AtomicU64, bytes: u64) -> Self {
+        total.fetch_add(bytes, Relaxed);
+        Self(total, bytes)
+    }
+
+    /// The total that these bytes are part of.
+    pub(super) fn total(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Relaxed);
+    }
+}
+
+impl Shard {
+    pub(super) fn known(&self) -> Option<(&Version, u128)> {
+        self.0.get().map(|(version, id, _)| (version, *id))
+    }
+
+    /// Counts it among the open shards. Its cache takes `limit` bytes of values.
+    pub(super) fn open(&self, version: &Version, id: u128, limit: u64) -> Counted {
+        let _ = self.0.set((version.clone(), id, Counted::new(&ALL_BYTES, version.len)));
+        LIMIT.store(limit, Relaxed);
+        Counted::new(&OPEN_BYTES, version.len)
+    }
+}
+
+/// Whether the remote shards that this process knows are larger than their cache.
+#[inline]
+pub(crate) fn shards_exceed_the_cache() -> bool {
+    ALL_BYTES.load(Relaxed) > LIMIT.load(Relaxed)
+}
