@@ -51,6 +51,7 @@ mod packing;
 mod path;
 mod pending;
 mod plan;
+mod prefetch;
 mod ragged;
 mod read;
 mod read_calls;

@@ -7,8 +7,9 @@
 use std::ops::Range;
 
 use super::blob::{verify_segments, with_trailer};
-use super::need::WINDOW;
+use super::need::{Need, WINDOW};
 use super::pages::{Pager, mismatch};
+use super::remote_batch;
 use super::residency::Content;
 use crate::Result;
 use crate::format::blob::pieces;
@@ -26,6 +27,17 @@ pub(super) struct Loaded<'a> {
 }
 
 impl Pager {
+    pub(crate) fn is_remote(&self) -> bool {
+        self.file.origin.remote.is_some()
+    }
+
+    /// Starts to fill what a batch will need, if the store is remote.
+    pub(crate) fn prefetch_remote(&self, needs: &[Need]) {
+        if let Some(remote) = &self.file.origin.remote {
+            remote_batch::prefetch(remote, needs);
+        }
+    }
+
     /// The bytes of an extent, once `verify` has accepted them.
     fn load_remote<'a>(
         &'a self,

@@ -64,9 +64,9 @@ impl Filler {
         self.local.get(|_| Local::default())
     }
 
-    /// Gives up the requests that have not been sent.
+    /// Gives up the requests that have not been sent, unless it is a shard, which will be reopened.
     pub(super) fn close(&self) {
-        self.is_closed.store(true, Relaxed);
+        self.is_closed.store(self.shard.is_none(), Relaxed);
     }
 
     fn units_of(&self, extent: Extent) -> Range<u64> {

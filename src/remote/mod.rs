@@ -36,7 +36,7 @@ pub(crate) use net::list;
 #[cfg(feature = "remote")]
 pub(crate) use object::{Download, Remote};
 pub(crate) use settings::{Purpose, Settings};
-pub(crate) use shard::{Shard, shards_exceed_the_cache};
+pub(crate) use shard::{Shard, bytes_to_prefetch, shards_exceed_the_cache};
 
 #[doc(hidden)]
 pub use crate::address::{is_address, without_secrets};

@@ -63,3 +63,10 @@ impl Shard {
 pub(crate) fn shards_exceed_the_cache() -> bool {
     ALL_BYTES.load(Relaxed) > LIMIT.load(Relaxed)
 }
+
+/// How far a loader fetches ahead. Among shards that exceed the cache, going too far would evict
+/// what has not been read yet.
+pub(crate) fn bytes_to_prefetch() -> u64 {
+    const MOST: u64 = 256 << 20;
+    if shards_exceed_the_cache() { MOST.min(LIMIT.load(Relaxed) / 4) } else { MOST }
+}

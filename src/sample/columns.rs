@@ -113,6 +113,15 @@ impl Dataset for Column {
         }
     }
 
+    fn prefetch(&self, indices: &[u64]) -> Result<()> {
+        match self {
+            Self::Records(records) => records.prefetch(indices),
+            Self::Rows(array) => array.prefetch_rows(indices),
+            Self::Windows(windows) => windows.source.prefetch(&windows.ends(indices)?),
+            Self::Foreign(_) => Ok(()),
+        }
+    }
+
     fn read(&self, indices: &[u64]) -> Result<ColumnBatch> {
         match self {
             Self::Records(records) => records.read(indices).map(ColumnBatch::Records),
@@ -281,6 +290,10 @@ impl Dataset for Columns {
     fn batch_bytes(&self, indices: &[u64]) -> Result<u64> {
         let mut parts = self.parts.iter();
         parts.try_fold(0u64, |total, part| Ok(total.saturating_add(part.batch_bytes(indices)?)))
+    }
+
+    fn prefetch(&self, indices: &[u64]) -> Result<()> {
+        self.parts.iter().try_for_each(|part| part.prefetch(indices))
     }
 
     fn read(&self, indices: &[u64]) -> Result<ColumnsBatch> {

@@ -53,6 +53,12 @@ pub trait Dataset: Send + Sync + 'static {
     /// The memory that [`read`](Self::read) would return, found without reading the samples.
     fn batch_bytes(&self, indices: &[u64]) -> Result<u64>;
 
+    /// Starts fetching these samples, if they are in a [remote](crate::remote) store. A
+    /// [`Loader`](super::Loader) that has had to wait for the network calls it for coming batches.
+    fn prefetch(&self, _indices: &[u64]) -> Result<()> {
+        Ok(())
+    }
+
     /// The samples at `indices`, in that order.
     fn read(&self, indices: &[u64]) -> Result<Self::Batch>;
 
@@ -72,6 +78,10 @@ impl<D: Dataset + ?Sized> Dataset for Arc<D> {
 
     fn batch_bytes(&self, indices: &[u64]) -> Result<u64> {
         D::batch_bytes(self, indices)
+    }
+
+    fn prefetch(&self, indices: &[u64]) -> Result<()> {
+        D::prefetch(self, indices)
     }
 
     fn read(&self, indices: &[u64]) -> Result<D::Batch> {
@@ -122,6 +132,10 @@ impl<T: Element + Send + 'static> Dataset for Rows<T> {
 
     fn batch_bytes(&self, indices: &[u64]) -> Result<u64> {
         Ok(self.array.row_bytes().unwrap_or(usize::MAX).saturating_mul(indices.len()) as u64)
+    }
+
+    fn prefetch(&self, indices: &[u64]) -> Result<()> {
+        self.array.prefetch_rows(indices)
     }
 
     fn read(&self, indices: &[u64]) -> Result<Vec<T>> {
@@ -178,6 +192,10 @@ impl<A: Dataset, B: Dataset> Dataset for (A, B) {
 
     fn batch_bytes(&self, indices: &[u64]) -> Result<u64> {
         Ok(self.0.batch_bytes(indices)?.saturating_add(self.1.batch_bytes(indices)?))
+    }
+
+    fn prefetch(&self, indices: &[u64]) -> Result<()> {
+        self.0.prefetch(indices).and_then(|()| self.1.prefetch(indices))
     }
 
     fn read(&self, indices: &[u64]) -> Result<Self::Batch> {

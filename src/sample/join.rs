@@ -146,6 +146,10 @@ impl Dataset for Composed<Records> {
         self.plan(indices)?.batch_bytes()
     }
 
+    fn prefetch(&self, indices: &[u64]) -> Result<()> {
+        self.plan(indices)?.for_each(|group| group.part().prefetch(group.rows))
+    }
+
     fn read(&self, indices: &[u64]) -> Result<Self::Batch> {
         self.read_joined(indices, mem::take)
     }
@@ -161,6 +165,10 @@ impl<T: Element + Send + 'static> Dataset for Composed<Rows<T>> {
 
     fn batch_bytes(&self, indices: &[u64]) -> Result<u64> {
         self.plan(indices)?.batch_bytes()
+    }
+
+    fn prefetch(&self, indices: &[u64]) -> Result<()> {
+        self.plan(indices)?.for_each(|group| group.part().prefetch(group.rows))
     }
 
     fn read(&self, indices: &[u64]) -> Result<Vec<T>> {

@@ -189,6 +189,10 @@ impl Dataset for Composed<Columns> {
         Ok(total)
     }
 
+    fn prefetch(&self, indices: &[u64]) -> Result<()> {
+        self.plan(indices)?.for_each(|group| group.part().prefetch(group.rows))
+    }
+
     fn read(&self, indices: &[u64]) -> Result<ColumnsBatch> {
         let kinds = self.kinds()?.ok_or_else(unlike)?;
         let cells = read_alike(&self.plan(indices)?, indices.len(), kinds, zeroed)?;
@@ -235,6 +239,10 @@ impl Dataset for Pooled {
 
     fn batch_bytes(&self, indices: &[u64]) -> Result<u64> {
         self.0.batch_bytes(indices)
+    }
+
+    fn prefetch(&self, indices: &[u64]) -> Result<()> {
+        self.0.prefetch(indices)
     }
 
     fn read(&self, indices: &[u64]) -> Result<PooledBatch> {

@@ -193,6 +193,10 @@ impl Dataset for Records {
         Ok(sizes.fold(0, u64::saturating_add))
     }
 
+    fn prefetch(&self, indices: &[u64]) -> Result<()> {
+        self.find(indices).map(|values| Value::prefetch_remote(&values))
+    }
+
     fn read(&self, indices: &[u64]) -> Result<Self::Batch> {
         copy_records(&self.find(indices)?)
     }

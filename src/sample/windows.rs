@@ -35,6 +35,13 @@ impl<D: Send + Sync + 'static> Windows<D> {
         collected(indices.len().saturating_mul(self.size as usize), rows)
     }
 
+    /// The first and the last row of each of these windows.
+    pub(super) fn ends(&self, indices: &[u64]) -> Result<Vec<u64>> {
+        check_indices(indices, self.len)?;
+        let ranges = indices.iter().map(|&index| self.range(index));
+        Ok(ranges.flat_map(|rows| [rows.start, rows.end - 1]).collect())
+    }
+
     /// Reads windows whose rows have a fixed width.
     pub(super) fn read(&self, indices: &[u64]) -> Result<Vec<u8>> {
         check_indices(indices, self.len)?;

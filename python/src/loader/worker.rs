@@ -42,6 +42,10 @@ impl Dataset for Reader {
         self.data.batch_bytes(indices)
     }
 
+    fn prefetch(&self, indices: &[u64]) -> chunkwell::Result<()> {
+        if self.reads { self.data.prefetch(indices) } else { Ok(()) }
+    }
+
     fn read(&self, indices: &[u64]) -> chunkwell::Result<Batch> {
         self.read_with(indices, &Buffers::default())
     }

@@ -67,7 +67,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The last stored block that starts at or before each of `rows`.
-    pub(super) fn blocks_up_to(self, rows: &[u64]) -> Result<Vec<Option<Value<'a>>>> {
+    pub(in crate::array) fn blocks_up_to(self, rows: &[u64]) -> Result<Vec<Option<Value<'a>>>> {
         let (layout, table) = (self.layout, self.source.table);
         let directory = self.source.directory.filter(|_| layout.codec == Codec::None);
         if let Some(listing) = directory.and_then(|it| it.get(layout, table, rows.len() as u64)) {

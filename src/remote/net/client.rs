@@ -161,9 +161,9 @@ impl<'a> Retries<'a> {
         Self::new(client, client.patience().min(PATIENCE_AT_OPEN))
     }
 
-    /// How long the next attempt may hear nothing.
+    /// How long an attempt may hear nothing, which leaves time for another.
     fn silence(&self) -> Duration {
-        self.patience.saturating_sub(self.since.elapsed()).max(LONGEST_PAUSE)
+        (self.patience / 2).max(LONGEST_PAUSE)
     }
 
     /// Gets ready for another attempt, or fails if there is to be none.

@@ -104,6 +104,11 @@ fn examine(response: &mut HttpResponse) -> Reply {
         // `object_store` wants a length even of a chunked reply, and then goes by its range.
         headers.entry(CONTENT_LENGTH).or_insert(0.into());
     }
+    // It also refuses a reply with such a header, as the name of a download or an uploader's note.
+    let foreign = headers.iter().filter(|(_, value)| value.to_str().is_err());
+    for name in foreign.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+        headers.remove(name);
+    }
     let region = headers.get("x-amz-bucket-region").and_then(|region| region.to_str().ok());
     let is_plain = |name: &&str| name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'-');
     Reply {

@@ -155,7 +155,8 @@ impl LoaderOptions {
             (0..threads).map(|_| Worker::new(Arc::clone(&common), pool.clone(), calls.clone()));
         let workers = workers.collect();
         let budget = self.budget(workload);
-        let planner = Planner { batch_size, drop_last, budget, jobs, help, news, stop };
+        let cancel = common.cancel.clone();
+        let planner = Planner { batch_size, drop_last, budget, jobs, help, news, stop, cancel };
         let indices = indices.into_iter();
         let plan = move || common.cancel.watch(|| planner.run(&common.data, indices));
         let planner = Some(spawn(plan)?);

@@ -218,6 +218,13 @@ impl<'a> Value<'a> {
         self.need(0..self.len())
     }
 
+    /// Starts fetching values of one store, if it is remote and its cache has room.
+    pub(crate) fn prefetch_remote(values: &[Self]) {
+        if let Some(first) = values.first() {
+            first.pager.prefetch_remote(&values.iter().map(Self::need_all).collect::<Vec<_>>());
+        }
+    }
+
     /// Nothing for a value that sits in its leaf or is not committed yet.
     pub(crate) fn identity(&self) -> Option<ValueId> {
         match self.payload {
