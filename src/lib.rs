@@ -36,6 +36,7 @@ compile_error!(
     "Chunkwell maps whole files and reads their numbers in place: it needs a 64-bit, little-endian target"
 );
 
+mod address;
 pub mod array;
 #[cfg(feature = "arrow")]
 pub mod arrow;
@@ -44,7 +45,6 @@ pub mod arrow;
 pub mod cli;
 #[cfg(feature = "convert")]
 pub mod convert;
-mod address;
 mod diff;
 mod error;
 mod format;

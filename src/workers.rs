@@ -173,9 +173,9 @@ pub(crate) fn run_stream<S: Default, J: Send, T: Send>(
         }
         drop((jobs, worker));
         while let Some(product) = next(&mut results)? {
- consume(product)?;
-}
-Ok(())
+            consume(product)?;
+        }
+        Ok(())
     })
 }
 

@@ -161,7 +161,9 @@ def shards(
     if not all(isinstance(name, str) for name in given) or columns == []:
         raise WrongTypeError("records, table, array, columns and tag take names, which are text")
     remote = remote_of(storage_options, cache_dir, cache_size)
-    content = Content(records, columns, arrays, table, choices, verify, bool(locks), io, tag, remote)
+    content = Content(
+        records, columns, arrays, table, choices, verify, bool(locks), io, tag, remote
+    )
 
     form = Form(shape, is_table and names is None, (transform,))
     found = _shards(_paths(paths, remote), content, form)
@@ -235,7 +237,9 @@ def _paths(paths: Any, remote: Remote) -> list[str]:
     for path in given:
         if "://" in path and not (is_address(path) or os.path.lexists(path)):
             scheme = path.partition(":")[0]
-            raise UnsupportedError(f"an address starts with s3, gs, az, http or https, not {scheme}")
+            raise UnsupportedError(
+                f"an address starts with s3, gs, az, http or https, not {scheme}"
+            )
     found = Samples.expand(given[0], remote) if is_one else given
     return [path if is_address(path) else str(Path(path).absolute()) for path in found]
 

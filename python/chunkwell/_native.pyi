@@ -399,7 +399,11 @@ def write_arrow(
 ) -> int: ...
 def read_arrow(records: RecordSet) -> object: ...
 def merge(
-    destination: str, sources: Sequence[str], on_conflict: str, opening: tuple[str | None, Any], progress: _Progress
+    destination: str,
+    sources: Sequence[str],
+    on_conflict: str,
+    opening: tuple[str | None, Any],
+    progress: _Progress,
 ) -> _Counts: ...
 @overload
 def read_slice(

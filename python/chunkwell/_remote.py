@@ -30,7 +30,9 @@ def remote_of(
 ) -> Remote:
     """Checks the arguments. No message quotes an option's value."""
     if not isinstance(storage_options, Mapping | None):
-        raise WrongTypeError(f"storage_options must be a dict, not {type(storage_options).__name__}")
+        raise WrongTypeError(
+            f"storage_options must be a dict, not {type(storage_options).__name__}"
+        )
     if not isinstance(cache_dir, str | bytes | os.PathLike | None):
         raise WrongTypeError(f"cache_dir must be a path, not {type(cache_dir).__name__}")
     given = (storage_options or {}).items()

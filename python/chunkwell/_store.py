@@ -58,7 +58,9 @@ def open(
     """
     tag = None if tag is None else tag_text("name", tag)
     remote = remote_of(storage_options, cache_dir, cache_size)
-    return Store(_native.Source(os.fsdecode(path), mode, verify, locks, io=io, tag=tag, remote=remote))
+    return Store(
+        _native.Source(os.fsdecode(path), mode, verify, locks, io=io, tag=tag, remote=remote)
+    )
 
 
 class Root(_native.Root, Table):

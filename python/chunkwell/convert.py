@@ -120,8 +120,12 @@ def merge(
     remotes = [it._source.location[1] for it in sources if isinstance(it, Store)]
     remote, *others = [it for it in remotes if it is not None] or [Remote()]
     if any(other != remote for other in others):
-        raise InvalidError("the remote sources of a merge must have been opened with the same options")
-    return _summary(_native.merge(path_text(destination), paths, on_conflict, (tag, remote), progress))
+        raise InvalidError(
+            "the remote sources of a merge must have been opened with the same options"
+        )
+    return _summary(
+        _native.merge(path_text(destination), paths, on_conflict, (tag, remote), progress)
+    )
 
 
 def pack(

@@ -166,7 +166,9 @@ fn run(
 fn is_about_path(error: &Error, fresh: Option<&Path>) -> bool {
     match error.kind() {
         ErrorKind::AlreadyExists => fresh.is_some_and(|path| path.symlink_metadata().is_ok()),
-        ErrorKind::NotFound => error.path().is_some_and(|path| !path.exists() && !chunkwell::remote::is_address(path)),
+        ErrorKind::NotFound => {
+            error.path().is_some_and(|path| !path.exists() && !chunkwell::remote::is_address(path))
+        }
         _ => false,
     }
 }

@@ -1,11 +1,11 @@
 //! Turns the crate's errors into the exceptions of `chunkwell._errors`, and gives its warnings.
 
+use std::cell::Cell;
+
 use chunkwell::remote::is_address;
 use chunkwell::{Error, ErrorKind};
 use pyo3::import_exception;
 use pyo3::prelude::*;
-
-use crate::remote::take_raised;
 
 import_exception!(chunkwell._errors, AccessError);
 import_exception!(chunkwell._errors, BusyError);
@@ -28,6 +28,12 @@ import_exception!(chunkwell._errors, TransactionError);
 import_exception!(chunkwell._errors, UnreachableError);
 import_exception!(chunkwell._errors, UnsupportedError);
 import_exception!(chunkwell._errors, WrongTypeError);
+
+thread_local! {
+    /// What a signal handler has raised while this thread waited for the network. It takes the place
+    /// of the next error, and every wait fails until then.
+    pub(crate) static RAISED: Cell<Option<PyErr>> = const { Cell::new(None) };
+}
 
 /// Lets `?` raise the crate's errors.
 pub(crate) trait OrRaise<T> {
@@ -57,7 +63,7 @@ pub(crate) fn to_exception(error: &Error) -> PyErr {
 }
 
 fn convert(error: &Error, about_path: bool) -> PyErr {
-    if let Some(raised) = take_raised() {
+    if let Some(raised) = RAISED.take() {
         return raised;
     }
     let message = error.to_string();
@@ -88,7 +94,9 @@ fn convert(error: &Error, about_path: bool) -> PyErr {
         ErrorKind::OutOfBounds => IndexingError::new_err(message),
         ErrorKind::TypeMismatch => WrongTypeError::new_err(message),
         ErrorKind::Unreachable => UnreachableError::new_err(message),
-        ErrorKind::ReadOnly if error.path().is_some_and(is_address) => ReadOnlyError::new_err(message),
+        ErrorKind::ReadOnly if error.path().is_some_and(is_address) => {
+            ReadOnlyError::new_err(message)
+        }
         ErrorKind::ReadOnly => ReadOnlyError::new_err(message + " (in Python, mode 'r+' or 'a')"),
         ErrorKind::Busy => BusyError::new_err(message),
         ErrorKind::Poisoned | ErrorKind::Forked => TransactionError::new_err(message),

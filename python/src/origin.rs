@@ -25,7 +25,13 @@ pub(crate) struct Origin {
 impl Origin {
     /// The store at `path`, opened in the default way.
     pub(crate) fn at(path: &Path) -> Self {
-        Self { path: path.to_owned(), verify: "once".into(), locks: true, io: Io::Auto, remote: None }
+        Self {
+            path: path.to_owned(),
+            verify: "once".into(),
+            locks: true,
+            io: Io::Auto,
+            remote: None,
+        }
     }
 
     /// A `shared` handle is one for unpickled stores.

@@ -1,6 +1,5 @@
 //! The options of a remote store, and waiting for the network without the GIL.
 
-use std::cell::Cell;
 use std::path::PathBuf;
 
 use chunkwell::remote::Cache;
@@ -8,6 +7,7 @@ use chunkwell::{Error, ErrorKind, Options};
 use pyo3::prelude::*;
 
 use crate::buffer::{attach_in_callback, is_python_thread};
+use crate::errors::RAISED;
 
 /// `chunkwell._remote.Remote`: the storage options, and the cache's folder and size.
 #[derive(Clone, Default, PartialEq, FromPyObject, IntoPyObjectRef)]
@@ -16,19 +16,10 @@ pub(crate) struct Remote(Vec<(String, String)>, Option<PathBuf>, Option<u64>);
 impl Remote {
     pub(crate) fn options(&self) -> Options {
         let add = |options: Options, (key, value): &(_, _)| options.storage_option(key, value);
-        let options = self.1.iter().fold(self.0.iter().fold(Options::new(), add), Options::cache_dir);
+        let options =
+            self.1.iter().fold(self.0.iter().fold(Options::new(), add), Options::cache_dir);
         self.2.into_iter().fold(options, Options::cache_size)
     }
-}
-
-thread_local! {
-    /// What a signal handler has raised during a wait. Every wait fails until it has been taken.
-    static RAISED: Cell<Option<PyErr>> = const { Cell::new(None) };
-}
-
-/// The exception that has stopped this thread's wait for the network.
-pub(crate) fn take_raised() -> Option<PyErr> {
-    RAISED.take()
 }
 
 /// The server may be a thread of this very process, so no wait holds the GIL.
@@ -37,9 +28,9 @@ fn wait(step: &mut (dyn FnMut() + Send)) -> chunkwell::Result<()> {
         step();
         return Ok(());
     }
-    let raised = take_raised().or_else(|| {
-        attach_in_callback(|py| py.check_signals().map(|()| py.detach(step)).err())
-    });
+    let raised = RAISED
+        .take()
+        .or_else(|| attach_in_callback(|py| py.check_signals().map(|()| py.detach(step)).err()));
     let stopped = raised.as_ref().map(|_| Error::new(ErrorKind::Interrupted, "interrupted"));
     RAISED.set(raised);
     stopped.map_or(Ok(()), Err)

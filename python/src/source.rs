@@ -17,7 +17,9 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 
-use crate::errors::{BusyError, ClosedError, ExpiredError, InvalidError, OrRaise, ReadOnlyError, WrongTypeError};
+use crate::errors::{
+    BusyError, ClosedError, ExpiredError, InvalidError, OrRaise, ReadOnlyError, WrongTypeError,
+};
 use crate::interrupt::lock;
 use crate::opened::Opened;
 use crate::origin::{Origin, parse_io, read_tag};
@@ -331,7 +333,8 @@ impl Source {
             return Err(InvalidError::new_err(message));
         }
         let remote = is_address(&path).then(|| remote.unwrap_or_default());
-        let (is_local, origin) = (remote.is_none(), Origin { path, verify, locks, io: parse_io(io)?, remote });
+        let (is_local, origin) =
+            (remote.is_none(), Origin { path, verify, locks, io: parse_io(io)?, remote });
         let rollback = RollbackWarnings::default();
         let open = |shared| {
             let store = origin.open(py, mode, shared)?;
@@ -344,7 +347,8 @@ impl Source {
         };
         // A handle from the cache has warned before.
         rollback.claim(&store, Occasion::Open);
-        let origin = if is_local { Origin { path: store.path().to_owned(), ..origin } } else { origin };
+        let origin =
+            if is_local { Origin { path: store.path().to_owned(), ..origin } } else { origin };
         if newest.is_some_and(|token| store.read().is_ok_and(|now| now.token() != token)) {
             let path = store.path().as_os_str().into_pyobject(py)?.repr()?;
             let cause = "the object has been replaced since the store was pickled; open it again";
@@ -387,7 +391,18 @@ impl Source {
         };
         (
             slf.get_type(),
-            (path.as_os_str(), mode, verify, locks, token, true, io.to_string(), &this.tag, remote, newest),
+            (
+                path.as_os_str(),
+                mode,
+                verify,
+                locks,
+                token,
+                true,
+                io.to_string(),
+                &this.tag,
+                remote,
+                newest,
+            ),
         )
             .into_pyobject(py)
     }

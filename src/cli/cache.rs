@@ -9,7 +9,9 @@ use crate::remote::{Cache, CachedObject};
 
 /// Show or clear what is cached of remote stores
 #[derive(clap::Args)]
-#[command(after_help = "CHUNKWELL_CACHE_DIR and CHUNKWELL_CACHE_SIZE set its folder and its limit.")]
+#[command(
+    after_help = "CHUNKWELL_CACHE_DIR and CHUNKWELL_CACHE_SIZE set its folder and its limit."
+)]
 pub(super) struct Arguments {
     /// Delete what no program has open
     #[arg(long)]

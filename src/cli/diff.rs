@@ -34,7 +34,8 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
-    let diff = arguments.reading.open(&arguments.store)?.diff(&arguments.a, arguments.b.as_deref())?;
+    let diff =
+        arguments.reading.open(&arguments.store)?.diff(&arguments.a, arguments.b.as_deref())?;
     if !arguments.details {
         return summarise(diff, arguments.json, out).map(|()| Status::Done);
     }

@@ -56,7 +56,8 @@ fn expand_address(pattern: &Path, options: &Options) -> Result<Vec<PathBuf>> {
     for pattern in spell_out_ranges(pattern)? {
         let (scheme, rest) = address::split(&pattern).unwrap_or_default();
         let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-        let key = if scheme.starts_with("http") { key.split('?').next().unwrap_or(key) } else { key };
+        let key =
+            if scheme.starts_with("http") { key.split('?').next().unwrap_or(key) } else { key };
         let Some(start) = key.find(WILDCARDS) else {
             addresses.push(pattern);
             continue;
@@ -64,11 +65,14 @@ fn expand_address(pattern: &Path, options: &Options) -> Result<Vec<PathBuf>> {
         let (glob, is_deep) = (glob_of(key)?, key[start..].contains('/') || key.contains("**"));
         let folder = key[..start].rfind('/').map_or(0, |slash| slash + 1);
         let is_wanted = |found: &String| {
-            glob.is_match(found) && (has_hidden_part(&key[folder..]) || !has_hidden_part(&found[folder..]))
+            glob.is_match(found)
+                && (has_hidden_part(&key[folder..]) || !has_hidden_part(&found[folder..]))
         };
         let found = crate::remote::list(&pattern, &options.remote, &key[..start], is_deep)?;
         let found = found.into_iter().filter(is_wanted);
-        addresses.extend(sorted(found.map(|key| format!("{scheme}://{bucket}/{key}").into()).collect())?);
+        addresses.extend(sorted(
+            found.map(|key| format!("{scheme}://{bucket}/{key}").into()).collect(),
+        )?);
     }
     Ok(addresses)
 }

@@ -171,6 +171,10 @@ impl Slot {
     pub(crate) fn offset(self) -> u64 {
         (self as u64 + 1) * PAGE
     }
+
+    fn in_header(self, header: &[u8]) -> Option<&[u8]> {
+        header.get(self.offset() as usize..)?.get(..ROOT_LEN)
+    }
 }
 
 /// The valid roots in the four slots at one moment.
@@ -178,6 +182,18 @@ impl Slot {
 pub(crate) struct Slots(pub(crate) [Option<Root>; 4]);
 
 impl Slots {
+    /// Those in `header`, which is the start of a file.
+    pub(crate) fn in_header(header: &[u8]) -> Self {
+        Self(Slot::ALL.map(|slot| Root::decode(slot.in_header(header)?)))
+    }
+
+    /// Whether a slot in `header` is neither blank nor valid.
+    #[cfg(feature = "remote")]
+    pub(crate) fn has_damage(header: &[u8]) -> bool {
+        let mut slots = Slot::ALL.into_iter().filter_map(|slot| slot.in_header(header));
+        slots.any(|bytes| bytes != [0; ROOT_LEN] && Root::decode(bytes).is_none())
+    }
+
     pub(crate) fn get(&self, slot: Slot) -> Option<&Root> {
         self.0[slot as usize].as_ref()
     }

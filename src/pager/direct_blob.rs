@@ -6,11 +6,11 @@ use super::blob::{verify_segments, with_trailer};
 use super::need::Fetched;
 use super::pages::{Pager, mismatch};
 use super::stream::DirectStream;
-use crate::Result;
 use crate::format::blob::SEGMENT;
 use crate::format::{BlobPtr, checksum};
 use crate::os::OutBuf;
 use crate::remote::Remote;
+use crate::{ErrorKind, Result};
 
 /// Short enough that it is still in the CPU's cache when it is copied.
 const VERIFY_STEP: u64 = 2 * SEGMENT;
@@ -22,6 +22,7 @@ pub(super) struct DirectBlob<'a> {
     /// The next byte to show, and the end of the segments that have passed.
     position: u64,
     verified: u64,
+    end: u64,
 }
 
 impl<'a> DirectBlob<'a> {
@@ -34,10 +35,10 @@ impl<'a> DirectBlob<'a> {
         fetched: Fetched<'a>,
     ) -> Option<Self> {
         pager.mapped(blob.extent()).ok()?;
-        let (position, segments) = (range.start, blob.whole_segments(&range));
+        let (position, end, segments) = (range.start, range.end, blob.whole_segments(&range));
         let need = pager.need(blob, range);
         let stream = pager.file.origin.stream(need, with_trailer(blob, &segments), fetched)?;
-        Some(Self { pager, blob, stream, position, verified: segments.start })
+        Some(Self { pager, blob, stream, position, verified: segments.start, end })
     }
 
     /// A range of a remote blob that the cache has no room for.
@@ -49,11 +50,31 @@ impl<'a> DirectBlob<'a> {
     ) -> Self {
         let segments = blob.whole_segments(range);
         let stream = DirectStream::past_the_cache(remote, with_trailer(blob, &segments));
-        Self { pager, blob, stream, position: range.start, verified: segments.start }
+        Self {
+            pager,
+            blob,
+            stream,
+            position: range.start,
+            verified: segments.start,
+            end: range.end,
+        }
     }
 
     /// The next bytes of the range: at least one, and at most `len`, which are left.
     pub(super) fn take(&mut self, len: u64) -> Result<&[u8]> {
+        let Self { pager, blob, position, end, .. } = *self;
+        if let Err(error) = self.advance(len) {
+            let remote = pager.file.origin.remote.as_deref();
+            let remote = remote.filter(|_| error.kind() == ErrorKind::Corruption).ok_or(error)?;
+            *self = Self::past_the_cache(pager, remote, blob, &(position..end));
+            self.advance(len).map_err(|error| remote.explain(error))?;
+        }
+        let piece = self.stream.piece_at(blob.offset + position)?;
+        Ok(piece.get(blob.locate(&(position..self.position))).expect("the piece has been verified"))
+    }
+
+    /// Moves past the next bytes, and verifies them.
+    fn advance(&mut self, len: u64) -> Result<()> {
         let Self { pager, blob, position, .. } = *self;
         let piece = self.stream.piece_at(blob.offset + position)?;
         let of_blob = |range: Range<u64>| {
@@ -70,7 +91,7 @@ impl<'a> DirectBlob<'a> {
             verify_segments(blob, sums, self.verified, of_blob(self.verified..end))?;
             self.verified = end;
         }
-        Ok(of_blob(position..self.position))
+        Ok(())
     }
 
     /// Copies out the next bytes of the range.

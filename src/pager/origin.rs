@@ -155,7 +155,8 @@ impl Origin {
     pub(super) fn fetch_if_cold(&self, content: Content, extent: Extent, seen: bool) {
         if !seen && let Some(remote) = self.remote.as_ref().filter(|remote| !remote.has(extent)) {
             let is_node = matches!(content, Content::Nodes);
-            return remote.prefetch(&[extent], if is_node { Purpose::Index } else { Purpose::Values });
+            return remote
+                .prefetch(&[extent], if is_node { Purpose::Index } else { Purpose::Values });
         }
         // What a stream has read ahead is in memory, but the stream must go on.
         if self.seems_cold(content, extent, seen)

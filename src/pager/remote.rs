@@ -64,7 +64,7 @@ impl Pager {
             return Err(remote.no_room());
         }
         let bytes = remote.download(&[extent])?.wait()?.swap_remove(0);
-        verify(&bytes).or_else(|error| remote.ensure_unchanged().and(Err(error)))?;
+        verify(&bytes).map_err(|error| remote.explain(error))?;
         if remote.repair(extent.offset, &bytes)
             && let Ok(loaded) = mapped()
         {

@@ -35,7 +35,10 @@ pub(super) fn prefetch(remote: &Remote, needs: &[Need]) -> (Vec<Extent>, Purpose
 
 impl<'a> RemoteBatch<'a> {
     /// Fills the caches with what they have room for. A store's needs follow each other.
-    pub(super) fn fill<'o: 'a>(needs: &'a [Need], origin: impl Fn(usize) -> &'o Origin) -> Result<Self> {
+    pub(super) fn fill<'o: 'a>(
+        needs: &'a [Need],
+        origin: impl Fn(usize) -> &'o Origin,
+    ) -> Result<Self> {
         let (mut started, mut start) = (Vec::new(), 0);
         while start < needs.len() {
             let own = origin(start);
@@ -61,7 +64,10 @@ impl<'a> RemoteBatch<'a> {
     }
 
     /// Calls `read` with the position of each need, in order.
-    pub(super) fn read(&self, read: &mut dyn FnMut(usize, Fetched<'_>) -> Result<()>) -> Result<()> {
+    pub(super) fn read(
+        &self,
+        read: &mut dyn FnMut(usize, Fetched<'_>) -> Result<()>,
+    ) -> Result<()> {
         for (step, _) in steps(self.needs, STEP) {
             let within = |(run, remote): &(Range<usize>, &Remote)| {
                 let run = run.start.max(step.start)..run.end.min(step.end);
@@ -74,9 +80,18 @@ impl<'a> RemoteBatch<'a> {
                 done = run.end;
                 let bytes = download.wait()?;
                 for at in run {
-                    let after = extents.partition_point(|it| it.offset <= self.needs[at].extent.offset);
-                    let staged = |it: usize| Staged { offset: extents[it].offset, bytes: &bytes[it] };
-                    read(at, after.checked_sub(1).map(staged).as_ref().map_or(Fetched::No, Fetched::Direct))?;
+                    let after =
+                        extents.partition_point(|it| it.offset <= self.needs[at].extent.offset);
+                    let staged =
+                        |it: usize| Staged { offset: extents[it].offset, bytes: &bytes[it] };
+                    read(
+                        at,
+                        after
+                            .checked_sub(1)
+                            .map(staged)
+                            .as_ref()
+                            .map_or(Fetched::No, Fetched::Direct),
+                    )?;
                 }
             }
             (done..step.end).try_for_each(|at| read(at, Fetched::No))?;
@@ -88,6 +103,8 @@ impl<'a> RemoteBatch<'a> {
 fn download(remote: &Remote, needs: &[Need]) -> Result<(Vec<Extent>, Download)> {
     let mut extents = missing(remote, needs);
     extents.sort_unstable_by_key(|extent| extent.offset);
-    extents.dedup_by(|next, run| joined(*run, *next, LONGEST_REQUEST).map(|both| *run = both).is_some());
+    extents.dedup_by(|next, run| {
+        joined(*run, *next, LONGEST_REQUEST).map(|both| *run = both).is_some()
+    });
     remote.download(&extents).map(|download| (extents, download))
 }

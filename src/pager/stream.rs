@@ -79,8 +79,11 @@ impl<'a> DirectStream<'a> {
                     let coming = pieces(start..self.extent.end(), REMOTE_PIECE).take(REMOTE_PIECES);
                     let coming: Vec<_> =
                         coming.map(|it| Extent::between(it.start, it.end)).collect();
-                    *fetched =
-                        coming.iter().map(|it| it.offset).zip(remote.download(&coming)?.wait()?).collect();
+                    *fetched = coming
+                        .iter()
+                        .map(|it| it.offset)
+                        .zip(remote.download(&coming)?.wait()?)
+                        .collect();
                 }
                 let (offset, bytes) = &fetched[((offset - fetched[0].0) / REMOTE_PIECE) as usize];
                 Ok(Staged { offset: *offset, bytes })

@@ -70,7 +70,7 @@ impl Remote {
         match *self {}
     }
 
-    pub(crate) fn ensure_unchanged(&self) -> Result<()> {
+    pub(crate) fn explain(&self, _: Error) -> Error {
         match *self {}
     }
 

@@ -45,8 +45,16 @@ struct Local {
     claims: Arc<Claims>,
     /// When and why the cache last had no room.
     shortage: Mutex<Option<(Instant, String)>>,
-    /// When a request last failed for good, and how, unless it was the cache that failed.
-    failure: Mutex<Option<(Instant, Option<Error>)>>,
+    /// The last time that a request failed for good.
+    failure: Mutex<Option<Failure>>,
+}
+
+struct Failure {
+    /// When the youngest request to have failed was queued.
+    queued: Instant,
+    failed: Instant,
+    /// Nothing, if it was the cache that failed.
+    error: Option<Error>,
 }
 
 impl Filler {
@@ -121,9 +129,12 @@ impl Filler {
     }
 
     /// What a fill returns if a request has failed since then. Its own would fail likewise.
+    /// A request that is left over from long before has not had the whole time limit since.
     fn failure_since(&self, time: Instant) -> Option<Result<bool>> {
         let failure = self.local().failure.lock();
-        let (_, error) = failure.as_ref().filter(|failure| failure.0 >= time)?;
+        let is_recent =
+            |it: &&Failure| it.failed >= time && time - it.queued <= self.client.patience() / 2;
+        let Failure { error, .. } = failure.as_ref().filter(is_recent)?;
         Some(error.as_ref().map_or(Ok(false), |error| Err(error.duplicate())))
     }
 
@@ -196,7 +207,10 @@ impl Filler {
             let write = &mut |offset, bytes: &[u8]| note(file.data.write_all_at(bytes, offset));
             let fetched = client.get(turn, version, write).await;
             if let Err(error) = fetched.and_then(|()| note(file.record(&claim.units))) {
-                *this.local().failure.lock() = Some((Instant::now(), is_written.then_some(error)));
+                let (failed, error) = (Instant::now(), is_written.then_some(error));
+                let mut failure = this.local().failure.lock();
+                let queued = failure.as_ref().map_or(queued, |other| other.queued.max(queued));
+                *failure = Some(Failure { queued, failed, error });
             }
             drop(claim);
         })

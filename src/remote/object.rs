@@ -16,6 +16,7 @@ use super::fill::{Filler, no_room};
 use super::net::{self, Client, Head, Task, Turn};
 use super::settings::{Purpose, Settings};
 use crate::address::without_secrets;
+use crate::format::root::Slots;
 use crate::format::{Extent, MAX_FILE_LEN};
 use crate::os::{DataFile, PerProcess};
 use crate::{Error, ErrorKind, Result};
@@ -27,7 +28,7 @@ const SPARE_BYTES: u64 = 16 << 20;
 pub(crate) struct Remote {
     filler: Arc<Filler>,
     address: PathBuf,
-    id: u128,
+    slots: Slots,
     spares: PerProcess<Spares>,
 }
 
@@ -45,7 +46,7 @@ impl Remote {
     pub(crate) fn open<T>(
         address: &Path,
         settings: &Settings,
-        identify: impl FnOnce(&[u8], u64) -> Result<T>,
+        identify: impl Fn(&[u8], u64) -> Result<T>,
     ) -> Result<(Self, T)> {
         let cache = Cache::open(settings.cache_dir.as_deref(), settings.cache_size)?;
         let client = Arc::new(Client::new(address, &settings.storage_options)?);
@@ -55,9 +56,12 @@ impl Remote {
             let head = Head { version: version.clone(), bytes: cache.head(id, version.len).ok()? };
             (id_of(&address, &head) == id).then_some(head)
         });
-        let head = cached.map_or_else(|| head_of(&client), Ok)?;
+        let mut head = cached.map_or_else(|| head_of(&client), Ok)?;
+        if identify(&head.bytes, head.version.len).is_err() || Slots::has_damage(&head.bytes) {
+            head = head_of(&client)?;
+        }
         let (id, len) = (id_of(&address, &head), head.version.len);
-        let identity = identify(&head.bytes, len)?;
+        let accepted = identify(&head.bytes, len)?;
         if len > MAX_FILE_LEN {
             return Err(Error::new(ErrorKind::TooLarge, format!("the object has {len} bytes")));
         }
@@ -71,14 +75,15 @@ impl Remote {
                 (file.map_err(|_| no_room(&cause))?, Err(cause))
             }
         };
+        let slots = Slots::in_header(&head.bytes);
         let filler = Filler::new(client, head.version, file, shard);
-        let remote = Self { filler, address, id, spares: PerProcess::new(Spares::default()) };
+        let remote = Self { filler, address, slots, spares: PerProcess::new(Spares::default()) };
         if !remote.filler.client.has_ranges()
             && !remote.fill(&[Extent { offset: 0, len }], Purpose::Values)?
         {
             return Err(remote.no_room().context("the server sends only whole files"));
         }
-        Ok((remote, identity))
+        Ok((remote, accepted))
     }
 
     /// The cache's file, which is longer than the object.
@@ -129,10 +134,22 @@ impl Remote {
                 .map_or_else(|error| self.filler.note_shortage(error), |()| true)
     }
 
-    /// Fails if the object starts otherwise now, which a server without `ETag`s does not tell.
-    pub(crate) fn ensure_unchanged(&self) -> Result<()> {
-        let head = head_of(&self.filler.client)?;
-        if id_of(&self.address, &head) == self.id { Ok(()) } else { Err(net::replaced()) }
+    /// Turns damage into expiry if the object has another root now, which a server without `ETag`s
+    /// does not tell.
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        if error.kind() != ErrorKind::Corruption {
+            return error;
+        }
+        let is_replaced = |now: Head| {
+            let mut roots = Slots::in_header(&now.bytes).0.into_iter();
+            now.version != self.filler.version
+                || roots.any(|root| root.is_some() && !self.slots.0.contains(&root))
+        };
+        match head_of(&self.filler.client).map(is_replaced) {
+            Ok(true) => net::replaced(),
+            Ok(false) => error,
+            Err(failure) => failure,
+        }
     }
 
     fn spares(&self) -> &Spares {

@@ -61,8 +61,9 @@ pub use table::Records;
 pub use {
     gather::{find_records, read_fixed, read_rows},
     kind::ColumnKind,
+    part::Holds,
     plan::{Group, Plan},
     pooled::{Cells, Piece, Pooled, PooledBatch},
-    part::Holds, shards::ShardFile,
+    shards::ShardFile,
     table::{Chosen, ForeignRecords},
 };

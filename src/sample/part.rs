@@ -116,9 +116,9 @@ impl<D: Send + Sync + 'static> Part<D> {
     fn lease_or_open(&self, is_for_batch: bool) -> Result<Lease<'_, D>> {
         match self {
             Self::Held(data) => Ok(Lease::Held(data)),
-            Self::Shard(shard) => {
-                self.lease_if_open().map_or_else(|| shard.reopen(is_for_batch).map(Lease::Shard), Ok)
-            }
+            Self::Shard(shard) => self
+                .lease_if_open()
+                .map_or_else(|| shard.reopen(is_for_batch).map(Lease::Shard), Ok),
         }
     }
 }

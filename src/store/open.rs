@@ -14,7 +14,7 @@ use super::rollback::has_lost_a_root;
 use super::write::Owner;
 use crate::format::DATA_START;
 use crate::format::header::{self, IDENTITY_LEN, Identity, TEST_LOCK};
-use crate::format::root::{ROOT_LEN, Root, Slot, Slots};
+use crate::format::root::{Root, Slots};
 use crate::os::{self, DataFile, FileSystem};
 use crate::pager::{Budget, Origin, StoreFile, Verify};
 use crate::remote::{self, Remote};
@@ -37,8 +37,8 @@ fn open_remote(options: &Options, address: &Path) -> Result<Arc<Owner>> {
     if options.create || options.create_new {
         return Err(Error::new(refusal.0, refusal.1));
     }
-    let identify = |header: &[u8], len| identify(header, len, options.allow_truncated);
-    let (remote, identity) = Remote::open(address, &options.remote, identify)?;
+    let accept = |header: &[u8], len| identify(header, len, options.allow_truncated);
+    let (remote, identity) = Remote::open(address, &options.remote, accept)?;
     let origin =
         Origin::of_remote(remote, options.budget.as_ref().unwrap_or_else(|| Budget::of_process()))?;
     // Bytes from the network are never trusted. Nobody writes them, so a pin needs no lock.
@@ -153,10 +153,7 @@ fn identify(header: &[u8], len: u64, allow_damage: bool) -> Result<Identity> {
     let identity =
         Identity::decode(&header[..header.len().min(IDENTITY_LEN)]).or_else(|error| {
             // Every root carries the store's id too.
-            let slots =
-                Slots(Slot::ALL.map(|slot| {
-                    Root::decode(header.get(slot.offset() as usize..)?.get(..ROOT_LEN)?)
-                }));
+            let slots = Slots::in_header(header);
             let features = slots.features();
             match slots.0.iter().flatten().next().filter(|_| error.kind() != ErrorKind::Unsupported)
             {

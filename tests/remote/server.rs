@@ -83,7 +83,8 @@ fn answer(mut stream: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
         }
         None => (200, 0..len),
     };
-    let mut head = format!("etag: \"{}\"\r\ncontent-disposition: attachment; filename=é\r\n", state.version);
+    let mut head =
+        format!("etag: \"{}\"\r\ncontent-disposition: attachment; filename=é\r\n", state.version);
     (state.requests, state.bytes) = (state.requests + 1, state.bytes + range.len());
     drop(state);
 
@@ -100,6 +101,7 @@ fn answer(mut stream: &TcpStream, state: &Mutex<State>) -> io::Result<()> {
     }
     let len = body.len();
     body.truncate(if matches!(fault, Some(Fault::ShortBody)) { len / 2 } else { len });
-    let head = format!("HTTP/1.1 {status} -\r\n{head}content-length: {len}\r\nconnection: close\r\n\r\n");
+    let head =
+        format!("HTTP/1.1 {status} -\r\n{head}content-length: {len}\r\nconnection: close\r\n\r\n");
     stream.write_all(&[head.as_bytes(), &body].concat())
 }

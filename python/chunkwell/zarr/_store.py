@@ -16,8 +16,8 @@ import chunkwell as cw
 from chunkwell._access import is_inside_transaction
 from chunkwell._native import Source, drop_cached, is_address, read_slice, write_values
 from chunkwell._paths import path_text
-from chunkwell._tags import tag_text
 from chunkwell._store import PathLike
+from chunkwell._tags import tag_text
 from chunkwell.zarr._base import Base, to_buffer, to_slice
 
 _Change: TypeAlias = Callable[[bool], None]
@@ -49,7 +49,9 @@ class ChunkwellStore(Base):
         tag: str | None = None,
     ) -> None:
         if tag is not None:
-            at, remote = path._source.location if isinstance(path, cw.Store) else (path_text(path), None)
+            at, remote = (
+                path._source.location if isinstance(path, cw.Store) else (path_text(path), None)
+            )
             path = cw.Store(Source(at, "r", "once", True, tag=tag_text("name", tag), remote=remote))
         if isinstance(path, cw.Store):
             store = path

@@ -203,7 +203,10 @@ pub(super) fn shard(
         let shard = Arc::new(LmdbShard::new(path, content.table.as_deref(), io, token));
         let opener = shard.clone();
         let data = lazily(py, len, move |check| {
-            Ok((Columns::by_position(opener.open(&choices, check)?)?, Holds { descriptors: 1, is_remote: false }))
+            Ok((
+                Columns::by_position(opener.open(&choices, check)?)?,
+                Holds { descriptors: 1, is_remote: false },
+            ))
         })?;
         found.token = shard.token().unwrap_or_default().to_vec();
         data

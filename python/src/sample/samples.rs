@@ -16,9 +16,9 @@ use super::parts::{self, Content, Fields, Keys, Known};
 use crate::array::index::{integers, positions, resolve};
 use crate::batch::collect;
 use crate::errors::OrRaise;
-use crate::remote::Remote;
 use crate::interrupt::interruptible;
 use crate::records::RecordSet;
+use crate::remote::Remote;
 
 #[pyclass(frozen, module = "chunkwell._native")]
 pub(crate) struct Samples {
@@ -221,7 +221,11 @@ impl Samples {
             }
             _ => None,
         });
-        (key.transpose().or_raise()?, rows[0], columns.first().and_then(Column::path).map(OsString::from))
+        (
+            key.transpose().or_raise()?,
+            rows[0],
+            columns.first().and_then(Column::path).map(OsString::from),
+        )
             .into_bound_py_any(py)
     }
 

@@ -38,7 +38,9 @@ pub(super) fn settings(
     // A profile that the program names counts for more than the environment.
     let mut sources = [environment(), of_profile.collect()];
     sources.rotate_left(usize::from(profile.is_some()));
-    sources.into_iter().for_each(|source| add(&mut all, source));
+    for source in sources {
+        add(&mut all, source);
+    }
 
     let is_indirect = INDIRECT_KEYS.iter().any(|key| entries.contains_key(*key));
     if is_indirect && !has(&all, GROUPS[0]) && !all.contains_key(&Key::SkipSignature) {

@@ -84,7 +84,8 @@ impl Client {
         version: &Version,
         sink: Sink<'_>,
     ) -> Result<()> {
-        let mut transfer = Transfer { left: turn.range.clone(), version: Some(version.clone()), sink };
+        let mut transfer =
+            Transfer { left: turn.range.clone(), version: Some(version.clone()), sink };
         self.complete(&mut transfer, Retries::new(self, self.patience())).await
     }
 

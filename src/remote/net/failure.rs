@@ -52,7 +52,9 @@ fn after_reply(Reply { status, has_length, is_compressed, region }: Reply) -> Ne
         )),
         200 => Next::WithoutRanges,
         206 => Next::Retry(unreachable("its replies break off, or are not what was asked for")),
-        404 | 410 => Next::Fail(error(ErrorKind::NotFound, "there is no such object or bucket").with_code(libc::ENOENT)),
+        404 | 410 => Next::Fail(
+            error(ErrorKind::NotFound, "there is no such object or bucket").with_code(libc::ENOENT),
+        ),
         416 => Next::TooShort,
         401 | 403 => {
             let cause = "access was refused; check the credentials, and that they have not run out";

@@ -25,8 +25,8 @@ pub(crate) fn list(
 
 async fn keys(client: &Client, prefix: &str, is_deep: bool) -> Result<Vec<String>> {
     let (mut keys, mut retries) = (Vec::new(), Retries::at_open(client));
-    let mut options = PaginatedListOptions::default();
-    options.delimiter = (!is_deep).then(|| "/".into());
+    let delimiter = (!is_deep).then(|| "/".into());
+    let mut options = PaginatedListOptions { delimiter, ..PaginatedListOptions::default() };
     loop {
         let Some(bucket) = client.connect()?.bucket else {
             let message = "a web server lists no files; give a list, or a range such as {000..099}";

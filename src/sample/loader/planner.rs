@@ -144,7 +144,8 @@ impl<H> Planner<H> {
             planned += 1;
         }
         drop((jobs, help));
-        let is_fetched = |state: &State<_>| state.batches.coming.iter().all(|it| it.bytes.is_some());
+        let is_fetched =
+            |state: &State<_>| state.batches.coming.iter().all(|it| it.bytes.is_some());
         state.wait_until(data, |state| !state.cancel.has_waited() || is_fetched(state));
         Some(planned)
     }
