@@ -11,10 +11,10 @@ use super::need::{Need, WINDOW};
 use super::pages::{Pager, mismatch};
 use super::remote_batch;
 use super::residency::Content;
-use crate::Result;
 use crate::format::blob::pieces;
 use crate::format::{BlobPtr, Extent, checksum};
 use crate::remote::{Purpose, Remote};
+use crate::{ErrorKind, Result};
 
 /// A longer range is never kept in memory in place of the cache.
 const LONGEST_SPARE: u64 = 1 << 20;
@@ -55,7 +55,8 @@ impl Pager {
             let bytes = self.mapped(extent)?;
             verify(bytes).map(|()| Loaded { bytes, is_mapped: true })
         };
-        if remote.fill(&[extent], purpose)? {
+        let is_cached = remote.fill(&[extent], purpose)?;
+        if is_cached {
             self.file.origin.fetch_if_cold(Content::Values, extent, true);
             if let Ok(loaded) = mapped() {
                 return Ok(loaded);
@@ -63,8 +64,15 @@ impl Pager {
         } else if purpose != Purpose::Index && extent.len > LONGEST_SPARE {
             return Err(remote.no_room());
         }
-        let bytes = remote.download(&[extent])?.wait()?.swap_remove(0);
-        verify(&bytes).map_err(|error| remote.explain(error))?;
+        let download = || {
+            let bytes = remote.download(&[extent])?.wait()?.swap_remove(0);
+            verify(&bytes).map(|()| bytes)
+        };
+        let bytes = match download() {
+            Err(error) if !is_cached && error.kind() == ErrorKind::Corruption => download(),
+            outcome => outcome,
+        };
+        let bytes = bytes.map_err(|error| remote.explain(error))?;
         if remote.repair(extent.offset, &bytes)
             && let Ok(loaded) = mapped()
         {
