@@ -1,5 +1,4 @@
 //! What stands in for a remote object in a build that has no network code.
-#![expect(clippy::unused_self, clippy::unnecessary_wraps, reason = "no such object exists")]
 
 use std::path::Path;
 use std::sync::Arc;
