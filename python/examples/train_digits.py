@@ -1,9 +1,11 @@
 """Trains an image classifier on a folder of class folders. Kill it, and it resumes where it was.
 
     python train_digits.py
+    torchrun --nproc-per-node 2 train_digits.py s3://BUCKET/digits.cw
 
-It works in the current folder. It needs PyTorch, Pillow, and scikit-learn for its copy of the UCI
-handwritten digits.
+It works in the current folder, where the first command makes digits.cw. The second trains on two
+ranks from an upload of that file. It needs PyTorch, Pillow, and scikit-learn for its copy of the
+UCI handwritten digits.
 """
 
 import io
@@ -15,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.distributed as dist
 from PIL import Image
 from sklearn.datasets import load_digits
 from torch import nn
@@ -41,9 +44,10 @@ def decode(sample: dict[str, Any]) -> tuple[np.ndarray, int, str]:
     return pixels / 255, int(sample["label"]), sample["path"]
 
 
-def main() -> None:
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    train, test = cw.Dataset(cw.open(STORE).records("digits"), decode).split([0.85, 0.15], seed=0)
+def main(store: Path | str) -> None:
+    rank, gpus = dist.get_rank() if dist.is_initialized() else 0, torch.cuda.device_count()
+    device = f"cuda:{rank % gpus}" if gpus else "cpu"
+    train, test = cw.Dataset(cw.open(store).records("digits"), decode).split([0.85, 0.15], seed=0)
     sampler = cw.Sampler(train, seed=0)
     loader = cw.Loader(train, 64, sampler, device=device)
 
@@ -52,20 +56,21 @@ def main() -> None:
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
     parts, step = (model, optimizer, loader), 0
     if CHECKPOINT.exists():
-        step, states = torch.load(CHECKPOINT)
+        step, states = torch.load(CHECKPOINT, map_location="cpu")
         for part, state in zip(parts, states, strict=True):
             part.load_state_dict(state)
+    shared = nn.parallel.DistributedDataParallel(model) if dist.is_initialized() else model
 
     for epoch in range(sampler.epoch, EPOCHS):
         sampler.set_epoch(epoch)
         for images, labels, paths in loader:
-            loss = nn.functional.cross_entropy(model(images), labels)
+            loss = nn.functional.cross_entropy(shared(images), labels)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
             step += 1
             print(f"step {step} samples {zlib.crc32(str(paths).encode()):08x} loss {loss:.4f}")
-            if step % 10 == 0:
+            if step % 10 == 0 and rank == 0:
                 # Renamed into place, so that a kill leaves the old checkpoint or the new one.
                 torch.save((step, [part.state_dict() for part in parts]), "digits.tmp")
                 Path("digits.tmp").replace(CHECKPOINT)
@@ -76,6 +81,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    if not STORE.exists():
+    if len(sys.argv) == 1 and not STORE.exists():
         build()
-    main()
+    if dist.is_torchelastic_launched():
+        dist.init_process_group()
+    main(sys.argv[1] if len(sys.argv) > 1 else STORE)

@@ -15,6 +15,7 @@ RUNS = """
     import torch, torch._dynamo
 
     example, checkpoint, last_words = sys.argv[1:]
+    del sys.argv[1:]
     runpy.run_path(example)
     torch.set_num_threads(1)
 
