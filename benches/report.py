@@ -19,6 +19,7 @@ TABLES = {
     "Ragged arrays and records, from Python": ("python", ("C",)),
     "Tags, from Rust": ("store", ("V",)),
     "Compaction": ("python", ("V",)),
+    "Remote stores": ("python", ("N",)),
     "The py-lmdb API": ("python", ("P1", "P2")),
     "DataLoader": ("python", ("P3",)),
     "The loader": ("python", ("L",)),

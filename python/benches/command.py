@@ -8,7 +8,7 @@ from typing import Any
 
 Rows = list[dict[str, Any]]
 PEERS = ("numpy", "zarr", "tensorstore", "h5py", "blosc2", "lmdb", "torch")
-PEERS += ("pyarrow", "datasets", "pylance", "bagz")
+PEERS += ("pyarrow", "datasets", "pylance", "bagz", "webdataset")
 
 
 def parse(description: str | None, ids: list[str]) -> argparse.Namespace:

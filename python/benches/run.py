@@ -3,9 +3,10 @@
     pip install ./python --group python/pyproject.toml:bench
     python python/benches/run.py --dir /mnt/disk --json results.json
 
-A1 to A8 are arrays, C1 to C4 records, C5 imports, D1 direct reads, L1 to L5 the loader, P1 and P2
-the py-lmdb API, P3 a DataLoader, and Z1 to Z6 the Zarr store. L3 and P3 also need PyTorch, and L4 a
-GPU. At full size it writes 9 GB, which it deletes again.
+A1 to A8 are arrays, C1 to C4 records, C5 imports, D1 direct reads, L1 to L5 the loader, N1 to N4
+remote stores, P1 and P2 the py-lmdb API, P3 a DataLoader, and Z1 to Z6 the Zarr store. L3, N2 to N4
+and P3 also need PyTorch, L4 a GPU, and the N rows nginx, openssl and curl. At full size it writes
+9 GB, which it deletes again.
 """
 
 import importlib
@@ -37,6 +38,9 @@ BENCHMARKS = {
     ("L3",): "loader.jpegs",
     ("L4",): "loader.onto_a_gpu",
     ("L5",): "mixtures.mixtures",
+    ("N1",): "remote_reads.one_value",
+    ("N2", "N3"): "remote_reads.two_epochs",
+    ("N4",): "remote_reads.beyond_the_cache",
     ("P1",): "lmdb_gets.warm_gets",
     ("P2",): "lmdb_gets.cold_gets",
     ("P3",): "dataloader.cold_batches",
@@ -55,7 +59,7 @@ def main() -> None:
     for ids, name in BENCHMARKS.items():
         if not set(ids) & set(arguments.only):
             continue
-        if ids[0] in ("L3", "L4", "P3") and importlib.util.find_spec("torch") is None:
+        if ids[0] in ("L3", "L4", "N2", "N4", "P3") and importlib.util.find_spec("torch") is None:
             print(f"{ids[0]} is skipped: PyTorch is not installed", file=sys.stderr)
             continue
         module, function = name.split(".")
