@@ -34,8 +34,16 @@ fn the_descriptor_has_the_documented_bytes() {
         let error = descriptor::decode("x", &expected[..len]).err().unwrap();
         assert_eq!(error.kind(), ErrorKind::Corruption);
     }
-    let newer = [&[2], &expected[1..]].concat();
+    let newer = [&[3], &expected[1..]].concat();
     assert_eq!(descriptor::decode("x", &newer).err().unwrap().kind(), ErrorKind::Unsupported);
+}
+
+#[test]
+fn so_has_that_of_a_packed_array() {
+    let spec = ArraySpec::ragged(DType::U8, 5, &[None]).chunks(&[4, 3]).nullable(true);
+    let lengths = [5_u64, 0, 4, 3, 1, 1].map(u64::to_le_bytes);
+    let rest = b"\x05\0\0\0uint8\x01\0\0\0\0\0\0\x02\0\0\0\x01";
+    assert_eq!(describe(spec), [&[2, 2], lengths.as_flattened(), rest].concat());
 }
 
 #[test]
