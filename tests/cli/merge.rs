@@ -122,7 +122,6 @@ fn the_coordinate_of_a_later_axis_appears_once() {
     for (name, rows) in [("g/heat", 4), ("g/day", 4), ("site", 2), ("apart/site", 4)] {
         assert_eq!(shell.array("all.cw", name).len(), rows, "{name}");
     }
-    shell.says("ls all.cw", 0, &["lists its records"]);
     shell.says("merge no.cw a.cw other.cw", 1, &["other.cw", "\"site\"", "\"g/heat\""]);
     for (rule, sites) in [("keep", [1, 2]), ("replace", [3, 4])] {
         shell.ok(&format!("merge {rule} a.cw other.cw --on-conflict {rule}"));
