@@ -90,7 +90,8 @@ fn tagging(settings: &Settings, suite: &mut Suite<'_>, filled: &Filled, work: &s
             let mut commit = |_| filled.commit(&mut random, false, Durability::Durable);
             return measure(|| (0..TIMES).for_each(&mut commit));
         }
-        let sample = measure(|| names.iter().for_each(|name| drop(filled.store.tag(name, "").unwrap())));
+        let sample =
+            measure(|| names.iter().for_each(|name| drop(filled.store.tag(name, "").unwrap())));
         let mut txn = filled.store.write().unwrap();
         names.iter().for_each(|name| txn.delete_tag(name).unwrap());
         txn.commit().unwrap();
