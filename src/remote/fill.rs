@@ -12,7 +12,7 @@ use super::cache::{Cache, CacheFile, UNIT};
 use super::claims::{Claim, Claims};
 use super::net::{self, Client};
 use super::settings::Purpose;
-use super::shard::{Counted, Version};
+use super::shard::Version;
 use crate::error::Printable;
 use crate::format::Extent;
 use crate::os::PerProcess;
@@ -34,8 +34,7 @@ pub(super) struct Filler {
     pub(super) file: CacheFile,
     /// Where the file is, or why it is a nameless one.
     cache: Result<Cache, String>,
-    /// Its share of the open shards, if it is one.
-    shard: Option<Counted>,
+    is_shard: bool,
     is_closed: AtomicBool,
     local: PerProcess<Local>,
 }
@@ -62,10 +61,10 @@ impl Filler {
         client: Arc<Client>,
         version: Version,
         (file, cache): (CacheFile, Result<Cache, String>),
-        shard: Option<Counted>,
+        is_shard: bool,
     ) -> Arc<Self> {
         let (is_closed, local) = (false.into(), PerProcess::new(Local::default()));
-        Arc::new(Self { client, version, file, cache, shard, is_closed, local })
+        Arc::new(Self { client, version, file, cache, is_shard, is_closed, local })
     }
 
     fn local(&self) -> &Local {
@@ -74,7 +73,7 @@ impl Filler {
 
     /// Gives up the requests that have not been sent, unless it is a shard, which will be reopened.
     pub(super) fn close(&self) {
-        self.is_closed.store(self.shard.is_none(), Relaxed);
+        self.is_closed.store(!self.is_shard, Relaxed);
     }
 
     fn units_of(&self, extent: Extent) -> Range<u64> {
@@ -148,8 +147,7 @@ impl Filler {
             }
             _ => return Ok(false),
         };
-        let in_use = self.shard.as_ref().map_or(self.version.len, Counted::total);
-        let rounds_up = purpose == Purpose::Batch && in_use <= limit;
+        let rounds_up = purpose == Purpose::Batch && self.version.len <= limit;
         let claimed = match self.reserve(extents, rounds_up, limit) {
             Err(_) if rounds_up => self.reserve(extents, false, limit),
             claimed => claimed,

@@ -65,8 +65,9 @@ impl Remote {
         if len > MAX_FILE_LEN {
             return Err(Error::new(ErrorKind::TooLarge, format!("the object has {len} bytes")));
         }
-        let shard = settings.shard.as_ref();
-        let shard = shard.map(|shard| shard.open(&head.version, id, cache.limit_for_values()));
+        if let Some(shard) = &settings.shard {
+            shard.open(&head.version, id, cache.limit_for_values());
+        }
         let file = match cache.file(id, &address, len, &head.bytes) {
             Ok(file) => (file, Ok(cache)),
             Err(error) => {
@@ -76,7 +77,7 @@ impl Remote {
             }
         };
         let slots = Slots::in_header(&head.bytes);
-        let filler = Filler::new(client, head.version, file, shard);
+        let filler = Filler::new(client, head.version, file, settings.shard.is_some());
         let remote = Self { filler, address, slots, spares: PerProcess::new(Spares::default()) };
         if !remote.filler.client.has_ranges()
             && !remote.fill(&[Extent { offset: 0, len }], Purpose::Values)?

@@ -7,9 +7,8 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// The lengths of all shards and of those that are open, and the limit of the cache last used.
+/// The lengths of all shards, and the limit of the cache last used.
 static ALL_BYTES: AtomicU64 = AtomicU64::new(0);
-static OPEN_BYTES: AtomicU64 = AtomicU64::new(0);
 static LIMIT: AtomicU64 = AtomicU64::new(u64::MAX);
 
 /// What tells one object from another at the same address.
@@ -22,39 +21,25 @@ pub(super) struct Version {
 
 /// The version that a shard had when it was first opened, and the name of its cache file.
 #[derive(Default)]
-pub(crate) struct Shard(OnceLock<(Version, u128, Counted)>);
-
-/// Bytes that count in a total until this is dropped.
-pub(super) struct Counted(&'static AtomicU64, u64);
-
-impl Counted {
-    fn new(total: &'static AtomicU64, bytes: u64) -> Self {
-        total.fetch_add(bytes, Relaxed);
-        Self(total, bytes)
-    }
-
-    /// The total that these bytes are part of.
-    pub(super) fn total(&self) -> u64 {
-        self.0.load(Relaxed)
-    }
-}
-
-impl Drop for Counted {
-    fn drop(&mut self) {
-        self.0.fetch_sub(self.1, Relaxed);
-    }
-}
+pub(crate) struct Shard(OnceLock<(Version, u128)>);
 
 impl Shard {
     pub(super) fn known(&self) -> Option<(&Version, u128)> {
-        self.0.get().map(|(version, id, _)| (version, *id))
+        self.0.get().map(|(version, id)| (version, *id))
     }
 
-    /// Counts it among the open shards. Its cache takes `limit` bytes of values.
-    pub(super) fn open(&self, version: &Version, id: u128, limit: u64) -> Counted {
-        let _ = self.0.set((version.clone(), id, Counted::new(&ALL_BYTES, version.len)));
+    /// Counts it among the shards. Its cache takes `limit` bytes of values.
+    pub(super) fn open(&self, version: &Version, id: u128, limit: u64) {
+        if self.0.set((version.clone(), id)).is_ok() {
+            ALL_BYTES.fetch_add(version.len, Relaxed);
+        }
         LIMIT.store(limit, Relaxed);
-        Counted::new(&OPEN_BYTES, version.len)
+    }
+}
+
+impl Drop for Shard {
+    fn drop(&mut self) {
+        ALL_BYTES.fetch_sub(self.known().map_or(0, |(version, _)| version.len), Relaxed);
     }
 }
 

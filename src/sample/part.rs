@@ -4,11 +4,11 @@
 //! read for longest are closed, unless they are being read. No lock is held over a system call.
 //!
 //! The cache of remote stores evicts only what nobody has open. So while remote shards exceed it,
-//! each is closed as soon as a few batches have gone without it.
+//! opening one closes all that are not being read.
 
 use std::collections::VecDeque;
 use std::ops::Deref;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
 use crate::Result;
@@ -22,10 +22,6 @@ const MOST_DESCRIPTORS: u64 = 4096;
 /// The descriptors that open shards have, and how many they may have.
 static DESCRIPTORS: AtomicUsize = AtomicUsize::new(0);
 static ALLOWANCE: AtomicUsize = AtomicUsize::new(usize::MAX);
-
-/// Counts batches while remote shards exceed their cache. One stays open for so many without a read.
-static BATCHES: AtomicU64 = AtomicU64::new(0);
-const IDLE_BATCHES: u64 = 3;
 
 /// What an open shard keeps from others. For the binding.
 #[derive(Clone, Copy, Debug)]
@@ -48,7 +44,6 @@ pub(super) struct Shard<D> {
     opener: Opener<D>,
     open: PerProcess<Mutex<Option<Arc<Open<D>>>>>,
     was_read: AtomicBool,
-    last_batch: AtomicU64,
 }
 
 pub(super) struct Open<D> {
@@ -89,7 +84,7 @@ pub(super) fn is_overdrawn() -> bool {
 impl<D: Send + Sync + 'static> Part<D> {
     pub(super) fn shard(opener: Opener<D>) -> Self {
         let open = PerProcess::new(Mutex::default());
-        Self::Shard(Arc::new(Shard { opener, open, was_read: false.into(), last_batch: 0.into() }))
+        Self::Shard(Arc::new(Shard { opener, open, was_read: false.into() }))
     }
 
     #[inline]
@@ -98,7 +93,6 @@ impl<D: Send + Sync + 'static> Part<D> {
             Self::Held(data) => Some(Lease::Held(data)),
             Self::Shard(shard) => {
                 shard.was_read.store(true, Relaxed);
-                shard.last_batch.store(BATCHES.load(Relaxed), Relaxed);
                 shard.slot().lock().clone().map(Lease::Shard)
             }
         }
@@ -138,9 +132,11 @@ impl<D: Send + Sync + 'static> Shard<D> {
         let (data, holds) = (self.opener)()?;
         DESCRIPTORS.fetch_add(holds.descriptors, Relaxed);
         let opened = Arc::new(Open { data, holds });
-        if holds.is_remote && !is_for_batch && shards_exceed_the_cache() {
-            close_remote_shards(0);
-            return Ok(opened);
+        if holds.is_remote && shards_exceed_the_cache() {
+            close_remote_shards();
+            if !is_for_batch {
+                return Ok(opened);
+            }
         }
         // Another thread may have been quicker.
         let kept = self.slot().lock().get_or_insert_with(|| opened.clone()).clone();
@@ -156,8 +152,8 @@ trait Close: Send + Sync {
     /// Closes the shard, unless it is being read or has been since the last call.
     fn close_if_idle(&self) -> bool;
 
-    /// Closes a remote shard, unless it is being read or has been in the last `batches`.
-    fn close_if_remote(&self, batches: u64) -> bool;
+    /// Closes a remote shard, unless it is being read.
+    fn close_if_remote(&self) -> bool;
 }
 
 impl<D: Send + Sync + 'static> Close for Shard<D> {
@@ -165,9 +161,8 @@ impl<D: Send + Sync + 'static> Close for Shard<D> {
         !self.was_read.swap(false, Relaxed) && self.close_if(|_| true)
     }
 
-    fn close_if_remote(&self, batches: u64) -> bool {
-        BATCHES.load(Relaxed).saturating_sub(self.last_batch.load(Relaxed)) >= batches
-            && self.close_if(|open| open.holds.is_remote)
+    fn close_if_remote(&self) -> bool {
+        self.close_if(|open| open.holds.is_remote)
     }
 }
 
@@ -179,18 +174,9 @@ fn open_shards() -> &'static Queue {
     queue.get(|parent| Mutex::new(take_inherited(parent)))
 }
 
-/// Notes that a batch is about to lease its parts.
-#[inline]
-pub(super) fn begin_batch() {
-    if shards_exceed_the_cache() {
-        close_remote_shards(IDLE_BATCHES);
-        BATCHES.fetch_add(1, Relaxed);
-    }
-}
-
-fn close_remote_shards(idle_batches: u64) {
+fn close_remote_shards() {
     let mut open = std::mem::take(&mut *open_shards().lock());
-    open.retain(|shard| shard.upgrade().is_some_and(|it| !it.close_if_remote(idle_batches)));
+    open.retain(|shard| shard.upgrade().is_some_and(|it| !it.close_if_remote()));
     open_shards().lock().append(&mut open);
 }
 

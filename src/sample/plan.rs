@@ -8,6 +8,7 @@ use super::part::{Lease, Part, is_overdrawn};
 use super::permutation::{hash, shuffled};
 use crate::Result;
 use crate::array::memory::{collected, zeroed};
+use crate::remote::shards_exceed_the_cache;
 
 /// The rows that a batch needs from each part. For the binding.
 #[doc(hidden)]
@@ -231,7 +232,6 @@ impl<D: Send + Sync + 'static> Plan<'_, D> {
     /// The groups, as many at a time as may be open together: all of them, unless there are many
     /// shards. Drop each wave before taking the next.
     pub fn waves(&self) -> impl Iterator<Item = Result<Vec<Group<'_, D>>>> + Send {
-        super::part::begin_batch();
         let (mut unseen, mut closed) = (self.groups.iter(), Vec::new());
         std::iter::from_fn(move || {
             let mut wave = Vec::with_capacity(unseen.len());
@@ -246,7 +246,12 @@ impl<D: Send + Sync + 'static> Plan<'_, D> {
                         (part, run)
                     }
                     // These wait for a wave of their own, in which they can take the others' place.
-                    None if !wave.is_empty() => break,
+                    // Remote ones are closed all the time, and their requests should overlap.
+                    None if !wave.is_empty()
+                        && (closed.is_empty() || !shards_exceed_the_cache()) =>
+                    {
+                        break;
+                    }
                     None => match closed.pop().map(|(part, run)| (part.lease_for_batch(), run))? {
                         (Ok(part), run) => (part, run),
                         (Err(error), _) => return Some(Err(error)),

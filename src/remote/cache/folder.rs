@@ -14,6 +14,8 @@ use crate::{Error, ErrorKind, Result, os};
 const SUFFIX: &str = ".cwcache";
 /// This share of the cache is kept for nodes.
 const INDEX_SHARE: u64 = 16;
+/// Opening a store and its arrays fetches less than this.
+const OPENED_BYTES: u64 = 1 << 20;
 
 /// The folder in which this user's processes keep what they have fetched of remote stores.
 ///
@@ -147,7 +149,14 @@ impl Cache {
     /// Evicts the oldest files until at most `most` bytes are left. Returns what is left.
     /// If that cannot be reached, it evicts only `anyway`.
     fn evict_down_to(&self, most: u64, anyway: bool) -> io::Result<u64> {
-        let objects = self.list()?;
+        let mut objects = self.list()?;
+        // A store that has only been opened frees little, and takes several requests to reopen.
+        let is_only_opened =
+            |it: &CachedObject| it.cached_bytes <= OPENED_BYTES.min(it.object_bytes / 16);
+        let opened = objects.iter().filter(|it| is_only_opened(it)).map(|it| it.cached_bytes);
+        if opened.sum::<u64>() <= self.limit / INDEX_SHARE {
+            objects.sort_by_key(is_only_opened);
+        }
         let bytes = |in_use| {
             objects
                 .iter()
