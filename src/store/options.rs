@@ -208,6 +208,10 @@ impl Options {
     }
 }
 
+// Options never change once they are made, and released types that hold them have these traits.
+impl std::panic::UnwindSafe for Options {}
+impl std::panic::RefUnwindSafe for Options {}
+
 impl Default for Options {
     fn default() -> Self {
         Self::new()
