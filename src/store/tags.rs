@@ -88,7 +88,8 @@ impl Store {
         txn.commit()
     }
 
-    /// Gives the store a tag's contents again, in one commit, as [`WriteTxn::restore`] does.
+    /// Gives the store a tag's contents again, in one commit, as
+    /// [`WriteTxn::restore`](crate::WriteTxn::restore) does.
     pub fn restore(&self, tag: &str) -> Result<()> {
         let snapshot = self.read_tag(tag)?;
         let mut txn = self.write()?;
