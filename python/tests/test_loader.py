@@ -200,7 +200,8 @@ def test_an_epoch_ends_though_a_transform_keeps_its_callers_frames(ids):
 def test_no_thread_outlives_a_loop(ids, collate, sampler):
     loader = cw.Loader(cw.Dataset(ids, int), 1, sampler, threads=3, memory=0, collate=collate)
     for _ in loader:
-        assert loader_threads() >= 3
+        # A thread takes its name only once it has run.
+        assert any(loader_threads() >= 3 or time.sleep(0.01) for _ in range(3000))
         break
     assert threading.active_count() == 1 or "chunkwell-loader" not in str(threading.enumerate())
     assert_no_thread_is_left()
