@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chunkwell._errors import IndexingError, InvalidError, WrongTypeError
-from chunkwell._indexing import index_array
+from chunkwell._indexing import from_start, index_array
 
 
 def check_transform(transform: Any) -> None:
@@ -45,11 +45,7 @@ def positions(indices: Any, length: int) -> range | NDArray[np.int64]:
         return unmasked(chosen, length)
     if chosen.ndim != 1:
         raise IndexingError("a subset takes a slice, a range, a flat list of indices or a mask")
-    chosen = chosen.astype(np.int64)
-    for outside in chosen[(chosen < -length) | (chosen >= length)][:1]:
-        raise IndexingError(f"index {outside} is out of bounds for length {length}")
-    chosen[chosen < 0] += length
-    return chosen
+    return from_start(chosen, length)
 
 
 def unmasked(mask: NDArray[Any], length: int) -> NDArray[Any]:

@@ -163,11 +163,17 @@ def row_numbers(key: Any, length: int) -> int | slice | NDArray[np.int64]:
         return np.flatnonzero(indices)
     if indices.ndim > 1:
         raise IndexingError(f"rows are selected by a flat list, not one of shape {indices.shape}")
+    numbers = from_start(indices, length)
+    return numbers if numbers.ndim else int(numbers)
+
+
+def from_start(indices: NDArray[Any], length: int) -> NDArray[np.int64]:
+    """A copy of `indices` with no negative one. One outside `length` is refused."""
     indices = indices.astype(np.int64)
     if (outside := (indices < -length) | (indices >= length)).any():
         raise IndexingError(f"index {indices[outside][0]} is out of bounds for length {length}")
-    numbers = np.where(indices < 0, indices + length, indices)
-    return numbers if numbers.ndim else int(numbers)
+    indices[indices < 0] += length
+    return indices
 
 
 def rows_key(rows: Any) -> slice | NDArray[np.int64] | bytes:
