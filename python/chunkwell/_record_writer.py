@@ -132,11 +132,7 @@ class Appender(_Writer):
 
     def add_tables(self, data: Any) -> None:
         """Adds what `_arrow` takes. The crate widens columns for it."""
-        for names in _fixed_lists(self._root, ()):
-            known = self._root
-            for name in names:
-                known = known.fields[name]
-            self._widened[names] = known.row_shape
+        self._widened.update(_fixed_lists(self._root, ()))
         _arrow.write(self._txn, self._path, data, list(self._root.fields))
 
     def undo(self) -> None:
@@ -181,7 +177,7 @@ class Creator(_Writer):
 
     def finish(self) -> None:
         """Notes which columns have a fixed shape only because their lists were equally long."""
-        for names in _fixed_lists(self._root, ()):
+        for names, _ in _fixed_lists(self._root, ()):
             self._records._set_metadata(names, _LISTS, "")
 
     def _field(self, values: Values, length: int, outer: _Type, names: Names) -> Any:
@@ -277,8 +273,8 @@ def _is_empty_lists(values: Values) -> bool:
     return all(it is None or (isinstance(it, list | tuple) and not it) for it in values)
 
 
-def _fixed_lists(struct: _Type, outer: Names) -> Iterator[Names]:
+def _fixed_lists(struct: _Type, outer: Names) -> Iterator[tuple[Names, RowShape]]:
     for name, known in struct.fields.items():
         if known.is_python and any(length is not None for length in known.row_shape):
-            yield (*outer, name)
+            yield (*outer, name), known.row_shape
         yield from _fixed_lists(known, (*outer, name))
