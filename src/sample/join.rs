@@ -116,6 +116,11 @@ impl<D: Dataset> Plan<'_, D> {
         })?;
         Ok(total)
     }
+
+    /// See [`Dataset::prefetch`].
+    pub(super) fn prefetch(&self) -> Result<()> {
+        self.for_each(|group| group.part().prefetch(group.rows))
+    }
 }
 
 impl<D: Dataset> Composed<D> {
@@ -147,7 +152,7 @@ impl Dataset for Composed<Records> {
     }
 
     fn prefetch(&self, indices: &[u64]) -> Result<()> {
-        self.plan(indices)?.for_each(|group| group.part().prefetch(group.rows))
+        self.plan(indices)?.prefetch()
     }
 
     fn read(&self, indices: &[u64]) -> Result<Self::Batch> {
@@ -168,7 +173,7 @@ impl<T: Element + Send + 'static> Dataset for Composed<Rows<T>> {
     }
 
     fn prefetch(&self, indices: &[u64]) -> Result<()> {
-        self.plan(indices)?.for_each(|group| group.part().prefetch(group.rows))
+        self.plan(indices)?.prefetch()
     }
 
     fn read(&self, indices: &[u64]) -> Result<Vec<T>> {

@@ -190,7 +190,7 @@ impl Dataset for Composed<Columns> {
     }
 
     fn prefetch(&self, indices: &[u64]) -> Result<()> {
-        self.plan(indices)?.for_each(|group| group.part().prefetch(group.rows))
+        self.plan(indices)?.prefetch()
     }
 
     fn read(&self, indices: &[u64]) -> Result<ColumnsBatch> {
