@@ -1,7 +1,8 @@
 """An embedded store for chunk blobs and arrays: one memory-mapped file that grows by itself.
 
-`open` gives a `Store`, which is a mapping from keys to bytes and also holds tables and arrays.
-`Dataset`, `Sampler` and `Loader` feed a training loop from it.
+`open` gives a `Store`, which is a mapping from keys to bytes and also holds tables, arrays and
+records. `Dataset`, `Sampler` and `Loader` feed a training loop from it. `__version__` is the
+package's version.
 """
 
 from chunkwell import _requirements, convert  # noqa: F401
@@ -41,7 +42,7 @@ from chunkwell._errors import (
     WrongTypeError,
 )
 from chunkwell._errors import Warning as Warning  # Not in `__all__`: it would hide the builtin.
-from chunkwell._loader import Loader
+from chunkwell._loader import Loader, LoaderStats
 from chunkwell._native import __version__
 from chunkwell._ragged import Ragged
 from chunkwell._records import RecordSet
@@ -68,6 +69,7 @@ __all__ = [
     "IndexingError",
     "InvalidError",
     "Loader",
+    "LoaderStats",
     "LossyCastWarning",
     "NotAStoreError",
     "NotFoundError",

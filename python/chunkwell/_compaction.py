@@ -6,6 +6,8 @@ from typing import Any
 class Compaction(int):
     """The bytes that a compaction gave back to the disk: an `int` that also says what stayed."""
 
+    freed_bytes: int
+    """The disk space that was given back, which is also the number itself."""
     moved_bytes: int
     """The bytes of values and nodes that were written again elsewhere."""
     file_bytes: int
@@ -28,12 +30,13 @@ class Compaction(int):
     __str__ = int.__repr__
 
     def __repr__(self) -> str:
-        kept = (f" {name}={value!r}" for name, value in vars(self).items() if value)
+        figures = ((name, it) for name, it in vars(self).items() if it and name != "freed_bytes")
+        kept = (f" {name}={value!r}" for name, value in figures)
         return f"<chunkwell.Compaction gave back {self:,} bytes;{''.join(kept)}>"
 
 
 def compaction(fields: dict[str, Any]) -> Compaction:
     """From what the native code reports."""
-    result = Compaction(fields.pop("freed_bytes"))
+    result = Compaction(fields["freed_bytes"])
     vars(result).update(fields)
     return result

@@ -33,7 +33,10 @@ _SHARDS_AT_ONCE = 16
 
 
 def concat(datasets: Iterable[Dataset]) -> Dataset:
-    """The samples of several datasets, one after another. Each keeps its own transform."""
+    """The samples of several datasets, one after another. Each keeps its own transform.
+
+    In the place of a dataset, it and `mix` also take whatever `Dataset` takes.
+    """
     return join(_listed(datasets), _recipe.concat)
 
 
@@ -43,7 +46,7 @@ def mix(
     length: int | None = None,
     seed: int = 0,
 ) -> Dataset:
-    """`length` samples for each epoch, of which each dataset gives exactly its share.
+    """A weighted mixture of `length` samples an epoch, to which each dataset gives its exact share.
 
     Weights are relative, and equal unless given. The length is by default that of all the datasets
     that have weight. Each is drawn in a shuffled order and used up before any of its samples
@@ -74,10 +77,11 @@ def windows(
     *,
     transform: Callable[[Any], Any] | None = None,
 ) -> Dataset:
-    """Item `i` is `array[i * stride : i * stride + size]`; `stride` is `size` unless given.
+    """Runs of consecutive rows: item `i` is `array[i * stride : i * stride + size]`.
 
-    Rows at the end that fill no whole window are left out. `array` may be a dataset of arrays'
-    rows, such as `shards(..., array=...)`, and a window then goes on from one into the next.
+    `stride` is `size` unless given. Rows at the end that fill no whole window are left out. `array`
+    may be a dataset of arrays' rows, such as `shards(..., array=...)`, and a window then goes on
+    from one into the next. `transform` takes a window.
     """
     size = natural("size", size, 1)
     stride = size if stride is None else natural("stride", stride, 1)

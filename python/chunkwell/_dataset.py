@@ -33,12 +33,14 @@ class Dataset:
 
     Item `i` of an array is its row, and of records or a dict it is a dict. `transform` takes that,
     as it takes the item of another dataset. Item `i` of a tuple is a tuple, or `transform(*that)`.
-    A slice, a list of indices or a mask gives a list of items.
+    A slice, a list of indices or a mask gives a list of items. `a + b` is `concat([a, b])`.
 
     It holds one snapshot of each store. It survives `fork`, pickle and the closing of its stores,
     and PyTorch's DataLoader reads each of its batches with one batched read for each store.
     """
 
+    transform: Callable[..., Any] | None
+    """What makes an item of what was read. Assign another, or define it in a subclass."""
     _has_warned = False
 
     def __init__(
@@ -149,7 +151,7 @@ class Dataset:
         return parts
 
     def at_epoch(self, epoch: int) -> "Dataset":
-        """The samples that its mixtures have in one epoch, whatever an index says."""
+        """This dataset with its mixtures fixed at `epoch`, for evaluation or another sampler."""
         epoch = natural("epoch", epoch, bits=64)
         return self._derived(lambda it: Recipe("epoch", it, epoch) if self._has_epochs else it)
 

@@ -18,6 +18,7 @@ class Change:
     table: str | None = None
     """A table's name. A key of the main table has none."""
     key: bytes | None = None
+    """The key that came, went or has another value."""
     array: str | None = None
     """The path of an array, or of the one that has the rows or the attribute."""
     rows: range | None = None
@@ -27,6 +28,7 @@ class Change:
     group: str | None = None
     """The path of a group, or of the one that has the attribute; "" for the root."""
     attribute: str | None = None
+    """An attribute's name."""
     entry: str | None = None
     """The name of something whose kind this version does not know."""
 

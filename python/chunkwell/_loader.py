@@ -5,8 +5,9 @@ import sys
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
 from contextlib import closing
+from dataclasses import dataclass
 from itertools import count, islice
-from typing import Any, NamedTuple, SupportsIndex, TypeGuard
+from typing import Any, SupportsIndex, TypeGuard
 
 import numpy as np
 
@@ -24,15 +25,20 @@ from chunkwell._workers import Made, Recipe, Threads
 _BATCHES_PER_FEED = 32
 
 
-class LoaderStats(NamedTuple):
-    """Where the time of one iteration went. Work is in seconds summed over the threads."""
+@dataclass(frozen=True, kw_only=True)
+class LoaderStats:
+    """Where the time of one iteration went, in seconds. Get one from `Loader.stats`."""
 
     batches: int = 0
+    """The batches that have been handed out."""
     samples: int = 0
+    """The samples in those."""
     reading: float = 0.0
+    """The time in reads, summed over the threads."""
     transforming: float = 0.0
+    """The time in transforms, summed over the threads."""
     collating: float = 0.0
-    """With the copies to the device."""
+    """The time in collation and in copies to the device, summed over the threads."""
     waiting_for_consumer: float = 0.0
     """How long the next batch lay ready before the loop asked for it."""
     waiting_for_loader: float = 0.0
@@ -66,9 +72,19 @@ class Loader:
     except that one batch is always made. A batch's memory is reused only once nothing refers to it.
     """
 
+    dataset: Dataset
+    """The dataset that is read."""
+    sampler: Iterable[SupportsIndex]
+    """The order: the one that was given, or a `Sampler` that does not shuffle."""
+    batch_size: int
+    """The number of samples in a batch. The last may have fewer."""
+    drop_last: bool
+    """Whether a last batch with fewer is left out."""
     # These are also what the first release's pickles get.
     collate: bool | Callable[[list[Any]], Any] = False
+    """Whether samples are stacked, or the function that collates them."""
     device: Any = None
+    """The PyTorch device that batches go to, or None."""
     _ragged: frozenset[str] = frozenset()
     _has_own_sampler = False
     # For a sampler that cannot count for itself: the latest two places, and a loaded one.
@@ -125,7 +141,7 @@ class Loader:
 
     @property
     def batch_sampler(self) -> None:
-        """Trainers look for one, as on a DataLoader."""
+        """Always None. Trainers look for it, as on a DataLoader."""
         _trainers.refuse_rebuilding()
 
     def __len__(self) -> int:
@@ -166,12 +182,16 @@ class Loader:
         """Where the time of the current or latest iteration went."""
         if self._batches is None:
             return LoaderStats()
-        (batches, samples), seconds = self._batches.stats()
-        stats, here = LoaderStats(batches, samples, *seconds), self._seconds_here
-        return stats._replace(
-            transforming=stats.transforming + here,
-            waiting_for_consumer=max(stats.waiting_for_consumer - here, 0.0),
-            waiting_for_loader=stats.waiting_for_loader + here,
+        (batches, samples), (reading, transforming, collating, idle, late) = self._batches.stats()
+        here = self._seconds_here
+        return LoaderStats(
+            batches=batches,
+            samples=samples,
+            reading=reading,
+            transforming=transforming + here,
+            collating=collating,
+            waiting_for_consumer=max(idle - here, 0.0),
+            waiting_for_loader=late + here,
         )
 
     def __iter__(self) -> Iterator[Any]:

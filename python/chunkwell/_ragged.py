@@ -18,19 +18,23 @@ RowShape = tuple[int | None, ...]
 class Ragged:
     """Rows that differ in length, as one flat array and the places where they start.
 
-    Row `i` is `values[offsets[i] : offsets[i + 1]]`. Rows of several axes are in C order, and
-    `shapes` has a line for each. Where `nulls` is true, the row is None. `row_shape` has None for
-    each axis along which rows may differ.
+    A ragged array gives one for a slice or a list of rows. `batch[i]` is row `i`, which is
+    `values[offsets[i] : offsets[i + 1]]`, and a slice, a list or a mask gives another `Ragged`.
     """
 
     __module__ = "chunkwell"
     __slots__ = ("nulls", "offsets", "row_shape", "shapes", "values")
 
     values: NDArray[Any]
+    """The elements of all rows, flat. Rows of several axes are in C order."""
     offsets: NDArray[np.int64]
+    """Where each row starts in `values`, and then where the last one ends."""
     shapes: NDArray[np.int64] | None
+    """The shape of each row, if rows have several axes."""
     nulls: NDArray[np.bool_] | None
-    row_shape: RowShape
+    """True for each row that is None. Without it, no row is."""
+    row_shape: tuple[int | None, ...]
+    """The shape that the rows share, with None for each axis along which they may differ."""
 
     def __init__(
         self,

@@ -53,7 +53,11 @@ class Recipe:
 
 
 def concat(parts: list[Recipe]) -> Recipe:
-    """One after another. Adding to a concatenation makes it longer, and no deeper."""
+    """One after another. Adding to a concatenation makes it longer, and no deeper.
+
+    The crate flattens its own tree, but pickle recurses through this one, and only here are the
+    parts' labels added up.
+    """
     spliced: list[Recipe] = []
     for part in parts:
         inner, label = part.arguments if part.step == "label" else (part, 0)

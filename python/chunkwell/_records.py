@@ -26,6 +26,9 @@ class RecordSet(_native.RecordSet):
     of rows or a mask gives a dict of what each column gives for them. `records["name"]` is one
     column's `Array`. It shows what its store, snapshot or transaction sees now, and each read takes
     all its columns from one commit.
+
+    Get one from `Store.create_records` or `Store.records`. It is an Arrow stream too, so
+    `pyarrow.table(records)` and `polars.DataFrame(records)` work.
     """
 
     __slots__ = ("__weakref__",)

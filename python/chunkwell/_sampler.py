@@ -34,7 +34,10 @@ class Sampler:
     they are made equal, and resuming mid-epoch needs the same number of ranks.
     """
 
-    pad = True
+    drop_last: bool
+    """Whether shares are made equal by leaving out the epoch's last samples."""
+    pad: bool = True
+    """Whether shares are otherwise made equal by repeating its first."""
     _tells_epoch = False
     # The ranks, unless they are still to be found, and whether the program named them.
     _ranks: tuple[int, int] | None = None
@@ -146,7 +149,8 @@ class Sampler:
     def world_size(self, world_size: int) -> None:
         self._ranks, self._ranks_given = (self.rank, natural("world_size", world_size, 1)), True
 
-    num_replicas = world_size  # A `DistributedSampler`'s name for it.
+    num_replicas = world_size
+    """The name that PyTorch's `DistributedSampler` has for `world_size`. Trainers read it."""
 
     @property
     def epoch(self) -> int:

@@ -176,7 +176,8 @@ class Root(_native.Root, Table):
         pyarrow, Polars, pandas or Hugging Face.
 
         The columns are the union of the rows' fields, and an absent one is None. Each gets a type
-        that holds all its values exactly. `overwrite` replaces an existing group.
+        that holds all its values exactly. `codec` is as for `create_array`, `attrs` become the
+        group's attributes, and `overwrite` replaces an existing group.
         """
         return create_records(self._source, path, data, codec, attrs, overwrite)
 
@@ -235,13 +236,8 @@ class Store(Root):
         """The tags, by name and oldest first. `del store.tags[name]` deletes one."""
         return Tags(self._source)
 
-    @property
-    def opened_at(self) -> str | None:
-        """The name of the tag that the store was opened at, if any."""
-        return self._source.tag
-
     def read(self, tag: str | None = None) -> Snapshot:
-        """The commit that reads see now, fixed; or the one that has `tag`."""
+        """A snapshot of the commit that reads see now, or of the one that has `tag`."""
         return Snapshot(self._source.pin(None if tag is None else tag_text("name", tag)))
 
     def tag(self, name: str, message: str = "") -> Tag:

@@ -13,6 +13,7 @@ class Tag:
     """A name for one commit. Get one from `Store.tag` or `Store.tags`."""
 
     name: str
+    """What `tag=` takes."""
     id: str
     """The commit's id, as `Snapshot.id` gives it."""
     commit: int
@@ -20,6 +21,7 @@ class Tag:
     time: datetime
     """When the tag was made, in UTC."""
     message: str
+    """The message that the tag was made with, which may be empty."""
     dead: bool = False
     """Whether version 0.1.0 copied the tag from another store, so that it holds no data."""
 
@@ -47,11 +49,12 @@ class Tags(Mapping[str, Tag]):
     def __repr__(self) -> str:
         return f"<chunkwell.Tags {'of a closed store' if self._source.closed else list(self)}>"
 
-    # These read one commit, so that a tag that is deleted meanwhile breaks no loop.
     def items(self) -> ItemsView[str, Tag]:
+        """The names with their tags, from one commit, so that a loop may delete some."""
         return self._all().items()
 
     def values(self) -> ValuesView[Tag]:
+        """The tags, from one commit."""
         return self._all().values()
 
     def _all(self) -> dict[str, Tag]:

@@ -177,7 +177,7 @@ def unpack(
 
 def _path_at(store: Store, tag: str | None) -> str:
     """The path of a store, unless opening that at `tag` would leave the store's own tag."""
-    own = store.opened_at
+    own = store._source.tag
     if own is not None and (own != tag or store.tags[own].id != store.read().id):
         raise InvalidError(
             f"{str(store.path)!r} is open at tag {own!r}, and merge opens each source again; "

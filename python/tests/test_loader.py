@@ -274,7 +274,7 @@ def test_the_statistics_say_where_the_time_went(ids, collate):
     data = cw.Dataset(ids, lambda index: time.sleep(0.002) or index)
     slowly = collate and (lambda items: time.sleep(0.01) or items)
     loader = cw.Loader(data, 10, range(30), memory=0, collate=slowly)
-    assert loader.stats() == (0,) * 7
+    assert loader.stats() == cw.LoaderStats()
     assert [loader.stats().samples for _ in loader] == [10, 20, 30]
     stats = loader.stats()
     assert stats.batches == 3 and stats.reading > 0 and stats.transforming >= 0.06

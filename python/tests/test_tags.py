@@ -115,7 +115,7 @@ def test_everything_reads_at_a_tag_and_nothing_writes(tagged, at_tag):
 
 def test_a_store_at_a_tag_checks_and_copies_that_commit(tagged, tmp_path):
     old = pickle.loads(pickle.dumps(cw.open(tagged.path, tag="v1")))
-    assert (type(old), old.opened_at, tagged.opened_at) == (cw.Store, "v1", None)
+    assert type(old) is cw.Store and "at tag" not in repr(tagged)
     assert "at tag 'v1'" in repr(old) and list(old.tags) == ["v1", "v2"]
     assert old.read().id == old.tags["v1"].id and old.check()["commit"] == old.tags["v1"].commit
     assert versions_in(parts_of(old.read(tag="v2"))) == {2}

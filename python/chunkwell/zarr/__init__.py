@@ -4,9 +4,9 @@
 a store's native arrays as Zarr.
 """
 
-import importlib.util
+from importlib.util import find_spec as _find_spec
 
-if importlib.util.find_spec("zarr") is None:
+if _find_spec("zarr") is None:
     raise ModuleNotFoundError(
         "chunkwell.zarr needs zarr 3.1 or later; install it with: pip install 'zarr>=3.1'",
         name="zarr",

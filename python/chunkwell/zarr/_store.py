@@ -35,7 +35,7 @@ class ChunkwellStore(Base):
 
     Each write is one atomic commit. It survives a killed process at once, and a power cut after
     `sync` or `close`. With `tag`, or a store that was opened at one, it is read-only and stays at
-    that tag's commit.
+    that tag's commit. Its other methods are those of `zarr.abc.store.Store`.
     """
 
     _commit_id: str | None = None
@@ -68,7 +68,7 @@ class ChunkwellStore(Base):
         """The name of the table, or None for the main one."""
         # A remote store's pickle has its options and its commit.
         self._given = store if store is path or is_address(str(store.path)) else None
-        self._commit_id = None if store.opened_at is None else store.read().id
+        self._commit_id = None if store._source.tag is None else store.read().id
         self._handle: cw.Store | None = store
         self._unsynced = False
         self._is_unpickled = False
@@ -93,7 +93,7 @@ class ChunkwellStore(Base):
 
     def __repr__(self) -> str:
         table = "" if self.table is None else f", table={self.table!r}"
-        tag = None if self._given is None else self._given.opened_at
+        tag = None if self._given is None else self._given._source.tag
         return f"ChunkwellStore({str(self.path)!r}{table}{f', tag={tag!r}' if tag else ''})"
 
     @property
