@@ -11,11 +11,12 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from chunkwell import _dtypes, _native, _packed, _rows
+from chunkwell import _display, _dtypes, _native, _packed, _rows
 from chunkwell._access import steady, writing
 from chunkwell._attributes import Attributes
 from chunkwell._casts import Caster
-from chunkwell._errors import Error, IndexingError, InvalidError, Warning, WrongTypeError, warn
+from chunkwell._contents import array_rows, array_text, title_of
+from chunkwell._errors import IndexingError, InvalidError, Warning, WrongTypeError, warn
 from chunkwell._indexing import Plan, index_array, rows_key
 from chunkwell._layout import Shape, to_shape
 from chunkwell._lazy import row_spans
@@ -43,12 +44,11 @@ class Array(_native.Array):
         return type(self), (self._source, self.name)
 
     def __repr__(self) -> str:
-        try:
-            storage = "packed" if self.packed else f"chunks={self.chunks}"
-            state = f"shape={self.shape} dtype={self.dtype} {storage} codec={self.codec}"
-        except Error:
-            state = "closed or dropped"
-        return f"<chunkwell.Array {self.name!r} {state}>"
+        title = f"chunkwell.Array {_display.quoted(self.name)}"
+        return _display.line(title, lambda: f" {array_text(self)}")
+
+    def _repr_html_(self) -> str:
+        return _display.table(title_of("Array", self), array_rows(self))
 
     def __bool__(self) -> bool:
         if self.size != 1:

@@ -14,6 +14,7 @@ from chunkwell._access import all_or_nothing, writing
 from chunkwell._array import Array
 from chunkwell._attributes import Attributes, to_json
 from chunkwell._casts import Caster, infer
+from chunkwell._display import line, listed
 from chunkwell._errors import Error, InvalidError, NotFoundError, WrongTypeError
 from chunkwell._indexing import Plan, broadcast
 from chunkwell._layout import Shape, to_layout, to_shape
@@ -32,8 +33,7 @@ class Arrays(Mapping[str, Array]):
         self._source = source
 
     def __repr__(self) -> str:
-        names = ["closed"] if self._source.closed else [repr(name) for name in self]
-        return f"<chunkwell.Arrays {', '.join(names[:20])}{', ...' * (len(names) > 20)}>"
+        return line("chunkwell.Arrays", lambda: f" {listed(list(self)) or '(none)'}")
 
     def __getitem__(self, path: str) -> Array:
         return Array(self._source, path)

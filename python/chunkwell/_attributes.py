@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from chunkwell._access import writing
+from chunkwell._display import attempt, shown
 from chunkwell._errors import CorruptionError, InvalidError, NotFoundError, WrongTypeError
 from chunkwell._native import MAX_ATTRIBUTE_DEPTH, Source, Tree
 from chunkwell._tensors import from_tensor, is_tensor
@@ -25,7 +26,7 @@ class Attributes(MutableMapping[str, Any]):
         self._source, self._path = source, path
 
     def __repr__(self) -> str:
-        return repr(self.asdict())
+        return shown(attempt(lambda: repr(self.asdict()), "<chunkwell.Attributes, {}>"))
 
     def __len__(self) -> int:
         return Tree(self._source).attribute_count(self._path)

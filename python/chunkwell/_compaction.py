@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from chunkwell._display import quoted
+
 
 class Compaction(int):
     """The bytes that a compaction gave back to the disk: an `int` that also says what stayed."""
@@ -31,8 +33,8 @@ class Compaction(int):
 
     def __repr__(self) -> str:
         figures = ((name, it) for name, it in vars(self).items() if it and name != "freed_bytes")
-        kept = (f" {name}={value!r}" for name, value in figures)
-        return f"<chunkwell.Compaction gave back {self:,} bytes;{''.join(kept)}>"
+        kept = "".join(f" {name}={quoted(value)}" for name, value in figures)
+        return f"<chunkwell.Compaction gave back {self:,} bytes;{kept}>"
 
 
 def compaction(fields: dict[str, Any]) -> Compaction:

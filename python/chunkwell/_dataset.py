@@ -9,14 +9,15 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from chunkwell import _forms, _recipe
+from chunkwell import _display, _forms, _recipe
 from chunkwell._access import natural
 from chunkwell._collate import register_bfloat16
 from chunkwell._dataset_arguments import check_transform, is_index, positions, unmasked, weights_of
 from chunkwell._errors import InvalidError, SamplingWarning, warn
 from chunkwell._forms import Fetched, Form, Forms
+from chunkwell._outline import item_rows, recipe_rows, recipe_text
 from chunkwell._recipe import Recipe
-from chunkwell._sources import KeyChoice, Keys, Parts, path_of, why_empty
+from chunkwell._sources import KeyChoice, Keys, Parts, why_empty
 from chunkwell._table import Key, Table
 
 _SAMPLES_PER_STEP = 64
@@ -92,9 +93,22 @@ class Dataset:
         self._open([(part, prefix if isinstance(part, Table) else None) for part in parts], form)
 
     def __repr__(self) -> str:
-        step, arguments = self._recipe.step, self._recipe.arguments
-        where = f" in {path_of(arguments[0][0])!r}" if step == "parts" else ""
-        return f"<chunkwell.Dataset of {len(self):,} samples{where}>"
+        def describe() -> str:
+            items = "".join(f"; {name} {text}" for name, text in item_rows(self._forms))
+            return f": {recipe_text(self._recipe)}{items}"
+
+        return _display.line(self._title(), describe)
+
+    def _repr_html_(self) -> str:
+        def rows() -> Iterator[_display.Row]:
+            yield from recipe_rows(self._recipe)
+            yield from item_rows(self._forms)
+
+        return _display.table(self._title(), rows())
+
+    def _title(self) -> str:
+        name = "chunkwell.Dataset" if type(self) is Dataset else type(self).__name__
+        return name + _display.attempt(lambda: f" of {_display.counted(len(self), 'sample')}", "")
 
     def __len__(self) -> int:
         return self._length

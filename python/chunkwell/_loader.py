@@ -14,6 +14,7 @@ import numpy as np
 from chunkwell import _dataset, _device, _trainers
 from chunkwell._access import natural
 from chunkwell._dataset import Dataset
+from chunkwell._display import line, name_of
 from chunkwell._errors import InvalidError, SamplingWarning, WrongTypeError, warn
 from chunkwell._forms import Fetched
 from chunkwell._native import Batches, Buffers, Order
@@ -129,6 +130,15 @@ class Loader:
         self._ragged = frozenset(map(str, [ragged] if isinstance(ragged, str | int) else ragged))
         if self._ragged and self.collate is not True:
             raise InvalidError("ragged names fields for collate=True to stack")
+
+    def __repr__(self) -> str:
+        def describe() -> str:
+            collate = name_of(self.collate) if callable(self.collate) else self.collate
+            device = "" if self.device is None else f" device={self.device}"
+            settings = f"batch_size={self.batch_size} threads={self._limits[0]} collate={collate}"
+            return f" {settings}{device} of {self.dataset!r}"
+
+        return line("chunkwell.Loader", describe)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_memory": None, "_batches": None}

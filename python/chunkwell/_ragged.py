@@ -6,6 +6,7 @@ from typing import Any, NoReturn, Self, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from chunkwell import _display
 from chunkwell._access import natural
 from chunkwell._casts import Caster, infer
 from chunkwell._dtypes import to_name, to_numpy
@@ -122,8 +123,11 @@ class Ragged:
         return self._of, (self.values, self.offsets, self.shapes, self.nulls, self.row_shape)
 
     def __repr__(self) -> str:
-        shape = (len(self), *self.row_shape)
-        return f"<chunkwell.Ragged shape={shape} dtype={self.dtype} values={len(self.values)}>"
+        def describe() -> str:
+            shape = (len(self), *self.row_shape)
+            return f" shape={shape} dtype={self.dtype} values={len(self.values)}"
+
+        return _display.line("chunkwell.Ragged", describe)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from chunkwell import _arrow, _native
+from chunkwell import _arrow, _display, _native
 from chunkwell._access import all_or_nothing, steady, writing
 from chunkwell._array import Array
 from chunkwell._attributes import Attributes, to_json
 from chunkwell._columns import listed
+from chunkwell._contents import records_rows, records_text, title_of
 from chunkwell._errors import Error, IndexingError, InvalidError, WrongTypeError
 from chunkwell._indexing import row_numbers, rows_key
 from chunkwell._native import Source, Tree
@@ -37,12 +38,11 @@ class RecordSet(_native.RecordSet):
         return type(self), (self._source, self.name, self._selections)
 
     def __repr__(self) -> str:
-        try:
-            names = [repr(name) for name in self.columns]
-            state = f"{len(self):,} rows of {', '.join(names[:20])}{', ...' * (len(names) > 20)}"
-        except Error:
-            state = "closed or dropped"
-        return f"<chunkwell.RecordSet {self.name!r}, {state}>"
+        title = f"chunkwell.RecordSet {_display.quoted(self.name)}"
+        return _display.line(title, lambda: f", {records_text(self)}")
+
+    def _repr_html_(self) -> str:
+        return _display.table(title_of("RecordSet", self), records_rows(self))
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         records = self._steady()

@@ -6,6 +6,7 @@ from typing import Any, Literal, SupportsIndex
 
 from chunkwell import _trainers
 from chunkwell._access import natural
+from chunkwell._display import line
 from chunkwell._errors import InvalidError, SamplingWarning, warn
 from chunkwell._native import Order
 from chunkwell._passes import Pass, check_ranks, checked, index_type
@@ -13,6 +14,8 @@ from chunkwell._passes import Pass, check_ranks, checked, index_type
 _INDICES_PER_STEP = 1024
 # Going through an order twice is common, to look at it or to measure something.
 _QUIET_REPLAYS = 2
+# A repr leaves these settings out.
+_USUAL = {"shuffle": True, "drop_last": False, "pad": True, "block_size": None, "split": "samples"}
 
 
 class Sampler:
@@ -92,8 +95,15 @@ class Sampler:
         self._order(self._state)
 
     def __repr__(self) -> str:
-        settings = " ".join(f"{name}={self._state[name]}" for name in ("length", "seed", "epoch"))
-        return f"<chunkwell.Sampler {settings}, rank {self.rank} of {self.world_size}>"
+        def describe() -> str:
+            state = {**self._state, "drop_last": self.drop_last, "pad": self.pad}
+            unusual = [name for name, usual in _USUAL.items() if state.get(name, usual) != usual]
+            settings = (
+                f" {name}={state[name]!r}" for name in ("length", "seed", "epoch", *unusual)
+            )
+            return f"{''.join(settings)}, rank {self.rank} of {self.world_size}"
+
+        return line("chunkwell.Sampler", describe)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_pass": None}

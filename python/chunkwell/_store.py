@@ -7,14 +7,15 @@ from typing import Any, Literal, TypeAlias
 
 from numpy.typing import DTypeLike
 
-from chunkwell import _native
+from chunkwell import _display, _native
 from chunkwell._access import note_begun
 from chunkwell._array import Array
 from chunkwell._arrays import Arrays, create_array
 from chunkwell._attributes import Attributes
 from chunkwell._compaction import Compaction, compaction
+from chunkwell._contents import store_rows, store_text
 from chunkwell._diff import Change, changes
-from chunkwell._errors import Error, ExpiredError, NotFoundError, WrongTypeError
+from chunkwell._errors import ExpiredError, NotFoundError, WrongTypeError
 from chunkwell._layout import Shape
 from chunkwell._records import RecordSet, create_records
 from chunkwell._remote import StorageOptions, remote_of
@@ -73,13 +74,18 @@ class Root(_native.Root, Table):
         self.arrays = Arrays(source)
 
     def __repr__(self) -> str:
-        try:
-            counts = len(self), len(self.table_names()), len(self.arrays)
-            state = "{:,} keys, {:,} tables, {:,} arrays".format(*counts)
-        except Error:
-            state = "closed" if self.closed else "unreadable"
-        at = "" if self._source.tag is None else f" at tag {self._source.tag!r}"
-        return f"<chunkwell.{type(self).__name__} {str(self.path)!r}{at}, {state}>"
+        return _display.line(self._title(), lambda: f", {store_text(self._source)}")
+
+    def _repr_html_(self) -> str:
+        rows = store_rows(self._source, has_tags=isinstance(self, Store))
+        return _display.table(self._title(), rows)
+
+    def _title(self) -> str:
+        source, quoted = self._source, _display.quoted
+        at = "" if source.tag is None else f" at tag {quoted(source.tag)}"
+        if isinstance(self, Snapshot):
+            at = _display.attempt(lambda: f" at commit {source.commit_number}", "")
+        return f"chunkwell.{type(self).__name__} {quoted(str(source.path))}{at}"
 
     @property
     def path(self) -> Path | Any:

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 from chunkwell import _native
 from chunkwell._access import steady, writing
+from chunkwell._contents import title_of
+from chunkwell._display import counted, line
 from chunkwell._errors import NotFoundError, WrongTypeError
 
 Key: TypeAlias = bytes | str | bytearray | memoryview
@@ -59,13 +61,7 @@ class Table(_native.Table, MutableMapping[Any, bytes]):
         return type(self), (self._source, self.name)
 
     def __repr__(self) -> str:
-        try:
-            size = f"{len(self):,} keys"
-        except NotFoundError:
-            size = "dropped"
-        except ValueError:
-            size = "closed"
-        return f"<chunkwell.Table {self.name!r} in {str(self._source.path)!r}, {size}>"
+        return line(title_of("Table", self), lambda: f", {counted(len(self), 'key')}")
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self.keys())

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from chunkwell import _native
+from chunkwell._display import line, listed
 from chunkwell._errors import NotFoundError, WrongTypeError
 
 
@@ -47,7 +48,7 @@ class Tags(Mapping[str, Tag]):
         return len(self._all())
 
     def __repr__(self) -> str:
-        return f"<chunkwell.Tags {'of a closed store' if self._source.closed else list(self)}>"
+        return line("chunkwell.Tags", lambda: f" [{listed(list(self))}]")
 
     def items(self) -> ItemsView[str, Tag]:
         """The names with their tags, from one commit, so that a loop may delete some."""

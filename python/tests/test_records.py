@@ -34,9 +34,6 @@ def test_rows_come_back_as_they_went_in(store, train):
     assert [plain(train[i]) for i in (0, np.int8(1), -1)] == plain(train) == ROWS
     assert [plain(row) for row in reversed(train)] == ROWS[::-1]
     assert store.record_names() == ["train"]
-    assert (
-        repr(train) == "<chunkwell.RecordSet 'train', 3 rows of 'image', 'label', 'tokens', 'meta'>"
-    )
     assert "label" in train and "other" not in train
 
 

@@ -181,6 +181,9 @@ def test_no_secret_is_shown_or_cached(web, s3, cache):
             cw.Dataset(store, prefix="nothing")
         with pytest.raises(cw.NotFoundError) as caught:
             cw.shards([url], records="nothing", storage_options=options)
+        joined = cw.mix([shards + shards, cw.Dataset(store)])
+        things += [joined, shards + shards, cw.Loader(shards)]
+        things += [it._repr_html_() for it in things if hasattr(it, "_repr_html_")]
         shown = f"{things} {warned[0].message} {all_that_is_said(caught.value)}"
         assert not any(secret in shown for secret in secrets)
         assert pickle.loads(pickle.dumps(store))[KEYS[9]] == shards[9] == values()[9]
