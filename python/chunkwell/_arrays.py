@@ -24,7 +24,10 @@ from chunkwell._writes import assign, readable
 
 
 class Arrays(Mapping[str, Array]):
-    """The arrays of a store, by "/"-separated path. The parts before an array's name are groups."""
+    """The arrays of a store, by "/"-separated path. The parts before an array's name are groups.
+
+    It is `store.arrays`, a mapping to each `Array`. `del store.arrays[path]` deletes one.
+    """
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__

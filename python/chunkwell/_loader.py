@@ -71,6 +71,7 @@ class Loader:
     `sampler` is a `Sampler`, or any iterable of indices, even an endless one; without one the order
     is ascending. Batches that are being made or wait to be taken hold at most `memory` bytes,
     except that one batch is always made. A batch's memory is reused only once nothing refers to it.
+    `threads` is how many make batches: raise it for a slow transform or a remote store.
     """
 
     dataset: Dataset

@@ -24,7 +24,7 @@ class Sampler:
     It keeps no table, so any length starts at once. The order depends only on the length, seed,
     epoch and shuffle settings, in every release and at every world size. Call `set_epoch` before
     each epoch, unless a trainer does. Given a dataset in the place of its length, it also tells the
-    mixtures in that dataset the epoch.
+    mixtures in that dataset the epoch. With `shuffle=False` the order is ascending.
 
     `rank` and `world_size` come from `torch.distributed` as soon as that is initialised, and are 0
     and 1 otherwise. Under Lightning, Fabric and accelerate the samples are split once, not twice.

@@ -153,6 +153,7 @@ class Root(_native.Root, Table):
         "lz4", "zstd" or "zstd:LEVEL"; `shuffle` groups the elements' bytes before it. `blocks` is
         the shape of the pieces that are stored, chosen from `chunks` unless given. Elements that
         were never written read as `fill_value`, or zero. `overwrite` replaces an existing array.
+        `dimension_names` has a name for each axis, and `attrs` become the array's attributes.
 
         None in `shape` makes that axis ragged: rows may differ in length along it. `packed` keeps
         short text or bytes in shared blocks, and lets any row be None. The type "json" holds
@@ -197,7 +198,10 @@ class Root(_native.Root, Table):
 
 
 class Snapshot(Root):
-    """One commit of a store, which never changes. Get one from `Store.read`."""
+    """One commit of a store, which never changes. Get one from `Store.read`.
+
+    As a context manager it closes.
+    """
 
     @property
     def commit_number(self) -> int:
@@ -234,7 +238,7 @@ class Store(Root):
 
     Each read sees the newest commit. Each write is one atomic commit, which survives a killed
     process at once, and a power cut after `sync` or `close`. Threads may share a store, and it
-    survives `fork` and pickle.
+    survives `fork` and pickle. As a context manager it closes.
     """
 
     @property
@@ -306,11 +310,20 @@ class Store(Root):
         self._source.sync()
 
     def check(self) -> dict[str, Any]:
-        """Test every checksum and tag, and return the counts. Damage raises `CorruptionError`."""
+        """Test every checksum and tag, and return the counts. Damage raises `CorruptionError`.
+
+        The keys are "commit", "entries", "nodes", "value_bytes", "rolled_back", "tags", "tag_bytes"
+        and "dead_tags".
+        """
         return self._source.check()
 
     def stats(self) -> dict[str, Any]:
-        """The file's size, how its bytes are used and read, and which commits readers hold."""
+        """The file's size, how its bytes are used and read, and which commits readers hold.
+
+        The sizes are "file_bytes", "used_bytes", "free_bytes", "held_bytes", "tag_bytes" and
+        "unsynced_bytes". The other keys are "format_version", "commit", "durable_commit",
+        "entries", "tables", "tags", "pinned_commits", "rolled_back", "io" and "io_reason".
+        """
         return self._source.stats()
 
     def copy_to(self, path: PathLike, *, tags: bool = True) -> None:

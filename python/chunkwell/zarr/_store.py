@@ -7,6 +7,7 @@ writer, go to a thread.
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
+from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from zarr.abc.store import ByteRequest
@@ -62,9 +63,9 @@ class ChunkwellStore(Base):
             store.table(table)
         elif table is not None:
             store.create_table(table)
-        self.path = store.path
-        """The store's file."""
-        self.table = table
+        self.path: Path | Any = store.path
+        """The store's file, or the address of a remote one."""
+        self.table: str | None = table
         """The name of the table, or None for the main one."""
         # A remote store's pickle has its options and its commit.
         self._given = store if store is path or is_address(str(store.path)) else None

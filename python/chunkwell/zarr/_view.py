@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Any, Self
 
-from zarr.abc.store import ByteRequest, Store
+import zarr.abc.store
+from zarr.abc.store import ByteRequest
 from zarr.core.buffer import Buffer, BufferPrototype
 
 import chunkwell as cw
@@ -14,7 +15,7 @@ from chunkwell._store import PathLike
 from chunkwell.zarr._base import Base, to_buffer, to_slice
 
 
-def view(store: cw.Store | cw.Snapshot | PathLike) -> Store:
+def view(store: cw.Store | cw.Snapshot | PathLike) -> zarr.abc.store.Store:
     """The native arrays and groups of `store`, as a read-only Zarr v3 hierarchy.
 
     Give it to `xarray.open_zarr` or `zarr.open_group(..., mode="r")`. It holds the commit that
