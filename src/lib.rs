@@ -87,9 +87,6 @@ pub mod testing {
 /// Runs the Rust examples of the manual as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
-#[doc = include_str!("../docs/guide.md")]
-#[doc = include_str!("../docs/arrays.md")]
-#[doc = include_str!("../docs/versions.md")]
-#[doc = include_str!("../docs/records.md")]
-#[doc = include_str!("../docs/ragged.md")]
+#[doc = include_str!("../docs/rust.md")]
+#[doc = include_str!("../docs/rust-arrays.md")]
 struct Manual;

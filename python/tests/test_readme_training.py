@@ -2,10 +2,7 @@
 
 import json
 import os
-import re
 import signal
-import subprocess
-import sys
 import zlib
 from collections import Counter
 from pathlib import Path
@@ -18,6 +15,7 @@ import numpy as np
 import torch.distributed as dist
 from accelerate import Accelerator
 from lightning.pytorch.callbacks import ModelCheckpoint
+from manual import examples, run
 from PIL import Image
 from ranks import Model, join_group, launch, trainer
 from sklearn.datasets import load_sample_images
@@ -26,8 +24,8 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 
 import chunkwell as cw
 
-README = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
-EXAMPLE = re.findall(r"^```python\n(.*?)^```", README, re.DOTALL | re.MULTILINE)[0]
+PACK, TRAIN = examples("README.md")
+EXAMPLE = TRAIN.code
 PICTURES, BATCH, EPOCHS = 37, 4, 3
 
 
@@ -40,13 +38,12 @@ def pictures(tmp_path):
     """Packs parts of scikit-learn's photographs, and gives the fingerprint and label of each."""
     photos, expected = load_sample_images().images, set()
     for i in range(PICTURES):
-        path = tmp_path / "images" / ("dog", "cat")[i % 2] / f"{i}.{'jpg' if i % 3 else 'png'}"
+        path = tmp_path / "images" / ("cat", "dog")[i % 2] / f"{i}.{'jpg' if i % 3 else 'png'}"
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(photos[i % 2][8 * i :, 12 * i :][:100, :150]).save(path)
         with Image.open(path) as image:
             expected.add((fingerprint(image.resize((64, 64))), i % 2))
-    pack = [sys.executable, "-m", "chunkwell", "pack", "images", "images.cw"]
-    subprocess.run(pack, cwd=tmp_path, check=True)
+    run([PACK], tmp_path)
     assert len(expected) == PICTURES
     return expected
 

@@ -1,4 +1,4 @@
-//! An array's catalog metadata: a `Layout` as bytes. `docs/arrays.md` has the table of fields.
+//! An array's catalog metadata: a `Layout` as bytes. `docs/format.md` has the table of fields.
 
 use super::codec::Codec;
 use super::dtype::DType;

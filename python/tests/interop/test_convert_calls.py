@@ -1,11 +1,9 @@
 """Merge, pack and unpack as calls, and what all conversions share: progress, Ctrl-C, refusals."""
 
 import os
-import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,13 +124,6 @@ def test_an_import_that_cannot_write_says_why(store, tmp_path):
     with cw.open(store.path) as reader, pytest.raises(cw.ReadOnlyError):
         import_(tmp_path / "x.npy", reader)
     assert not store.arrays
-
-
-def test_the_manual_runs(run_python):
-    text = (Path(__file__).parents[3] / "docs" / "interop.md").read_text(encoding="utf-8")
-    blocks = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
-    assert len(blocks) > 3
-    assert run_python("\n".join(blocks)) == ""
 
 
 def test_a_merge_warns_of_a_source_that_was_rolled_back(store, tmp_path):

@@ -1,9 +1,7 @@
 """Importing Parquet and Arrow files, and exporting Parquet."""
 
-import io
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -255,25 +253,6 @@ def test_export_says_which_records_it_takes_and_what_it_leaves(store):
     assert (pq.read_table("a.parquet"), pq.read_table("b.parquet")) == (TABLE, TABLE[:0])
     with pytest.raises(FileExistsError):
         cw.convert.export(store, "a.parquet", name="test")
-
-
-def test_the_manual_trains_from_one_import(run_python):
-    pytest.importorskip("torch", reason="PyTorch is not installed")
-    from PIL import Image
-
-    images = []
-    for i in range(40):
-        Image.new("L" if i % 2 else "RGB", (20 + i, 30)).save(file := io.BytesIO(), "JPEG")
-        images.append({"bytes": file.getvalue(), "path": None})
-    write("photos.parquet", {"image": images, "caption": [f"photo {i}" for i in range(40)]})
-    page = (Path(__file__).parents[3] / "docs/arrow.md").read_text(encoding="utf-8")
-    for line in re.findall(r"^chunkwell ([^#\n]*)", page, re.MULTILINE):
-        assert chunkwell(*line.split()).returncode == 0
-    assert pq.read_table("copy.parquet") == pq.read_table("photos.parquet")
-    blocks = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
-    assert len(blocks[0].splitlines()) == 5
-    printed = run_python("\n".join(blocks))
-    assert printed == "torch.Size([32, 64, 64, 3]) 32\ntorch.Size([8, 64, 64, 3]) 8\n"
 
 
 def test_a_missing_extra_is_named(monkeypatch):

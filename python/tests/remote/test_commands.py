@@ -8,9 +8,9 @@ import signal
 import subprocess
 import sys
 
+import manual
 import numpy as np
 import pytest
-from test_docs import examples
 
 import chunkwell as cw
 
@@ -154,11 +154,16 @@ def test_ctrl_c_stops_a_command_that_waits(web, tmp_path, sound_requests):
     assert {path.name for path in tmp_path.iterdir()} <= {"cache", "home"}
 
 
-def test_the_page_on_remote_stores_runs(s3, run_python, tmp_path):
-    build, *reading = examples("docs/remote.md")
-    run_python(build)
+@pytest.mark.parametrize("page", list(filter(manual.needs_a_server, manual.PAGES)))
+def test_the_examples_of_a_page_with_addresses_run(s3, tmp_path, page):
+    """The stores that it writes before its first address are moved to the bucket."""
+    examples = manual.examples(page)
+    first = next(i for i, example in enumerate(examples) if "://" in example.code)
+    assert all("://" not in it.code.replace(f"{s3.root}/", "") for it in examples)
+    manual.run(examples[:first], tmp_path)
     for path in tmp_path.glob("*.cw"):
         s3.server.put(path.name, path)
         path.unlink()
     s3.export()
-    assert run_python("\n".join(reading)) == "" and s3.fetched() > 0
+    manual.run(examples[first:], tmp_path)
+    assert s3.fetched() > 0
