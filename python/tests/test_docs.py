@@ -68,6 +68,7 @@ def write_sources():
         np.save(name, np.arange(5))
     with h5py.File("scans.h5", "w") as file:
         file["train/x"], file["train/y"] = np.ones((5, 4)), np.arange(5)
+    Path("reviews.csv").write_text("text,stars\ngood,5\n")
     row = {"image": {"bytes": picture(), "path": None}, "caption": "a cat"}
     pq.write_table(pa.Table.from_pylist([row] * 40), "photos.parquet")
 
