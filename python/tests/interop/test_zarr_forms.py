@@ -107,7 +107,8 @@ def test_a_damaged_zip_is_refused(store, options):
         for path in Path("in").rglob("*"):
             archive.write(path)
     sound = Path("in.zip").read_bytes()
-    for damaged in [sound.replace(b"MMMM", b"MMNM", 1), sound[:-30]]:
+    renamed = b"in/c/x".join(sound.rsplit(b"in/c/0", 1))
+    for damaged in [sound.replace(b"MMMM", b"MMNM", 1), sound[:-30], renamed]:
         Path("in.zip").write_bytes(damaged)
         with pytest.raises(cw.CorruptionError, match=r"in\.zip"):
             import_("in.zip", store)

@@ -20,7 +20,7 @@ type Compute = fn(&[u8], u32) -> u32;
 const KINDS: [(&str, Compute, bool); 5] = [
     ("crc32c", |data, _| crc32c::crc32c(data), false),
     ("crc32", |data, _| crc32(data), true),
-    ("adler32", |data, _| adler32(data), true),
+    ("adler32", |data, _| adler2::adler32_slice(data), true),
     ("fletcher32", |data, _| fletcher32(data), false),
     ("jenkins_lookup3", lookup3, false),
 ];
@@ -57,18 +57,6 @@ fn crc32(data: &[u8]) -> u32 {
     let mut crc = flate2::Crc::new();
     crc.update(data);
     crc.sum()
-}
-
-fn adler32(data: &[u8]) -> u32 {
-    let (mut low, mut high) = (1, 0);
-    for run in data.chunks(1 << 16) {
-        for &byte in run {
-            low += u64::from(byte);
-            high += low;
-        }
-        (low, high) = (low % 65_521, high % 65_521);
-    }
-    (high << 16 | low) as u32
 }
 
 /// HDF5's variant: over big-endian words, and a sum is 0 only if all that it covers is.
