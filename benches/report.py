@@ -25,22 +25,23 @@ TABLES = {
     "The loader": ("python", ("L",)),
     "As a Zarr store": ("python", ("Z",)),
 }
-# The first row of each of these ids, beside this peer, stands in the README.
+# The rows that stand in the README: the results file, the id, part of the work, and a title.
 HEADLINES = [
-    ("store", "S1", "LMDB"),
-    ("store", "S2", "LMDB"),
-    ("store", "S4", "LMDB"),
-    ("store", "S5", "LMDB"),
-    ("store", "D1", "LMDB"),
-    ("store", "S8", "LMDB"),
-    ("store", "S11", "LMDB"),
-    ("python", "A3", "h5py"),
-    ("python", "A5", "h5py"),
-    ("python", "A6", "tensorstore"),
-    ("python", "P3", "py-lmdb"),
+    ("python", "P3", "", "Cold 110 KB samples through a `DataLoader`, each"),
+    ("store", "S5", "a batch, 110 KB", "Cold 110 KB values in batches, from Rust"),
+    ("store", "S1", "file paths", "Warm get by file path, from Rust"),
+    ("python", "C3", "", "256 warm records with an image each"),
+    ("python", "A5", "", "256 random rows of an array"),
+    ("python", "A6", "64-row", "The same with zstd"),
+    ("python", "N2", "First shuffled epoch", "First shuffled epoch of 1 GB from a web server"),
+    ("store", "S8", "", "Writing 110 KB values, from Rust"),
+    ("store", "S11", "Durable commit", "One small durable commit, from Rust"),
 ]
-# Measured to show a ceiling or a baseline. They are not stores that a user could choose.
-NOT_PEERS = ("chunkwell", "numpy", "memory copy", "fio", "plain", "a tenth", "no frees")
+# These show a ceiling or a baseline. They do less than the row's work, or are Chunkwell again.
+NOT_PEERS = re.compile(
+    r"^(chunkwell|memory copy|fio|a tenth|no frees|plain (copy|dataset|file|read|download, \d))"
+    r"|only reading|not compressed"
+)
 
 
 @dataclass
@@ -61,10 +62,9 @@ class Row:
     figures: list[Figure]
     checks: list[tuple[str, float, bool]]
 
-    def best(self, prefix: str = "") -> Figure | None:
-        """The best of the peers whose names start with `prefix`."""
-        peers = [f for f in self.figures[1:] if not f.name.lower().startswith(NOT_PEERS)]
-        peers = [f for f in peers if f.name.startswith(prefix) and f.value > 0]
+    def best(self) -> Figure | None:
+        """The best peer that was measured, at its best setting."""
+        peers = [f for f in self.figures[1:] if f.value > 0 and not NOT_PEERS.search(f.name)]
         choose = min if self.lower_is_better else max
         return choose(peers, key=lambda figure: figure.value, default=None)
 
@@ -139,14 +139,14 @@ def table(title: str) -> str:
 
 
 def headlines() -> str:
-    lines = ["| Work | Chunkwell | Peer | Speed-up |", "|---|---|---|---|"]
-    for suite, row_id, name in HEADLINES:
-        row = next(row for row in load(suite)[1] if row.id == row_id)
-        peer = row.best(name)
-        assert peer, f"{name} is not measured in {row_id}"
+    lines = ["| Work | Chunkwell | Best peer measured | Speed-up |", "|---|---|---|---|"]
+    for suite, row_id, work, title in HEADLINES:
+        (row,) = (row for row in load(suite)[1] if row.id == row_id and work in row.work)
+        peer = row.best()
+        assert peer, f"{row_id} has no peer"
         unit = row.unit if row.unit.startswith("/") else f" {row.unit}"
         ours, theirs = number(row.figures[0].value) + unit, number(peer.value) + unit
-        lines.append(f"| {row.work} | {ours} | {name} {theirs} | {number(row.lead(peer))}x |")
+        lines.append(f"| {title} | {ours} | {theirs}: {peer.name} | {row.lead(peer):.2f}x |")
     return "\n".join(lines) + "\n"
 
 

@@ -175,6 +175,7 @@ def compressed_batches(bench: Bench) -> Iterator[Row]:
         tuned.for_reading()
         sizes = {name: library.file_bytes() for name, library in libraries.items()}
         contenders = gatherers(data, libraries)
+        contenders["numpy, not compressed"] = contenders.pop("numpy")
         row = bench.compare("A6", f"256 random rows, zstd 3, {chunk_rows}-row chunks", contenders)
         size = sizes["chunkwell"] / sizes["tensorstore"]
         yield row.ahead(1.5).at_most("file size over TensorStore's", size, 1.15)
