@@ -17,6 +17,7 @@ TABLES = {
     "Arrays, from Rust": ("arrays", ("A",)),
     "Arrays, from Python": ("python", ("A",)),
     "Ragged arrays and records, from Python": ("python", ("C",)),
+    "Merging shards": ("python", ("J",)),
     "Tags, from Rust": ("store", ("V",)),
     "Compaction": ("python", ("V",)),
     "Remote stores": ("python", ("N",)),

@@ -3,10 +3,10 @@
     pip install ./python --group python/pyproject.toml:bench
     python python/benches/run.py --dir /mnt/disk --json results.json
 
-A1 to A8 are arrays, C1 to C4 records, C5 imports, D1 direct reads, L1 to L5 the loader, N1 to N4
-remote stores, P1 and P2 the py-lmdb API, P3 a DataLoader, and Z1 to Z6 the Zarr store. L3, N2 to N4
-and P3 also need PyTorch, L4 a GPU, and the N rows nginx, openssl and curl. At full size it writes
-9 GB, which it deletes again.
+A1 to A8 are arrays, C1 to C4 records, C5 imports, D1 direct reads, J1 merging, L1 to L5 the loader,
+N1 to N4 remote stores, P1 and P2 the py-lmdb API, P3 a DataLoader, V3 compaction, and Z1 to Z6 the
+Zarr store. L3, N2 to N4 and P3 also need PyTorch, L4 a GPU, and the N rows nginx, openssl and curl.
+At full size it needs 9 GB of disk, and deletes what it writes.
 """
 
 import importlib
@@ -33,6 +33,7 @@ BENCHMARKS = {
     ("C4",): "record_reads.sizes",
     ("C5",): "imports.parquet_and_tar",
     ("D1",): "direct_reads.cold_batches",
+    ("J1",): "merges.four_shards",
     ("L1",): "loader.large_rows",
     ("L2",): "loader.small_rows",
     ("L3",): "loader.jpegs",
