@@ -1,4 +1,4 @@
-"""py-lmdb's API: `import chunkwell.lmdb as lmdb`.
+"""py-lmdb's API: `import chunkwell.lmdb as lmdb`, or `install()` for code that stays as it is.
 
 It reads LMDB's own files in place, and reads and writes Chunkwell stores. New environments are
 stores. No LMDB writer may run on a file while it is read here.
@@ -38,6 +38,7 @@ from chunkwell.lmdb._errors import (
     TxnFullError,
     VersionMismatchError,
 )
+from chunkwell.lmdb._install import install as install
 from chunkwell.lmdb._version import enable_drop_gil, version
 
 #: The version of py-lmdb whose API this is.
@@ -45,7 +46,7 @@ __version__ = "3.0.0"
 
 open = Environment
 
-# `open` is left out, as in py-lmdb, so that `import *` does not hide the built-in.
+# These are py-lmdb's. It leaves out `open`, so that `import *` does not hide the built-in.
 __all__ = [
     "BadChecksumError",
     "BadDbiError",
