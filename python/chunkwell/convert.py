@@ -80,14 +80,18 @@ def export(
     store: Store | Snapshot | PathLike,
     destination: PathLike,
     *,
-    format: Literal["zarr", "npy", "mdb-dump", "parquet"] | None = None,
+    format: Literal["zarr", "npy", "mdb-dump", "parquet", "lmdb"] | None = None,
     name: str | None = None,
     progress: _Progress = None,
 ) -> Summary:
     """Write one commit of `store` to `destination`, which must not exist.
 
-    The `format` follows from the extension .npy, .dump, .mdb-dump or .parquet, and is otherwise
-    Zarr v3. `name` picks one array; for Zarr, also a group; for Parquet, the records.
+    The `format` follows from the extension .npy, .dump, .mdb-dump, .parquet, .lmdb or .mdb, and is
+    otherwise Zarr v3. `name` picks one array; for Zarr, also a group; for Parquet, the records; for
+    LMDB, one table, which becomes the main database.
+
+    LMDB is written by py-lmdb, as a folder, or as one file if the name ends in .mdb. What it cannot
+    hold, such as an array or a key over 511 bytes, fails the export.
     """
     with snapshot_of(store) as snapshot:
         path = path_text(destination)

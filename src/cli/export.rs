@@ -8,7 +8,7 @@ use super::progress;
 use crate::convert::{ExportOptions, Format, export, left_out_of_dump, lmdb};
 use crate::{Error, ErrorKind, Result};
 
-/// Write arrays as Zarr v3 or .npy, records as Parquet, or tables as text for mdb_load
+/// Write arrays as Zarr v3 or .npy, records as Parquet, or tables as LMDB or text for mdb_load
 #[derive(clap::Args)]
 #[expect(clippy::doc_markdown, reason = "these lines are the help text")]
 pub(super) struct Arguments {
@@ -16,10 +16,10 @@ pub(super) struct Arguments {
     store: PathBuf,
     /// The file or folder to create; "-" sends an mdb-dump to standard output
     dest: PathBuf,
-    /// zarr, npy, mdb-dump or parquet [default: as the extension of DEST says, else zarr]
+    /// zarr, npy, mdb-dump, parquet or lmdb [default: as the extension of DEST says, else zarr]
     #[arg(long, short)]
     format: Option<Format>,
-    /// The one array to write; for Zarr, also a group; for Parquet, the records
+    /// The one array to write; for Zarr, also a group; for Parquet, the records; for LMDB, a table
     #[arg(long, short)]
     name: Option<String>,
     #[command(flatten)]

@@ -10,7 +10,8 @@ use super::job::{Meter, Summary};
 use super::sources::Shards;
 use crate::{Error, ErrorKind, Result, Snapshot, WriteTxn};
 
-/// Takes a further count of bytes done and the total expected, and may ask to stop.
+/// Takes a further count of bytes done and the total expected, or 0 to leave that as it is. It
+/// may ask to stop.
 pub type Advance<'a> = &'a mut dyn FnMut(u64, u64) -> Result<()>;
 
 /// Reads and writes formats, which it knows by their names in lower case. Its errors name their file.
@@ -53,9 +54,10 @@ pub(super) struct Foreign(&'static str, &'static str);
 pub(super) const PARQUET: Foreign = Foreign("Parquet", "arrow");
 pub(super) const ARROW: Foreign = Foreign("Arrow", "arrow");
 pub(super) const HDF5: Foreign = Foreign("HDF5", "hdf5");
+pub(super) const LMDB: Foreign = Foreign("LMDB", "lmdb");
 
 impl Foreign {
-    fn delegate(self, path: &Path) -> Result<&'static dyn Delegate> {
+    pub(super) fn delegate(self, path: &Path) -> Result<&'static dyn Delegate> {
         DELEGATE.get().copied().ok_or_else(|| {
             let Self(format, extra) = self;
             let message = format!(
@@ -98,7 +100,9 @@ impl Foreign {
 
 fn advancing(meter: &mut Meter<'_>) -> impl FnMut(u64, u64) -> Result<()> {
     |bytes, total| {
-        meter.expect(total);
+        if total > 0 {
+            meter.expect(total);
+        }
         meter.advance(bytes)
     }
 }

@@ -3,11 +3,13 @@
 use std::path::Path;
 use std::str::FromStr;
 
-use super::delegate::PARQUET;
-use super::destination::{ensure_absent, new_file};
+use super::delegate::{LMDB, PARQUET};
+use super::destination::{ensure_absent, ensure_room, folder_of, new_file};
 use super::job::{Meter, Progress, Skipped, Summary};
 use super::{lmdb, npy, zarr};
 use crate::{Error, ErrorKind, Result, Snapshot};
+
+const FORMATS: &str = "zarr, npy, mdb-dump, parquet or lmdb";
 
 /// A format that [`export`] writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,9 +23,12 @@ pub enum Format {
     MdbDump,
     /// A Parquet file of one set of records. Only the Python package writes it.
     Parquet,
+    /// An LMDB environment with every table: a folder, or one file if its name ends in `.mdb`.
+    /// Only the Python package writes it.
+    Lmdb,
 }
 
-/// Reads `zarr`, `npy`, `mdb-dump` or `parquet`.
+/// Reads `zarr`, `npy`, `mdb-dump`, `parquet` or `lmdb`.
 impl FromStr for Format {
     type Err = Error;
 
@@ -33,9 +38,10 @@ impl FromStr for Format {
             "npy" => Ok(Self::Npy),
             "mdb-dump" => Ok(Self::MdbDump),
             "parquet" => Ok(Self::Parquet),
+            "lmdb" => Ok(Self::Lmdb),
             _ => Err(Error::new(
                 ErrorKind::InvalidInput,
-                format!("{text:?} is no format for export; use zarr, npy, mdb-dump or parquet"),
+                format!("{text:?} is no format for export; use {FORMATS}"),
             )),
         }
     }
@@ -45,16 +51,18 @@ impl FromStr for Format {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ExportOptions {
-    /// By default `.npy`, `.dump`, `.mdb-dump` and `.parquet` name their formats; all else is Zarr.
+    /// By default `.npy`, `.dump`, `.mdb-dump`, `.parquet`, `.lmdb` and `.mdb` name their formats;
+    /// all else is Zarr.
     pub format: Option<Format>,
-    /// The one array to write; for Zarr, also a group; for Parquet, the records.
+    /// The one array to write; for Zarr, also a group; for Parquet, the records; for LMDB, the one
+    /// table, which becomes the main database.
     pub name: Option<String>,
 }
 
 /// Writes what `snapshot` holds to `destination`, which must not exist.
 ///
-/// What the format has no place for, such as tables in Zarr, is listed in the summary.
-/// If the call fails, or `progress` returns an error, there is no destination.
+/// What the format has no place for, such as tables in Zarr, is listed in the summary; LMDB
+/// refuses it. If the call fails, or `progress` returns an error, there is no destination.
 ///
 /// ```
 /// use chunkwell::array::ArraySpec;
@@ -95,6 +103,7 @@ fn dispatch(
         Format::Zarr => zarr::export(snapshot, name.unwrap_or(""), destination, meter),
         Format::Npy => npy::export(snapshot, name, destination, meter),
         Format::Parquet => PARQUET.export(snapshot, name, destination, meter),
+        Format::Lmdb => export_lmdb(snapshot, options.name.as_deref(), destination, meter),
         Format::MdbDump if name.is_some() => Err(Error::new(
             ErrorKind::InvalidInput,
             "mdb-dump holds every table and no array, so it takes no name",
@@ -108,12 +117,27 @@ fn format_named_by(destination: &Path) -> Result<Format> {
         Some("npy") => Ok(Format::Npy),
         Some("parquet") => Ok(Format::Parquet),
         Some("dump" | "mdb-dump") => Ok(Format::MdbDump),
-        Some(other @ ("npz" | "zip" | "h5" | "hdf5" | "nc" | "mdb" | "lmdb")) => {
-            let message = format!("export writes zarr, npy, mdb-dump or parquet, not .{other}");
+        Some("lmdb" | "mdb") => Ok(Format::Lmdb),
+        Some(other @ ("npz" | "zip" | "h5" | "hdf5" | "nc")) => {
+            let message = format!("export writes {FORMATS}, not .{other}");
             Err(Error::new(ErrorKind::Unsupported, message).in_file(destination))
         }
         _ => Ok(Format::Zarr),
     }
+}
+
+fn export_lmdb(
+    snapshot: &Snapshot,
+    table: Option<&str>,
+    destination: &Path,
+    meter: &mut Meter<'_>,
+) -> Result<Summary> {
+    // Before the walk of all keys, which may be long.
+    LMDB.delegate(destination)?;
+    let bytes = lmdb::exportable_bytes(snapshot, table, &mut || meter.poll())?;
+    ensure_room(folder_of(destination), bytes)?;
+    meter.expect(bytes);
+    LMDB.export(snapshot, table, destination, meter)
 }
 
 pub(crate) fn left_out_of_dump(snapshot: &Snapshot) -> Result<Vec<Skipped>> {

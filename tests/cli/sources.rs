@@ -67,6 +67,7 @@ fn formats_that_need_python_say_what_to_install() {
     }
     shell.build("t.cw", |_| Ok(()));
     shell.says("export t.cw out.parquet", 1, &["Parquet", "chunkwell[arrow]"]);
+    shell.says("export t.cw out --format lmdb", 1, &["LMDB", "chunkwell[lmdb]"]);
     assert_eq!(shell.names(), ["data.bin", "t.cw"]);
 }
 

@@ -21,12 +21,14 @@ from chunkwell._errors import (
 from chunkwell._formats.job import ExportJob, ImportJob, Job
 from chunkwell._native import Source
 from chunkwell._store import Snapshot, Transaction
+from chunkwell.lmdb._install import py_lmdb
 
 _HANDLERS = {
     # The format's name, its module here, the library that it needs, and the extra that brings it.
     "parquet": ("Parquet", "tables", "pyarrow", "arrow"),
     "arrow": ("Arrow", "tables", "pyarrow", "arrow"),
     "hdf5": ("HDF5", "hdf5", "h5py", "hdf5"),
+    "lmdb": ("LMDB", "lmdb", "py-lmdb", "lmdb"),
 }
 _Steps = Generator[int, None, None]
 
@@ -53,7 +55,10 @@ def _steps(job: Job, function: str, verb: str) -> _Steps:
     """Runs the handler. Whatever it raises becomes one of our errors, which names the file."""
     title, module, library, extra = _HANDLERS[job.format]
     try:
-        importlib.import_module(library)
+        if library == "py-lmdb":
+            py_lmdb()
+        else:
+            importlib.import_module(library)
     except ImportError as error:
         raise UnsupportedError(
             f"{job.current}: {title} needs {library}; run `pip install 'chunkwell[{extra}]'` "

@@ -6,4 +6,5 @@ BaseEnvironment = _compiled.BaseEnvironment
 Cursor = _compiled.Cursor
 Transaction = _compiled.Transaction
 _Database = _compiled._Database
+database_name = _compiled.database_name
 is_lmdb = _compiled.is_lmdb

@@ -11,6 +11,7 @@ _T = TypeVar("_T")
 # What keys and values come back as: `memoryview` with `buffers=True`.
 _B = TypeVar("_B", bound=bytes | memoryview, default=bytes, covariant=True)
 
+def database_name(table: str) -> bytes: ...
 def is_lmdb(path: str) -> bool: ...
 
 @disjoint_base

@@ -30,6 +30,12 @@ fn is_lmdb(py: Python<'_>, path: PathBuf) -> bool {
     py.detach(|| chunkwell::convert::lmdb::is_lmdb(&path))
 }
 
+/// The name of the database that stands for a table.
+#[pyfunction]
+fn database_name(table: &str) -> Vec<u8> {
+    chunkwell::convert::lmdb::database_name(table)
+}
+
 /// Adds the submodule `_native.lmdb`.
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     let lmdb = PyModule::new(module.py(), "lmdb")?;
@@ -38,5 +44,6 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     lmdb.add_class::<environment::Environment>()?;
     lmdb.add_class::<transaction::Transaction>()?;
     lmdb.add_function(wrap_pyfunction!(is_lmdb, &lmdb)?)?;
+    lmdb.add_function(wrap_pyfunction!(database_name, &lmdb)?)?;
     module.add_submodule(&lmdb)
 }

@@ -14,7 +14,7 @@ import pytest
 
 import chunkwell as cw
 
-from .stores import KEYS, ROWS, cache_files, disk_use, values, write_table
+from .stores import KEYS, LARGE, ROWS, cache_files, disk_use, values, write_table
 
 COMMAND = [sys.executable, "-m", "chunkwell"]
 
@@ -70,6 +70,14 @@ def test_commands_that_make_local_files(web, command, tmp_path):
     assert [path.read_bytes() for path in sorted((tmp_path / "files").iterdir())] == values()[:5]
     command("export", web.url(), "rows.npy", "--name", "rows")
     assert np.array_equal(np.load(tmp_path / "rows.npy"), ROWS)
+
+
+def test_lmdb(web, command, tmp_path):
+    import lmdb
+
+    command("export", web.url(), "other.lmdb", "--name", "other", "--tag", "v1")
+    with lmdb.open(str(tmp_path / "other.lmdb")) as env, env.begin() as txn:
+        assert dict(txn.cursor()) == {b"empty": b"", b"large": LARGE, b"small": b"old"}
 
 
 def test_parquet_and_zarr(s3, command, tmp_path):

@@ -4,12 +4,9 @@
 
 use std::io::{BufWriter, Write};
 
-use super::names::database_name;
-use crate::error::Printable;
-use crate::{Error, ErrorKind, Result, Snapshot, Table};
+use super::limits::{checked_name, checked_size};
+use crate::{Error, Result, Snapshot};
 
-/// LMDB stores a value's length in 32 bits.
-const MAX_VALUE_LEN: u64 = u32::MAX as u64;
 /// `mdb_load` cannot grow its map, so the dump asks for more than the worst packing needs: pages a
 /// third full, a branch entry for each, and room for the pages that its commits set free. A map is
 /// address space, not disk space.
@@ -28,18 +25,17 @@ pub(crate) fn write_dump(
     progress: &mut dyn FnMut(u64) -> Result<()>,
 ) -> Result<()> {
     let mut sections = vec![(None, snapshot.as_table())];
-    for name in snapshot.table_names()? {
-        sections.push((Some(checked_name(snapshot, &name)?), snapshot.table(&name)?));
+    let rule = "a dump cannot hold a name that is empty or has a line break or a zero byte";
+    for table in snapshot.table_names()? {
+        let name = checked_name(snapshot, &table, |name| !name.contains(&b'\n'), rule)?;
+        sections.push((Some(name), snapshot.table(&table)?));
     }
     let mut map_size = SPARE_MAP_BYTES;
     for (name, table) in &sections {
-        map_size += map_bytes(*table).map_err(|error| {
-            let error = match name {
-                Some(name) => error.context(format_args!("table \"{}\"", Printable(name))),
-                None => error,
-            };
-            error.in_file(snapshot.path())
-        })?;
+        // LMDB 1.0 loads any key that a store can hold.
+        let size = checked_size(snapshot, (name.as_deref(), *table), usize::MAX, &mut || Ok(()))?;
+        let bytes = 2 * size.key_bytes + size.value_bytes + ENTRY_OVERHEAD * size.entries;
+        map_size += MAP_BYTES_PER_TABLE + MAP_BYTES_PER_BYTE * bytes;
     }
     let map_size = map_size.next_multiple_of(MAP_BYTES_PER_TABLE);
 
@@ -59,38 +55,6 @@ pub(crate) fn write_dump(
         text.write(b"DATA=END\n")?;
     }
     text.out.flush().map_err(|error| Error::io("write the dump", error))
-}
-
-fn checked_name(snapshot: &Snapshot, table: &str) -> Result<Vec<u8>> {
-    let name = database_name(table);
-    let problem = if name.is_empty() || name.contains(&0) || name.contains(&b'\n') {
-        "a dump cannot hold a name that is empty or has a line break or a zero byte"
-    } else if snapshot.contains(&name)? {
-        "the main table has a key of that name, and LMDB keeps names among those keys"
-    } else {
-        return Ok(name);
-    };
-    let message = format!("cannot export table \"{}\": {problem}", Printable(&name));
-    Err(Error::new(ErrorKind::Unsupported, message).in_file(snapshot.path()))
-}
-
-/// The share of LMDB's map that `table` may need.
-fn map_bytes(table: Table<'_>) -> Result<u64> {
-    let mut bytes = 0;
-    for key in table.keys() {
-        let key = key?;
-        let len = table.value_len(key)?.unwrap_or(0);
-        if key.is_empty() {
-            return Err(Error::new(ErrorKind::Unsupported, "LMDB cannot hold the empty key"));
-        }
-        if len > MAX_VALUE_LEN {
-            let key = Printable(key);
-            let message = format!("\"{key}\" has {len} bytes, and LMDB's limit is {MAX_VALUE_LEN}");
-            return Err(Error::new(ErrorKind::TooLarge, message));
-        }
-        bytes += 2 * key.len() as u64 + len + ENTRY_OVERHEAD;
-    }
-    Ok(MAP_BYTES_PER_TABLE + MAP_BYTES_PER_BYTE * bytes)
 }
 
 struct Text<'a> {

@@ -33,7 +33,8 @@ pub(in crate::convert) fn export(
     if top.is_empty() {
         skip_tables(snapshot, &mut summary)?;
         if groups.is_empty() && arrays.is_empty() && !summary.skipped.is_empty() {
-            let remedy = "`unpack` writes its keys as files, and the format mdb-dump is for LMDB";
+            let remedy =
+                "`unpack` writes its keys as files, and the formats lmdb and mdb-dump are for LMDB";
             return missing(format!("the store has no array; {remedy}"));
         }
         groups.insert(0, String::new());
