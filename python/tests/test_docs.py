@@ -77,7 +77,7 @@ GIVEN = {
     "README.md": write_pictures,
     "docs/durability.md": lambda: cw.open("data.cw", "x").close(),
     "docs/importing.md": write_sources,
-    "docs/lmdb.md": write_lmdb,
+    "docs/lmdb.md": lambda: (write_lmdb(), cw.open("data.cw", "x").close()),
 }
 
 

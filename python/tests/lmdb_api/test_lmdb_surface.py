@@ -307,16 +307,21 @@ def test_coroutines_share_transactions_and_take_turns_to_write(tmp_path):
     assert asyncio.run(main()) == [(b"k", b"19"), (b"n", b"50")]
 
 
-def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
+def test_the_examples_in_the_manual_run(tmp_path, monkeypatch, run_python):
     manual = (Path(__file__).parents[3] / "docs/lmdb.md").read_text(encoding="utf-8")
     examples = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     monkeypatch.chdir(tmp_path)
     with real.open("train") as env, env.begin(write=True) as txn:
         txn.cursor().putmulti((b"image-%09d" % i, b"jpeg") for i in range(300))
-    names = {}
-    for example in examples:
-        exec(example, names)
+    with chunkwell.open("data.cw", "x") as store:
+        store.create_table("names")[b"7"] = b"cat"
+    assert run_python("\n".join(examples)) == ""
+    Path("train.py").write_text("import lmdb; assert lmdb.open('labels').open_db(b'names')")
+    switch = re.search(r"^python (.*)", manual, re.MULTILINE)[1]
+    subprocess.run([sys.executable, *switch.split()], check=True)
     commands = re.findall(r"^chunkwell ((?:import|export) [^#\n]*)", manual, re.MULTILINE)
     for command in commands:
         subprocess.run([sys.executable, "-m", "chunkwell", *command.split()], check=True)
-    assert len(examples) >= 3 and len(commands) == 2
+    assert len(examples) >= 3 and len(commands) == 3
+    with real.open("data.lmdb", max_dbs=1) as env:
+        assert env.begin(env.open_db(b"names")).get(b"7") == b"cat"
