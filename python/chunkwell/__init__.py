@@ -3,6 +3,10 @@
 `open` gives a `Store`, which is a mapping from keys to bytes and also holds tables, arrays and
 records. `Dataset`, `Sampler` and `Loader` feed a training loop from it. `__version__` is the
 package's version.
+
+The `repr` of a store, an array, records or a dataset says what it holds or how it was made, and a
+notebook shows it as a table. Neither reads samples or raises. Both list only the first few of a
+kind, and a `repr` is cut at about 2,000 characters.
 """
 
 from chunkwell import _requirements, convert  # noqa: F401

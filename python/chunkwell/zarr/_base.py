@@ -53,9 +53,11 @@ class Base(Store):
     # The first releases of zarr 3.1 demand these two, and use neither.
     @property
     def supports_partial_writes(self) -> Literal[False]:
+        """False: a value is written whole."""
         return False
 
     async def set_partial_values(self, key_start_values: Iterable[object]) -> None:
+        """Raises `UnsupportedError`."""
         raise UnsupportedError("a value cannot be changed in part; set the whole of it")
 
     async def get_partial_values(
