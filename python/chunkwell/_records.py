@@ -124,9 +124,7 @@ class RecordSet(_native.RecordSet):
     def allow_nulls(self, *columns: str) -> None:
         """Let these fields be None or absent in rows that are appended."""
         with writing(self._source) as txn:
-            records = RecordSet(txn, self.name)
-            for chain in [_chain(records._fields(), records._path_of(it)) for it in columns]:
-                records._allow_nulls([field["name"] for field in chain])
+            RecordSet(txn, self.name)._allow_nulls(columns)
 
     def _steady(self) -> "RecordSet":
         return RecordSet(steady(self._source), self.name, self._selections)

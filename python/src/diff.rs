@@ -32,7 +32,7 @@ impl Diff {
 
 fn fields<'py>(py: Python<'py>, change: &Change) -> PyResult<Bound<'py, PyDict>> {
     let fields = PyDict::new(py);
-    fields.set_item("change", change.kind.to_string())?;
+    fields.set_item("change", change.change.to_string())?;
     fields.set_item("kind", change.subject.noun())?;
     match &change.subject {
         Subject::Key { table, key } => {

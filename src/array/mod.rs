@@ -92,8 +92,8 @@ pub(crate) use packed::RowsAcross;
 pub use path::NodeKind;
 pub use ragged::Ragged;
 pub use records::{
-    Columns, Field, FieldKind, FieldValues, MAX_COLUMNS, MAX_FIELD_DEPTH, RecordBatch, RecordSet,
-    RecordSetMut, RecordSetRef, Schema, escape_name,
+    Field, FieldKind, FieldValues, MAX_COLUMNS, MAX_FIELD_DEPTH, RecordBatch, RecordColumns,
+    RecordSet, RecordSetMut, RecordSetRef, Schema, escape_name,
 };
 #[doc(hidden)]
 pub use region::slabs_of_cells;

@@ -11,7 +11,7 @@ use super::access::{Fixed, as_lists, has_nulls_in, resolve, string_at};
 use super::encode::Encoder;
 use super::layout::{invalid, is_own_json, list_item};
 use crate::Result;
-use crate::array::{Columns, DType, FieldKind, Row};
+use crate::array::{DType, FieldKind, RecordColumns, Row};
 
 pub(super) enum Cells {
     Nulls,
@@ -148,8 +148,8 @@ impl Cells {
         }
     }
 
-    pub(super) fn columns(fields: &[(String, Self)], len: usize) -> Columns<'_> {
-        fields.iter().fold(Columns::new(len), |columns, (name, cells)| match cells {
+    pub(super) fn columns(fields: &[(String, Self)], len: usize) -> RecordColumns<'_> {
+        fields.iter().fold(RecordColumns::new(len), |columns, (name, cells)| match cells {
             Self::Nulls => columns.all_null(name),
             Self::Struct(fields, nulls) => {
                 columns.nested(name, Self::columns(fields, len).nulls(nulls.clone()))

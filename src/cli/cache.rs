@@ -55,7 +55,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
 
 fn row(object: &CachedObject) -> [String; 4] {
     let address = if object.address.is_empty() { "(damaged)" } else { &object.address };
-    let in_use = if object.is_in_use { "yes" } else { "no" };
+    let in_use = if object.in_use { "yes" } else { "no" };
     let address = Printable(address.as_bytes()).to_string();
     [size(object.cached_bytes), size(object.object_bytes), in_use.into(), address]
 }
@@ -65,6 +65,6 @@ fn to_json(object: &CachedObject) -> Value {
         "address": object.address,
         "object_bytes": object.object_bytes,
         "cached_bytes": object.cached_bytes,
-        "in_use": object.is_in_use,
+        "in_use": object.in_use,
     })
 }

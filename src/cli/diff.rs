@@ -46,7 +46,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
         } else {
             out.line(format_args!(
                 "{:7}  {}",
-                change.kind,
+                change.change,
                 detail(&change.subject, arguments.hex)
             ))?;
         }
@@ -69,14 +69,14 @@ fn summarise(diff: Diff, as_json: bool, out: &mut Output) -> Result<()> {
     for change in diff {
         let change = change?;
         let mut counts = [0; 3];
-        counts[change.kind as usize] = if let Subject::Rows { rows, .. } = &change.subject {
+        counts[change.change as usize] = if let Subject::Rows { rows, .. } = &change.subject {
             rows.end - rows.start
         } else {
             1
         };
         match tallies.last_mut() {
             Some(tally) if counts_with(&tally.first.subject, &change.subject) => {
-                tally.counts[change.kind as usize] += counts[change.kind as usize];
+                tally.counts[change.change as usize] += counts[change.change as usize];
             }
             _ => tallies.push(Tally { first: change, counts }),
         }
@@ -105,7 +105,7 @@ fn summarise(diff: Diff, as_json: bool, out: &mut Output) -> Result<()> {
             Subject::Key { .. } => counted("keys"),
             Subject::Rows { .. } => counted("rows"),
             Subject::Attribute { .. } => counted("attributes"),
-            subject => format!("{}{}", first.kind, properties(subject)),
+            subject => format!("{}{}", first.change, properties(subject)),
         };
         [place(&first.subject), what]
     };
@@ -174,9 +174,9 @@ fn place_as_json(subject: &Subject) -> Value {
     object
 }
 
-fn to_json(Change { kind, subject }: &Change, in_hex: bool) -> Value {
+fn to_json(Change { change, subject }: &Change, in_hex: bool) -> Value {
     let mut object = place_as_json(subject);
-    object["change"] = json!(kind.to_string());
+    object["change"] = json!(change.to_string());
     match subject {
         Subject::Key { key, .. } => match str::from_utf8(key) {
             Ok(text) if !in_hex => object["key"] = json!(text),

@@ -10,7 +10,7 @@ use crate::array::NodeKind;
 #[non_exhaustive]
 pub struct Change {
     /// What happened, on the way from the first commit to the second.
-    pub kind: ChangeKind,
+    pub change: ChangeKind,
     /// What it happened to.
     pub subject: Subject,
 }

@@ -60,7 +60,7 @@ impl Snapshot {
     /// txn.commit()?;
     ///
     /// let changes = before.diff(&store.read()?).collect::<Result<Vec<_>, _>>()?;
-    /// assert_eq!(changes[0].kind, ChangeKind::Added);
+    /// assert_eq!(changes[0].change, ChangeKind::Added);
     /// assert_eq!(changes[0].subject, Subject::Key { table: None, key: b"cat".to_vec() });
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
@@ -143,7 +143,7 @@ impl Diff {
                         let subject =
                             Subject::Key { table: table.clone(), key: difference.key.to_vec() };
                         let kind = ChangeKind::of(&difference.sides);
-                        self.ready.push_back(Change { kind, subject });
+                        self.ready.push_back(Change { change: kind, subject });
                     }
                 }
             }
@@ -153,7 +153,7 @@ impl Diff {
                     return Ok(None);
                 };
                 self.ready.extend(runs.into_iter().map(|rows| Change {
-                    kind: ChangeKind::Changed,
+                    change: ChangeKind::Changed,
                     subject: Subject::Rows { array: changed.name().to_owned(), rows },
                 }));
             }
@@ -162,7 +162,7 @@ impl Diff {
                 for difference in differences {
                     if !difference.is_equal(check)? {
                         let (kind, subject) = (ChangeKind::Changed, subject.clone());
-                        self.ready.push_back(Change { kind, subject });
+                        self.ready.push_back(Change { change: kind, subject });
                         return Ok(None);
                     }
                 }
@@ -180,8 +180,9 @@ impl Diff {
         let subject = match Kind(key.first().copied().unwrap_or(0)) {
             Kind::TABLE => {
                 let subject = Subject::Table(name()?);
-                self.ready
-                    .extend((kind != ChangeKind::Changed).then_some(Change { kind, subject }));
+                self.ready.extend(
+                    (kind != ChangeKind::Changed).then_some(Change { change: kind, subject }),
+                );
                 return Ok(Some(Task::Keys(Some(name()?), trees)));
             }
             Kind::ARRAY => return self.look_into_array(&name()?, entry),
@@ -195,7 +196,7 @@ impl Diff {
         if entry.has_same_metadata {
             return Ok(Some(Task::Whole(subject, trees)));
         }
-        self.ready.push_back(Change { kind, subject });
+        self.ready.push_back(Change { change: kind, subject });
         Ok(None)
     }
 
@@ -205,11 +206,11 @@ impl Diff {
         let kind = ChangeKind::of(&arrays);
         let [old, new] = arrays.each_ref().map(|array| array.as_ref().map_or(0, Array::len));
         let rest = (old != new).then(|| Change {
-            kind: if old < new { ChangeKind::Added } else { ChangeKind::Removed },
+            change: if old < new { ChangeKind::Added } else { ChangeKind::Removed },
             subject: Subject::Rows { array: path.to_owned(), rows: old.min(new)..old.max(new) },
         });
         let itself = |properties| Change {
-            kind,
+            change: kind,
             subject: Subject::Array { path: path.to_owned(), properties },
         };
         let [Some(old), Some(new)] = arrays else {
@@ -240,7 +241,7 @@ impl Diff {
             let values = objects.each_ref().map(|object| object.get(json));
             if values[0] != values[1] {
                 let subject = Subject::Attribute { owner, path: path.to_owned(), name };
-                self.ready.push_back(Change { kind: ChangeKind::of(&values), subject });
+                self.ready.push_back(Change { change: ChangeKind::of(&values), subject });
             }
         }
         Ok(())

@@ -19,7 +19,7 @@ impl Fixture {
 }
 
 fn changes(from: &Snapshot, to: &Snapshot) -> Vec<(ChangeKind, Subject)> {
-    from.diff(to).map(Result::unwrap).map(|change| (change.kind, change.subject)).collect()
+    from.diff(to).map(Result::unwrap).map(|change| (change.change, change.subject)).collect()
 }
 
 fn rows(kind: ChangeKind, rows: Range<u64>) -> (ChangeKind, Subject) {

@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use chunkwell::array::{
-    ArraySpec, Codec, Columns, DType, Field, FieldKind, FieldValues, MAX_COLUMNS, MAX_FIELD_DEPTH,
-    RecordBatch, Row, Schema,
+    ArraySpec, Codec, DType, Field, FieldKind, FieldValues, MAX_COLUMNS, MAX_FIELD_DEPTH,
+    RecordBatch, RecordColumns, Row, Schema,
 };
 use chunkwell::{Error, ErrorKind, Store, WriteTxn};
 use proptest::prelude::*;
@@ -39,8 +39,28 @@ fn names_of(schema: &Schema) -> Vec<&str> {
     schema.fields.iter().map(|field| field.name.as_str()).collect()
 }
 
-fn filled(txn: &mut WriteTxn, path: &str, columns: &Columns<'_>) {
+fn filled(txn: &mut WriteTxn, path: &str, columns: &RecordColumns<'_>) {
     txn.create_records(path, &Schema::default()).unwrap().extend(columns).unwrap();
+}
+
+#[test]
+fn fields_come_to_allow_nulls_by_name_and_all_or_none() {
+    let (_dir, store) = new_store();
+    let mut txn = store.write().unwrap();
+    let pair = || RecordColumns::new(1).values("a", &[1u8]).values("b", &[2u8]);
+    filled(&mut txn, "r", &pair().nested("s", pair()));
+    let mut records = txn.records("r").unwrap();
+    let nullable = |schema: &Schema| {
+        ["a", "b", "s", "s/a", "s/b"].map(|name| schema.field(name).unwrap().nullable)
+    };
+    assert_eq!(records.allow_nulls(&["a", "c"]).unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(nullable(records.schema()), [false; 5]);
+    records.allow_nulls(&["b", "s/a"]).unwrap();
+    assert_eq!(nullable(records.schema()), [false, true, false, true, false]);
+
+    let sparse = RecordColumns::new(1).values("b", &[4u8]);
+    records.append(&RecordColumns::new(1).values("a", &[3u8]).nested("s", sparse)).unwrap();
+    assert_eq!(rows_of(&txn, "r")[1], json!({"a": [3], "b": null, "s": {"a": null, "b": [4]}}));
 }
 
 #[test]
@@ -50,7 +70,7 @@ fn records_keep_their_order_and_metadata_through_attributes_renames_and_copies()
     let mut schema = Schema::default().codec(Codec::Lz4);
     schema.metadata.insert("origin".into(), "a test".into());
     let mut train = txn.create_records("sets/train", &schema).unwrap();
-    train.extend(&Columns::new(2).text("z", &["p", "q"]).values("a", &[1u8, 2])).unwrap();
+    train.extend(&RecordColumns::new(2).text("z", &["p", "q"]).values("a", &[1u8, 2])).unwrap();
     train.set_metadata(&["a"], "unit", "m").unwrap();
     assert_eq!(txn.attributes("sets/train").unwrap(), "{}");
     txn.set_attributes("sets/train", r#"{"mine": 1}"#).unwrap();
@@ -76,9 +96,9 @@ fn any_name_is_kept_and_found() {
     let names = ["a/b", "", ".", "..", "a%2Fb", "%", "%valid", "/", "a.b", "é\n"];
     let numbers: Vec<[u8; 1]> = (0..10).map(|number| [number]).collect();
     let columns = (names.iter().zip(&numbers))
-        .fold(Columns::new(1), |columns, (name, number)| columns.values(*name, number));
+        .fold(RecordColumns::new(1), |columns, (name, number)| columns.values(*name, number));
     let mut txn = store.write().unwrap();
-    filled(&mut txn, "r", &columns.nested("a", Columns::new(1).values("c", &[99u8])));
+    filled(&mut txn, "r", &columns.nested("a", RecordColumns::new(1).values("c", &[99u8])));
     txn.commit().unwrap();
 
     let records = store.read().unwrap().records("r").unwrap();
@@ -96,12 +116,12 @@ fn any_name_is_kept_and_found() {
 fn a_null_struct_differs_from_a_struct_of_nulls() {
     let (_dir, store) = new_store();
     let mut txn = store.write().unwrap();
-    let present = Columns::new(1).values("x", &[5u8]);
-    filled(&mut txn, "r", &Columns::new(1).nested("s", present));
+    let present = RecordColumns::new(1).values("x", &[5u8]);
+    filled(&mut txn, "r", &RecordColumns::new(1).nested("s", present));
     let x = vec![Row::NULL, Row::new(&[7u8])];
-    let inner = Columns::new(2).rows("x", DType::U8, &[], x).nulls(vec![false, true]);
-    txn.records("r").unwrap().extend(&Columns::new(2).nested("s", inner)).unwrap();
-    txn.records("r").unwrap().append(&Columns::new(1)).unwrap();
+    let inner = RecordColumns::new(2).rows("x", DType::U8, &[], x).nulls(vec![false, true]);
+    txn.records("r").unwrap().extend(&RecordColumns::new(2).nested("s", inner)).unwrap();
+    txn.records("r").unwrap().append(&RecordColumns::new(1)).unwrap();
 
     let expected = json!([{"s": {"x": [5]}}, {"s": {"x": null}}, {"s": null}, {"s": null}]);
     assert_eq!(rows_of(&txn, "r"), expected);
@@ -118,8 +138,8 @@ fn append_refuses_by_row_and_column_and_stores_nothing() {
     let schema = Schema::new([Field::column("n", DType::U8, &[]), Field::nested("s", [pair])]);
     let mut records = txn.create_records("r", &schema).unwrap();
     let with = |rows: [Row<'static>; 2]| {
-        let inner = Columns::new(2).rows("pair", DType::U8, &[None], rows.to_vec());
-        Columns::new(2).first_row(10).nested("s", inner)
+        let inner = RecordColumns::new(2).rows("pair", DType::U8, &[None], rows.to_vec());
+        RecordColumns::new(2).first_row(10).nested("s", inner)
     };
     let (two, three) = (Row::new(&[1u8, 2]), Row::new(&[1u8, 2, 3]));
     let good = with([two, two]).values("n", &[1u8, 2]);
@@ -154,7 +174,8 @@ fn append_refuses_by_row_and_column_and_stores_nothing() {
 fn an_interrupted_append_leaves_the_columns_equally_long_or_the_transaction_unusable() {
     let (_dir, store) = new_store();
     let bytes = vec![7u8; 4 << 20];
-    let large = || Columns::new(4).values("n", &[1u8; 4]).dense("x", DType::U8, &[1 << 20], &bytes);
+    let large =
+        || RecordColumns::new(4).values("n", &[1u8; 4]).dense("x", DType::U8, &[1 << 20], &bytes);
     for allowed in 0..4 {
         let mut txn = store.write().unwrap();
         filled(&mut txn, "r", &large());
@@ -179,10 +200,11 @@ fn any_group_of_equally_long_arrays_is_records() {
     txn.create_array("g/y", ArraySpec::new::<u8>(&[0])).unwrap().append(&[1u8]).unwrap();
     let text = ArraySpec::with_dtype(DType::Text, &[0]);
     txn.create_array("g/sub/5%", text).unwrap().append_bytes(&["a"]).unwrap();
-    let more =
-        Columns::new(1).values("y", &[2u8]).nested("sub", Columns::new(1).text("5%", &["b"]));
+    let more = RecordColumns::new(1)
+        .values("y", &[2u8])
+        .nested("sub", RecordColumns::new(1).text("5%", &["b"]));
     txn.records("g").unwrap().append(&more).unwrap();
-    txn.records("g").unwrap().extend(&Columns::new(0).text("a", &[""; 0])).unwrap();
+    txn.records("g").unwrap().extend(&RecordColumns::new(0).text("a", &[""; 0])).unwrap();
     txn.rename("g/y", "g/renamed").unwrap();
     assert_eq!(names_of(txn.read_records("g").unwrap().schema()), ["sub", "a", "renamed"]);
     assert_eq!(rows_of(&txn, "g")[1], json!({"sub": {"5%": "b"}, "renamed": [2], "a": null}));
@@ -200,10 +222,10 @@ fn any_group_of_equally_long_arrays_is_records() {
 fn a_column_turns_ragged_and_back_with_its_attributes() {
     let (_dir, store) = new_store();
     let mut txn = store.write().unwrap();
-    filled(&mut txn, "r", &Columns::new(1).dense("x", DType::U8, &[1, 2], &[1, 2]));
+    filled(&mut txn, "r", &RecordColumns::new(1).dense("x", DType::U8, &[1, 2], &[1, 2]));
     txn.set_attributes("r/x", r#"{"unit": "m"}"#).unwrap();
     let mut records = txn.records("r").unwrap();
-    records.extend(&Columns::new(1).dense("x", DType::U8, &[3, 1], &[3, 4, 5])).unwrap();
+    records.extend(&RecordColumns::new(1).dense("x", DType::U8, &[3, 1], &[3, 4, 5])).unwrap();
     let ragged = FieldKind::Column { dtype: DType::U8, row_shape: vec![None, None] };
     assert_eq!(records.schema().fields[0].kind, ragged);
     let refused = records.set_row_shape(&["x"], &[Some(1), Some(2)]).unwrap_err();
@@ -249,8 +271,8 @@ fn batches() -> impl Strategy<Value = Vec<Batch>> {
     vec(([0..5u8, 0..5u8, 0..5u8], vec(row, 0..4)), 1..5)
 }
 
-fn columns_of((forms, rows): &Batch) -> Columns<'_> {
-    let mut columns = Columns::new(rows.len());
+fn columns_of((forms, rows): &Batch) -> RecordColumns<'_> {
+    let mut columns = RecordColumns::new(rows.len());
     for (name, form) in ["n", "t", "s"].into_iter().zip(forms) {
         let each = |row: fn(&_) -> Option<Row<'_>>| {
             rows.iter().map(|it| row(it).unwrap_or(Row::NULL)).collect::<Vec<_>>()
@@ -269,7 +291,7 @@ fn columns_of((forms, rows): &Batch) -> Columns<'_> {
                 let lists = each(|row| Some(Row::new(row.2.as_ref()?.as_deref()?)));
                 let is_fixed = lists.iter().all(|row| row.bytes().len() == 2);
                 let shape = [is_fixed.then_some(2)];
-                let inner = Columns::new(rows.len()).rows("v", DType::U8, &shape, lists);
+                let inner = RecordColumns::new(rows.len()).rows("v", DType::U8, &shape, lists);
                 columns.nested(name, inner.nulls(rows.iter().map(|row| row.2.is_none()).collect()))
             }
         };

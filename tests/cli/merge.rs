@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use chunkwell::Store;
-use chunkwell::array::{ArraySpec, Codec, Columns, DType, Schema};
+use chunkwell::array::{ArraySpec, Codec, DType, RecordColumns, Schema};
 
 use crate::shell::Shell;
 
@@ -181,9 +181,9 @@ fn a_hundred_thousand_attributes_unite() {
 fn records_are_joined_by_field() {
     let shell = Shell::new();
     let shards = [
-        ("a.cw", Columns::new(2).values("z", &[1u8, 2]).all_null("m/s")),
-        ("b.cw", Columns::new(1).text("m/s", &["late"]).values("a", &[7u8])),
-        ("c.cw", Columns::new(1).text("z", &["text"])),
+        ("a.cw", RecordColumns::new(2).values("z", &[1u8, 2]).all_null("m/s")),
+        ("b.cw", RecordColumns::new(1).text("m/s", &["late"]).values("a", &[7u8])),
+        ("c.cw", RecordColumns::new(1).text("z", &["text"])),
     ];
     for (store, columns) in shards {
         shell.build(store, |txn| {

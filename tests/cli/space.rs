@@ -1,6 +1,6 @@
 //! `rm` of rows and of whole trees, and `compact`.
 
-use chunkwell::array::{ArraySpec, Columns, Schema};
+use chunkwell::array::{ArraySpec, RecordColumns, Schema};
 
 use crate::shell::{Shell, noise};
 
@@ -10,7 +10,7 @@ fn shell() -> Shell {
         txn.create_table("t")?.put("key", "value")?;
         txn.create_array("x", ArraySpec::new::<u8>(&[0]))?.append(&numbers)?;
         let images: Vec<_> = (0..20).map(|at| noise(100_000, at)).collect();
-        let columns = Columns::new(20).values("label", &numbers).bytes("image", &images);
+        let columns = RecordColumns::new(20).values("label", &numbers).bytes("image", &images);
         txn.create_records("train", &Schema::default())?.extend(&columns)
     });
     shell

@@ -1,7 +1,7 @@
 //! Packed arrays in every form of block, and records.
 #![expect(clippy::single_range_in_vec_init, reason = "a list of one range selects along one axis")]
 
-use chunkwell::array::{ArraySpec, Codec, Columns, DType, Row, Schema};
+use chunkwell::array::{ArraySpec, Codec, DType, RecordColumns, Row, Schema};
 use chunkwell::{Snapshot, Store};
 
 use super::bytes;
@@ -55,8 +55,8 @@ pub(super) fn write(store: &Store) {
         wide.write_bytes(&[2..5], &[bytes(0, len), bytes(1, len), bytes(2, len)]).unwrap();
     }
 
-    let meta = Columns::new(2).values("id", &[7_i64, 8]).nulls(vec![false, true]);
-    let columns = Columns::new(2).text("z/a", &["x", "y"]).nested("", meta);
+    let meta = RecordColumns::new(2).values("id", &[7_i64, 8]).nulls(vec![false, true]);
+    let columns = RecordColumns::new(2).text("z/a", &["x", "y"]).nested("", meta);
     txn.create_records("records", &Schema::default()).unwrap().extend(&columns).unwrap();
     txn.commit().unwrap();
     store.sync().unwrap();

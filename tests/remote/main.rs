@@ -172,7 +172,7 @@ fn shards_that_exceed_the_cache_take_turns_in_it() {
     let (limit, urls) = (3 * site.len as u64, (0..8).map(|at| site.server.url(&key(at))));
     let options = site.options().cache_size(limit);
     let data = Composed::shards(urls, &options, |snapshot| Ok(Records::new(snapshot))).unwrap();
-    assert!(site.cache().objects().unwrap().iter().all(|object| !object.is_in_use));
+    assert!(site.cache().objects().unwrap().iter().all(|object| !object.in_use));
     for start in (0..data.len()).step_by(8) {
         let batch = data.read(&(start..start + 8).collect::<Vec<_>>()).unwrap();
         assert_eq!(batch[7].1, value(start % COUNT + 7));

@@ -12,7 +12,7 @@ type Entries = BTreeMap<Vec<u8>, Vec<u8>>;
 type Tables = BTreeMap<Option<String>, Entries>;
 
 pub(crate) fn changes(from: &Snapshot, to: &Snapshot) -> Vec<(ChangeKind, Subject)> {
-    from.diff(to).map(Result::unwrap).map(|change| (change.kind, change.subject)).collect()
+    from.diff(to).map(Result::unwrap).map(|change| (change.change, change.subject)).collect()
 }
 
 fn kind_of<T: PartialEq>(old: Option<T>, new: Option<T>) -> Option<ChangeKind> {

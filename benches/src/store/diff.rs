@@ -27,7 +27,7 @@ pub fn run(settings: &Settings, suite: &mut Suite<'_>) {
 
     let compare = || {
         let mut diff = store.diff("v1", Some("v2")).unwrap();
-        let kinds: Vec<_> = diff.by_ref().map(|change| change.unwrap().kind).collect();
+        let kinds: Vec<_> = diff.by_ref().map(|change| change.unwrap().change).collect();
         assert_eq!(kinds, [ChangeKind::Changed; CHANGES]);
         diff.nodes_read()
     };

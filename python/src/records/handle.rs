@@ -191,7 +191,7 @@ impl RecordSet {
     }
 
     fn _allow_nulls(&self, py: Python<'_>, names: Vec<String>) -> PyResult<()> {
-        self.write(py, |records| records.allow_nulls(&borrowed(&names)))
+        self.write(py, |records| records.allow_nulls(&names))
     }
 
     fn _set_metadata(

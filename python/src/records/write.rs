@@ -2,7 +2,7 @@
 //!
 //! They hold only `str` and `bytes`, which cannot change, so they are borrowed without the GIL.
 
-use chunkwell::array::{Columns, DType, Row};
+use chunkwell::array::{DType, RecordColumns, Row};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 
@@ -27,8 +27,8 @@ enum Data<'py> {
 }
 
 impl Struct<'_> {
-    pub(super) fn columns(&self, len: usize) -> PyResult<Columns<'_>> {
-        let mut columns = Columns::new(len).nulls(self.1.clone());
+    pub(super) fn columns(&self, len: usize) -> PyResult<RecordColumns<'_>> {
+        let mut columns = RecordColumns::new(len).nulls(self.1.clone());
         for (name, given) in &self.0 {
             columns = match given {
                 None => columns.all_null(name),

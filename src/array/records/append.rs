@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::columns::{Column, Columns, Given, Mask, is_masked};
+use super::columns::{Column, Given, Mask, RecordColumns, is_masked};
 use super::migrate::{Editor, batch_end};
 use super::read::RecordSet;
 use super::schema::Field;
@@ -14,7 +14,7 @@ use crate::array::handle::Array;
 pub(super) fn write(
     editor: &mut Editor<'_>,
     fields: &[Field],
-    columns: &Columns<'_>,
+    columns: &RecordColumns<'_>,
     mask: Mask<'_>,
 ) -> Result<()> {
     let len = columns.len;

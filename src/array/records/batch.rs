@@ -1,6 +1,6 @@
 //! Rows that were read from records.
 
-use super::columns::{Column, Columns, Given};
+use super::columns::{Column, Given, RecordColumns};
 use super::schema::{Field, FieldKind};
 use crate::Result;
 use crate::array::ragged::Ragged;
@@ -81,8 +81,8 @@ impl RecordBatch {
     }
 
     /// The same rows, for appending to other records.
-    pub fn as_columns(&self) -> Columns<'_> {
-        let empty = Columns::new(self.len).nulls(self.nulls.clone());
+    pub fn as_columns(&self) -> RecordColumns<'_> {
+        let empty = RecordColumns::new(self.len).nulls(self.nulls.clone());
         self.fields().fold(empty, |columns, (name, values)| match values {
             FieldValues::Column(rows) => columns.with(name, Given::Column(Column::of(rows))),
             FieldValues::Struct(inner) => columns.nested(name, inner.as_columns()),

@@ -17,11 +17,11 @@ use crate::{Error, Result};
 /// Nothing is checked until they are appended.
 ///
 /// ```
-/// use chunkwell::array::{Columns, DType, Row, Schema};
+/// use chunkwell::array::{DType, RecordColumns, Row, Schema};
 ///
 /// let tokens = vec![Row::new(&[1u16, 2, 3]), Row::NULL];
-/// let source = Columns::new(2).text("url", &["a.org", ""]).nulls(vec![false, true]);
-/// let columns = Columns::new(2)
+/// let source = RecordColumns::new(2).text("url", &["a.org", ""]).nulls(vec![false, true]);
+/// let columns = RecordColumns::new(2)
 ///     .values("label", &[7u8, 3])
 ///     .rows("tokens", DType::U16, &[None], tokens)
 ///     .nested("source", source);
@@ -34,7 +34,7 @@ use crate::{Error, Result};
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Columns<'a> {
+pub struct RecordColumns<'a> {
     pub(super) len: usize,
     pub(super) first_row: u64,
     nulls: Vec<bool>,
@@ -44,7 +44,7 @@ pub struct Columns<'a> {
 #[derive(Clone, Debug)]
 pub(super) enum Given<'a> {
     Column(Column<'a>),
-    Struct(Columns<'a>),
+    Struct(RecordColumns<'a>),
     Nulls,
 }
 
@@ -67,7 +67,7 @@ pub(super) fn is_masked(mask: Mask<'_>, row: usize) -> bool {
     mask.get(row) == Some(&true)
 }
 
-impl<'a> Columns<'a> {
+impl<'a> RecordColumns<'a> {
     /// `len` rows, with no column yet.
     pub fn new(len: usize) -> Self {
         Self { len, first_row: 0, nulls: Vec::new(), fields: Vec::new() }

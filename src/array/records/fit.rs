@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::columns::{Columns, Given, Mask};
+use super::columns::{Given, Mask, RecordColumns};
 use super::names::Label;
 use super::schema::{Field, FieldKind};
 use crate::array::errors::invalid;
@@ -23,13 +23,13 @@ pub(super) fn is_alike(a: &FieldKind, b: &FieldKind) -> bool {
 }
 
 /// Refuses rows that `fields` cannot hold as they are.
-pub(super) fn check(fields: &[Field], columns: &Columns<'_>) -> Result<()> {
+pub(super) fn check(fields: &[Field], columns: &RecordColumns<'_>) -> Result<()> {
     check_within(fields, columns, columns.first_row, &[], None)
 }
 
 fn check_within(
     fields: &[Field],
-    columns: &Columns<'_>,
+    columns: &RecordColumns<'_>,
     first_row: u64,
     mask: Mask<'_>,
     outer: Option<&Label<'_>>,

@@ -13,7 +13,7 @@ mod schema;
 mod write;
 
 pub use batch::{FieldValues, RecordBatch};
-pub use columns::Columns;
+pub use columns::RecordColumns;
 pub use names::escape_name;
 pub use read::{RecordSet, RecordSetRef};
 pub use schema::{Field, FieldKind, MAX_COLUMNS, MAX_FIELD_DEPTH, Schema};

@@ -18,12 +18,14 @@ use crate::{Error, ErrorKind, Result, Snapshot, WriteTxn};
 /// Records as one snapshot sees them. They keep the snapshot alive, and are cheap to clone.
 ///
 /// ```
-/// use chunkwell::array::{Columns, Schema};
+/// use chunkwell::array::{RecordColumns, Schema};
 ///
 /// # let dir = tempfile::tempdir().unwrap();
 /// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
 /// let mut txn = store.write()?;
-/// let columns = Columns::new(2).text("caption", &["a cat", "a dog"]).values("label", &[3u8, 5]);
+/// let columns = RecordColumns::new(2)
+///     .text("caption", &["a cat", "a dog"])
+///     .values("label", &[3u8, 5]);
 /// txn.create_records("train", &Schema::default())?.extend(&columns)?;
 /// txn.commit()?;
 ///

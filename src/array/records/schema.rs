@@ -111,6 +111,14 @@ impl Schema {
         descend(&mut self.fields, names).ok_or_else(|| no_column(&names.join("/")))
     }
 
+    /// Lets the field hold nulls that is named as for [`field`](Self::field).
+    pub(super) fn allow_nulls(&mut self, name: &str) -> Result<()> {
+        let chain = find(&self.fields, name).ok_or_else(|| no_column(name))?;
+        let names: Vec<_> = chain.iter().map(|field| field.name.clone()).collect();
+        let names: Vec<_> = names.iter().map(String::as_str).collect();
+        self.field_mut(&names).map(Field::allow_nulls)
+    }
+
     /// Only the fields that are named as for [`field`](Self::field), in that order.
     pub(super) fn select(&self, names: &[impl AsRef<str>]) -> Result<Self> {
         fn add(fields: &mut Vec<Field>, chain: &[&Field]) {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::append::{copy, write};
 use super::catalog::{Stored, save, schema_calls};
-use super::columns::Columns;
+use super::columns::RecordColumns;
 use super::fit::{self, Union};
 use super::migrate::{Editor, is_blank};
 use super::names::{VALID, in_records, join};
@@ -22,15 +22,15 @@ use crate::{Result, WriteTxn};
 /// Records in a write transaction. A call that is refused changes nothing.
 ///
 /// ```
-/// use chunkwell::array::{Columns, Schema};
+/// use chunkwell::array::{RecordColumns, Schema};
 ///
 /// # let dir = tempfile::tempdir().unwrap();
 /// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
 /// let mut txn = store.write()?;
 /// let mut train = txn.create_records("train", &Schema::default())?;
-/// train.extend(&Columns::new(2).values("label", &[1u8, 2]))?;
+/// train.extend(&RecordColumns::new(2).values("label", &[1u8, 2]))?;
 ///
-/// let more = Columns::new(1).values("label", &[3u8]).text("note", &["blurred"]);
+/// let more = RecordColumns::new(1).values("label", &[3u8]).text("note", &["blurred"]);
 /// assert!(train.append(&more).is_err()); // There is no such column,
 /// train.extend(&more)?; // so this adds it, with nulls in the first two rows.
 /// assert!(txn.read_records("train")?.take(&[0])?.column("note").unwrap().is_null(0));
@@ -86,7 +86,7 @@ impl<'a> RecordSetMut<'a> {
     ///
     /// An extra field, another type or shape, or a null in a column without nulls is refused, with
     /// its row and column.
-    pub fn append(&mut self, columns: &Columns<'_>) -> Result<()> {
+    pub fn append(&mut self, columns: &RecordColumns<'_>) -> Result<()> {
         self.call(|this| {
             columns.describe()?;
             fit::check(&this.schema().fields, columns)?;
@@ -100,7 +100,7 @@ impl<'a> RecordSetMut<'a> {
     /// these. A column turns nullable with its first null, and ragged where its rows' shapes
     /// differ, which copies it once. One that has had only nulls of no type takes any type.
     /// Another dtype or number of axes is refused.
-    pub fn extend(&mut self, columns: &Columns<'_>) -> Result<()> {
+    pub fn extend(&mut self, columns: &RecordColumns<'_>) -> Result<()> {
         self.call(|this| {
             let write =
                 |editor: &mut Editor<'_>, fields: &[Field]| write(editor, fields, columns, &[]);
@@ -151,12 +151,13 @@ impl<'a> RecordSetMut<'a> {
         self.call(|this| this.cut(len.min(this.len())))
     }
 
-    /// Lets a field hold nulls. `names` lead to it, from the outermost struct.
-    pub fn allow_nulls(&mut self, names: &[&str]) -> Result<()> {
-        self.edit(|schema| schema.field_mut(names).map(Field::allow_nulls))
+    /// Lets these fields hold nulls. They are named as for [`RecordSet::select`].
+    pub fn allow_nulls(&mut self, names: &[impl AsRef<str>]) -> Result<()> {
+        self.edit(|schema| names.iter().try_for_each(|name| schema.allow_nulls(name.as_ref())))
     }
 
-    /// Sets one entry in the metadata of a field or, if there are no `names`, of the schema.
+    /// Sets one entry in the metadata of the field that `names` lead to, from the outermost struct,
+    /// or of the schema if there are none.
     pub fn set_metadata(&mut self, names: &[&str], key: &str, value: &str) -> Result<()> {
         self.edit(|schema| {
             let metadata = match names {

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::choice::Choice;
 use super::listing::Listed;
 use super::options::PackOptions;
-use crate::array::{Columns, DType, Field, Schema, escape_name};
+use crate::array::{DType, Field, RecordColumns, Schema, escape_name};
 use crate::convert::job::Summary;
 use crate::convert::litter::{LITTER, is_litter};
 use crate::convert::paths::{join_names, last_name};
@@ -99,7 +99,8 @@ impl Labels {
         let paths: Vec<_> = paths.collect::<Result<_, _>>().map_err(|_| {
             Error::new(ErrorKind::InvalidInput, "the prefix of the paths must be UTF-8")
         })?;
-        let batch = Columns::new(files.len()).bytes("image", &images).values("label", &labels);
+        let batch =
+            RecordColumns::new(files.len()).bytes("image", &images).values("label", &labels);
         txn.records(&self.path)?.append(&batch.text("path", &paths))
     }
 }

@@ -13,7 +13,7 @@ use super::index::Index;
 use super::members::{Importer, Member, Outcome, shown};
 use super::reader::unreadable;
 use crate::array::memory::{copied, reserve};
-use crate::array::{Columns, DType, Row, escape_name};
+use crate::array::{DType, RecordColumns, Row, escape_name};
 use crate::convert::job::Meter;
 use crate::convert::paths::join_names;
 use crate::error::Printable;
@@ -134,7 +134,7 @@ impl<'a> Samples<'a> {
         }
         let row_of = |cell: &Cell| Row::raw(&self.buffer[cell.bytes.clone()]);
         let by_column = || self.cells.chunk_by(|a, b| a.column == b.column);
-        let mut batch = Columns::new(self.keys.len()).text(KEY_COLUMN, &self.keys);
+        let mut batch = RecordColumns::new(self.keys.len()).text(KEY_COLUMN, &self.keys);
         for cells in by_column() {
             let mut rows = vec![Row::NULL; self.keys.len()];
             for cell in cells.iter().filter(|cell| cell.row >= self.written) {

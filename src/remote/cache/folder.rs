@@ -43,7 +43,7 @@ pub struct CachedObject {
     /// The disk space that its cache takes.
     pub cached_bytes: u64,
     /// Whether some process has it open.
-    pub is_in_use: bool,
+    pub in_use: bool,
     /// When it was last opened or added to.
     pub last_used: SystemTime,
     file: PathBuf,
@@ -158,14 +158,10 @@ impl Cache {
             objects.sort_by_key(is_only_opened);
         }
         let bytes = |in_use| {
-            objects
-                .iter()
-                .filter(|it| it.is_in_use == in_use)
-                .map(|it| it.cached_bytes)
-                .sum::<u64>()
+            objects.iter().filter(|it| it.in_use == in_use).map(|it| it.cached_bytes).sum::<u64>()
         };
         let (mut total, is_worth_it) = (bytes(true) + bytes(false), anyway || bytes(true) <= most);
-        for object in objects.iter().filter(|object| is_worth_it && !object.is_in_use) {
+        for object in objects.iter().filter(|object| is_worth_it && !object.in_use) {
             if (total > most || anyway) && fs::remove_file(&object.file).is_ok() {
                 total -= object.cached_bytes;
             }
@@ -262,7 +258,7 @@ fn examine(file: PathBuf) -> io::Result<CachedObject> {
         address: address.to_string_lossy().into_owned(),
         object_bytes,
         cached_bytes: idle.disk_use()?,
-        is_in_use: idle.is_in_use()?,
+        in_use: idle.is_in_use()?,
         last_used: file.metadata()?.modified()?,
         file,
     })
