@@ -49,6 +49,7 @@ mod diff;
 mod error;
 mod format;
 pub mod limits;
+#[cfg(feature = "convert")]
 mod natural;
 mod os;
 mod pager;
@@ -63,8 +64,6 @@ mod workers;
 pub use array::readable::Readable;
 pub use diff::{Change, ChangeKind, Diff, Subject};
 pub use error::{Error, ErrorKind, Result};
-#[doc(hidden)]
-pub use natural::natural_cmp;
 #[doc(hidden)]
 pub use os::OutBuf;
 pub use pager::{Io, Verify};

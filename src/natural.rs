@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 /// Compares names byte by byte, but runs of digits as numbers. Only equal names compare equal.
-pub fn natural_cmp(a: &[u8], b: &[u8]) -> Ordering {
+pub(crate) fn natural_cmp(a: &[u8], b: &[u8]) -> Ordering {
     pieces(a).cmp(pieces(b)).then_with(|| a.cmp(b))
 }
 

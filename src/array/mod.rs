@@ -91,9 +91,11 @@ pub use num_complex::Complex;
 pub(crate) use packed::RowsAcross;
 pub use path::NodeKind;
 pub use ragged::Ragged;
+#[doc(hidden)]
+pub use records::escape_name;
 pub use records::{
     Field, FieldKind, FieldValues, MAX_COLUMNS, MAX_FIELD_DEPTH, RecordBatch, RecordColumns,
-    RecordSet, RecordSetMut, RecordSetRef, Schema, escape_name,
+    RecordSet, RecordSetMut, RecordSetRef, Schema,
 };
 #[doc(hidden)]
 pub use region::slabs_of_cells;

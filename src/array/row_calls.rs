@@ -38,8 +38,7 @@ macro_rules! row_calls {
             }
 
             /// The shape as text, with `?` for each ragged axis.
-            #[doc(hidden)]
-            pub fn shape_in_words(&self) -> String {
+            pub(crate) fn shape_in_words(&self) -> String {
                 self.layout().shape_in_words()
             }
 
@@ -47,12 +46,6 @@ macro_rules! row_calls {
             /// text and bytes only with one axis.
             pub fn take_rows(&self, rows: &[u64]) -> Result<Ragged> {
                 self.select_rows(Selection::axes(&[Select::List(rows)]))
-            }
-
-            /// As [`take_rows`](Self::take_rows), in place of the rows of `out` and in its memory.
-            pub fn take_rows_into(&self, rows: &[u64], out: &mut Ragged) -> Result<()> {
-                let rows = [Select::List(rows)];
-                self.reader().call(|reader| reader.read_rows(Selection::axes(&rows), out, None))
             }
 
             /// As [`take_rows`](Self::take_rows), for a range.
@@ -89,12 +82,6 @@ macro_rules! row_calls {
                 Ok((out, unread))
             }
 
-            /// About the bytes in these rows, without reading those of a packed array.
-            #[doc(hidden)]
-            pub fn rows_bytes(&self, rows: &[u64]) -> Result<u64> {
-                self.reader().call(|reader| reader.rows_bytes(rows))
-            }
-
             /// Borrows a row without copying it, on the terms of [`view`](Self::view).
             /// Every row of an uncompressed packed array can be borrowed.
             pub fn view_row(&self, row: u64) -> Result<Row<'_>> {
@@ -108,12 +95,6 @@ macro_rules! row_calls {
                     None => self.shape().iter().skip(1).copied().collect(),
                 }
             }
-
-            /// Refuses, as a write would, rows that this array cannot hold.
-            #[doc(hidden)]
-            pub fn check_rows(&self, rows: &[Row<'_>]) -> Result<()> {
-                self.reader().call(|reader| reader.layout.check_rows(rows))
-            }
         }
     };
 }
@@ -121,3 +102,10 @@ macro_rules! row_calls {
 row_calls!(Array);
 row_calls!(ArrayRef<'_>);
 row_calls!(ArrayMut<'_>);
+
+impl Array {
+    /// About the bytes in these rows, without reading those of a packed array.
+    pub(crate) fn rows_bytes(&self, rows: &[u64]) -> Result<u64> {
+        self.reader().call(|reader| reader.rows_bytes(rows))
+    }
+}

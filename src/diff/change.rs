@@ -97,7 +97,8 @@ pub enum Subject {
 }
 
 impl Subject {
-    /// A word for the variant: its name in lower case.
+    /// A word for the variant: its name in lower case. For the command and the binding.
+    #[doc(hidden)]
     pub fn noun(&self) -> &'static str {
         match self {
             Self::Key { .. } => "key",

@@ -89,7 +89,8 @@ impl Store {
 
 impl Diff {
     /// As [`next`](Iterator::next), and calls `check` often while it searches. An error from that
-    /// ends the comparison.
+    /// ends the comparison. For the binding.
+    #[doc(hidden)]
     pub fn next_with(&mut self, mut check: impl FnMut() -> Result<()>) -> Option<Result<Change>> {
         while self.ready.is_empty() && !self.has_ended {
             if let Err(error) = check().and_then(|()| self.step(&mut check)) {

@@ -142,6 +142,7 @@ impl<D> Composed<D> {
     }
 
     /// `count` evenly spaced samples. A negative `step` goes backwards.
+    #[doc(hidden)]
     pub fn stride(&self, start: u64, step: i64, count: u64) -> Result<Self> {
         if count > 0 {
             let count = total([count])?;
@@ -230,6 +231,7 @@ impl<D> Composed<D> {
     }
 
     /// How many samples each source of a mixture gives in an epoch. Nothing for other datasets.
+    #[doc(hidden)]
     pub fn counts(&self) -> Option<Vec<u64>> {
         let Step::Mix { mixture, .. } = &self.0.step else { return None };
         Some(mixture.counts().collect())
@@ -247,6 +249,7 @@ impl<D> Composed<D> {
 
     /// How many epochs it takes until its mixtures have given every sample of their sources, or
     /// nothing if all epochs are alike.
+    #[doc(hidden)]
     pub fn epochs_to_cover(&self) -> Option<u64> {
         self.0.cycle
     }

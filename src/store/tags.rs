@@ -30,18 +30,8 @@ impl Store {
     /// From its first tag on, version 0.1.0 refuses to write the store. Close the programs of that
     /// version that have it open before then.
     pub fn tag(&self, name: &str, message: &str) -> Result<Tag> {
-        self.tag_with(name, message, || Ok(()))
-    }
-
-    /// As [`tag`](Self::tag), with a `check` as in [`write_with`](Self::write_with).
-    pub fn tag_with(
-        &self,
-        name: &str,
-        message: &str,
-        check: impl FnMut() -> Result<()>,
-    ) -> Result<Tag> {
         self.handle().file.named(check_tag(name, message))?;
-        self.write_with(None, check)?.commit_tag(name, message, SystemTime::now())
+        self.write()?.commit_tag(name, message, SystemTime::now())
     }
 
     /// The tags, oldest first.
@@ -61,7 +51,8 @@ impl Store {
     }
 
     /// As [`read_tag`](Self::read_tag), with a `progress` as in [`check_with`](Self::check_with)
-    /// for a tag that is [in doubt](Self::tags_in_doubt).
+    /// for a tag that is [in doubt](Self::tags_in_doubt). For the binding.
+    #[doc(hidden)]
     pub fn read_tag_with(
         &self,
         name: &str,

@@ -114,6 +114,7 @@ impl<'a> RecordColumns<'a> {
     }
 
     /// Adds a field that is null in each of these rows, and whose type is not known.
+    #[doc(hidden)]
     pub fn all_null(self, name: impl Into<String>) -> Self {
         self.with(name, Given::Nulls)
     }
@@ -129,6 +130,7 @@ impl<'a> RecordColumns<'a> {
     }
 
     /// The number that errors give the first of these rows. It is 0 unless set.
+    #[doc(hidden)]
     pub fn first_row(self, first_row: u64) -> Self {
         Self { first_row, ..self }
     }

@@ -175,6 +175,7 @@ macro_rules! read_calls {
 
             /// Where the rows from `start` on must end to hold at most about `bytes`, but at least
             /// one row. It is for reading them all in bounded memory.
+            #[doc(hidden)]
             pub fn end_within(&self, start: u64, bytes: u64) -> Result<u64> {
                 let share = bytes / self.arrays.len().max(1) as u64;
                 // Even a null has an offset.

@@ -158,6 +158,7 @@ impl<'a> RecordSetMut<'a> {
 
     /// Sets one entry in the metadata of the field that `names` lead to, from the outermost struct,
     /// or of the schema if there are none.
+    #[doc(hidden)]
     pub fn set_metadata(&mut self, names: &[&str], key: &str, value: &str) -> Result<()> {
         self.edit(|schema| {
             let metadata = match names {
@@ -170,6 +171,7 @@ impl<'a> RecordSetMut<'a> {
     }
 
     /// Makes axes of a column ragged, or fixed if all its rows agree. It copies the column.
+    #[doc(hidden)]
     pub fn set_row_shape(&mut self, names: &[&str], row_shape: &[Option<u64>]) -> Result<()> {
         self.call(|this| {
             let mut schema = this.schema().clone();
