@@ -1,5 +1,6 @@
 //! A dataset of any number of tables and arrays, whose kinds and types are known only at run time.
 
+use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -170,7 +171,6 @@ fn elements(array: &Array, rows: &[u64]) -> Result<Vec<Vec<u8>>> {
 /// assert_eq!(data.read(&[1, 0])?.columns[1], ColumnBatch::Fixed(vec![5, 3]));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Debug)]
 pub struct Columns {
     parts: Vec<Column>,
     pub(super) kinds: Arc<[ColumnKind]>,
@@ -300,5 +300,14 @@ impl Dataset for Columns {
         self.check_keys(indices)?;
         let columns = self.parts.iter().map(|part| part.read(indices)).collect::<Result<_>>()?;
         Ok(ColumnsBatch { indices: indices.to_vec(), columns })
+    }
+}
+
+impl fmt::Debug for Columns {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Columns")
+            .field("len", &self.len)
+            .field("columns", &self.parts)
+            .finish_non_exhaustive()
     }
 }

@@ -286,6 +286,16 @@ impl<D> Clone for Composed<D> {
 
 impl<D> fmt::Debug for Composed<D> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Composed").field("len", &self.0.len).finish_non_exhaustive()
+        let kind = match &self.0.step {
+            Step::Part(_) => "one dataset".into(),
+            Step::Stride { .. } | Step::List { .. } | Step::Shuffled { .. } => "a subset".into(),
+            Step::Epoch { inner, .. } | Step::Label { inner, .. } => return inner.fmt(f),
+            Step::Concat { parts, .. } => format!("a concatenation of {}", parts.len()),
+            Step::Mix { parts, .. } => format!("a mixture of {}", parts.len()),
+        };
+        f.debug_struct("Composed")
+            .field("kind", &kind)
+            .field("len", &self.0.len)
+            .finish_non_exhaustive()
     }
 }

@@ -145,7 +145,7 @@ impl<T: Element + Send + 'static> Dataset for Rows<T> {
 
 impl<T> fmt::Debug for Rows<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Rows").field("array", &self.array.name()).finish_non_exhaustive()
+        f.debug_struct("Rows").field("array", &self.array).finish_non_exhaustive()
     }
 }
 

@@ -222,7 +222,10 @@ pub(super) fn copies(
 
 impl fmt::Debug for Records {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Records").field("positions", &self.chosen.positions).finish_non_exhaustive()
+        f.debug_struct("Records")
+            .field("path", &self.path())
+            .field("len", &self.len())
+            .finish_non_exhaustive()
     }
 }
 

@@ -106,6 +106,21 @@ fn passing_faults_lose_nothing() {
 }
 
 #[test]
+fn nothing_prints_a_secret() {
+    let site = Site::new();
+    let options = site.options().storage_option("user_agent", "secret");
+    let store = options.open(site.server.url("data.cw?signature=secret")).unwrap();
+    let records = chunkwell::sample::Records::new(store.read().unwrap());
+    let handles = (&store, store.read().unwrap(), records, site.cache().objects().unwrap());
+    let shown = format!("{options:?} {handles:?}");
+    assert_eq!(
+        (shown.matches("/data.cw").count(), shown.contains("secret")),
+        (4, false),
+        "{shown}"
+    );
+}
+
+#[test]
 fn each_failure_has_its_kind_and_no_secret() {
     let site = Site::new();
     let options = site.options().storage_option("retry_timeout", "0");

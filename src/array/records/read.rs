@@ -207,11 +207,26 @@ fn out_of_bounds(what: impl fmt::Display, len: u64) -> Error {
 
 impl fmt::Debug for Stored {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let columns: Vec<_> = self.schema.fields.iter().map(|field| &field.name).collect();
         f.debug_struct("RecordSet")
             .field("name", &self.name)
             .field("len", &self.len)
-            .field("columns", &columns)
+            .field("columns", &Types(&self.schema.fields))
             .finish_non_exhaustive()
+    }
+}
+
+/// Shows fields as in `{"label": uint8, "source": {"url": text}}`.
+struct Types<'a>(&'a [Field]);
+
+impl fmt::Debug for Types<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut map = f.debug_map();
+        for Field { name, kind, .. } in self.0 {
+            match kind {
+                FieldKind::Struct(inner) => map.entry(name, &Types(inner)),
+                FieldKind::Column { .. } => map.entry(name, &format_args!("{kind}")),
+            };
+        }
+        map.finish()
     }
 }

@@ -1,5 +1,6 @@
 //! The list of tags in one commit's catalog.
 
+use std::fmt;
 use std::time::SystemTime;
 
 use super::catalog::Catalog;
@@ -25,7 +26,7 @@ const TAGS_NAMED: usize = 50;
 /// assert_eq!((tags[0].name.as_str(), &tags[0].id), ("v1", &id));
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Tag {
     /// Its name, which no other tag of the store has.
@@ -72,6 +73,18 @@ impl Tag {
              read it in that store, and delete it here",
             self.described()
         )
+    }
+}
+
+impl fmt::Debug for Tag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tag")
+            .field("name", &self.name)
+            .field("id", &self.id)
+            .field("time", &self.time)
+            .field("message", &self.message)
+            .field("dead", &self.dead)
+            .finish_non_exhaustive()
     }
 }
 
