@@ -121,7 +121,7 @@ fn scan(snapshot: &Snapshot, folder: &Path) -> Result<Duration> {
     if seen == snapshot.len() { Ok(reading) } else { Err("the scan missed a sample".into()) }
 }
 
-/// Lending a value costs next to nothing, so a fair rate includes fetching each of its cache lines.
+/// Borrowing a value costs next to nothing, so a fair rate includes fetching each of its cache lines.
 fn touch(value: &[u8]) {
     std::hint::black_box(value.iter().step_by(64).fold(0, |sum, byte| sum ^ byte));
 }

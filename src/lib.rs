@@ -1,8 +1,9 @@
 //! An embedded key-value store for chunk blobs and arrays: one memory-mapped file that grows by itself.
 //!
 //! A [`Store`] hands out any number of [`Snapshot`]s and one [`WriteTxn`] at a time, across threads
-//! and processes. [`array`](mod@array) keeps N-dimensional arrays in the same file, and [`sample`]
-//! shuffles and loads batches for training.
+//! and processes. [`array`](mod@array) keeps N-dimensional arrays and records in the same file, and
+//! [`sample`] shuffles and loads batches for training. [`Store::tag`] names a version, and [`remote`]
+//! reads a store from object storage.
 //!
 //! ```
 //! # let dir = tempfile::tempdir()?;

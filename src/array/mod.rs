@@ -3,6 +3,7 @@
 //! An array is stored as a regular grid of small *blocks*, whatever its chunks are, so the cost of
 //! a read, write or append follows the bytes it touches. An array whose rows differ in length, or
 //! may be null, is *packed* instead: neighbouring rows share a block. See [`Ragged`].
+//! Equally long arrays in one group are the columns of a [`RecordSet`].
 //!
 //! ```
 //! use chunkwell::Store;

@@ -53,12 +53,18 @@ pub fn import(
 /// pattern, or lies in a folder of shards, is sorted with numbers as numbers.
 ///
 /// ```
-/// use chunkwell::ErrorKind;
 /// use chunkwell::convert::{ImportOptions, import_many};
 ///
-/// let sources = ["train-*.tar", "extra-{00..15}.tar"];
-/// let outcome = import_many(&sources, "data.cw", &ImportOptions::default(), |_| Ok(()));
-/// assert_eq!(outcome.unwrap_err().kind(), ErrorKind::NotFound);
+/// # let folder = tempfile::tempdir()?;
+/// # let (folder, path) = (folder.path(), folder.path().join("data.cw"));
+/// # let header = "{'descr': '|u1', 'fortran_order': False, 'shape': (1,)}";
+/// # let start = [0x93, b'N', b'U', b'M', b'P', b'Y', 1, 0, header.len() as u8, 0];
+/// # for name in ["x.npy", "y.npy"] {
+/// #     std::fs::write(folder.join(name), [&start, header.as_bytes(), &[7]].concat())?;
+/// # }
+/// import_many(&[folder.join("*.npy")], &path, &ImportOptions::default(), |_| Ok(()))?;
+/// assert_eq!(chunkwell::Store::open(&path)?.read()?.array_names()?, ["x", "y"]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub fn import_many(
     sources: &[impl AsRef<Path>],

@@ -1,4 +1,4 @@
-//! Moving data between stores and other formats: folders, LMDB, Zarr and NumPy's files.
+//! Moving data between stores and other formats: folders, tar, LMDB, Zarr and NumPy's files.
 //!
 //! Every call streams in bounded memory and takes a `progress` callback, which runs on the calling
 //! thread and stops the work by returning an error.

@@ -4,9 +4,16 @@
 //! `http://` or `https://`. What is fetched is kept in a bounded [`Cache`], which all of a user's
 //! processes on the machine share. This module needs the cargo feature `remote`.
 //!
-//! Its parts import downwards: `object` is one open object, `fill` brings its bytes into its cache
-//! file, `claims` keeps two fetches of one range apart, `shard` is what stays of an object that has
-//! been closed, `cache` is the folder and its files, and `net` makes the requests.
+//! ```no_run
+//! let options = chunkwell::Store::options().storage_option("region", "eu-west-1");
+//! let snap = options.cache_size(20 << 30).open("s3://bucket/train.cw")?.read()?;
+//! let batch = snap.records("train")?.take(&[7, 3])?;
+//! # Ok::<(), chunkwell::Error>(())
+//! ```
+
+// The parts import downwards: `object` is one open object, `fill` brings its bytes into its cache
+// file, `claims` keeps two fetches of one range apart, `shard` is what stays of an object that has
+// been closed, `cache` is the folder and its files, and `net` makes the requests.
 
 #[cfg(not(feature = "remote"))]
 mod absent;

@@ -27,6 +27,30 @@
 //! }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! [`Records`] are the keys and values of a table, and [`Rows`] the rows of one array. A
+//! [`RecordSet`](crate::array::RecordSet) becomes a dataset as [`Columns`]:
+//!
+//! ```
+//! use chunkwell::array::{RecordColumns, Schema};
+//! use chunkwell::sample::{ColumnBatch, Columns, Loader};
+//!
+//! # let dir = tempfile::tempdir()?;
+//! # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+//! let mut txn = store.write()?;
+//! let rows = RecordColumns::new(2).text("caption", &["a cat", "a dog"]).values("label", &[3u8, 5]);
+//! txn.create_records("train", &Schema::default())?.extend(&rows)?;
+//! txn.commit()?;
+//!
+//! let data = Columns::from(&store.read()?.records("train")?.select(&["label", "caption"])?);
+//! for batch in Loader::options().batch_size(2).start(data, [1, 0])? {
+//!     let [ColumnBatch::Fixed(labels), ColumnBatch::Packed(captions)] = &batch?.columns[..] else {
+//!         return Err("the columns have other types".into());
+//!     };
+//!     assert_eq!((labels[0], captions.row(0).as_str()?), (5, "a dog"));
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod buffers;
 mod columns;

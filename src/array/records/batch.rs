@@ -6,6 +6,22 @@ use crate::Result;
 use crate::array::ragged::Ragged;
 
 /// Some rows of records, or of one of their structs, as a column for each field.
+///
+/// ```
+/// use chunkwell::array::{RecordColumns, Schema};
+///
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let store = chunkwell::Store::create(dir.path().join("data.cw"))?;
+/// let mut txn = store.write()?;
+/// let labels = RecordColumns::new(3).values("label", &[3u8, 5, 8]);
+/// txn.create_records("all", &Schema::default())?.extend(&labels)?;
+///
+/// let batch = txn.read_records("all")?.take(&[2, 0])?;
+/// assert_eq!(batch.column("label").unwrap().values::<u8>()?, [8, 3]);
+/// txn.create_records("picked", &Schema::default())?.extend(&batch.as_columns())?;
+/// assert_eq!(txn.read_array("picked/label")?.read::<u8>(..)?, [8, 3]);
+/// # Ok::<(), chunkwell::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct RecordBatch {
     len: usize,
