@@ -8,6 +8,7 @@ use walkdir::WalkDir;
 
 use super::job::{Meter, Summary};
 use super::paths::key_of;
+use super::paths::last_name;
 use super::pattern::{base_of, expand, sort_naturally};
 use super::{lmdb, npy, tar, zarr};
 use crate::error::Printable;
@@ -218,12 +219,10 @@ fn shards_in(folder: &Path, summary: &mut Summary, meter: &mut Meter<'_>) -> Res
 
 /// The name of a folder, or of a file without its suffix and without `-00000-of-00003`.
 fn name_of(path: &Path) -> String {
-    // A path such as "." has no name until it is resolved.
-    let resolved = path.canonicalize().unwrap_or_default();
-    let named = if path.file_name().is_some() { path } else { &resolved };
-    let name = if path.is_dir() { named.file_name() } else { named.file_stem() };
-    let name = name.unwrap_or_default().to_string_lossy();
-    let name = name.strip_suffix(".tar").unwrap_or(&name);
+    let whole = last_name(path);
+    let stem = Path::new(&whole).file_stem().filter(|_| !path.is_dir());
+    let name = stem.and_then(|stem| stem.to_str()).unwrap_or(&whole);
+    let name = name.strip_suffix(".tar").unwrap_or(name);
     match name.split_once("-of-") {
         Some((start, _)) if start.ends_with(|c: char| c.is_ascii_digit()) => without_number(start),
         _ => name.into(),

@@ -21,7 +21,7 @@ mod refusals;
 mod sharing;
 mod values;
 
-use chunkwell::array::{Array, ArrayMut, ArraySpec, Codec};
+use chunkwell::array::{Array, ArrayMut, ArrayRef, ArraySpec, Codec};
 use chunkwell::{Durability, ErrorKind, Result, Store};
 use tempfile::TempDir;
 
@@ -59,6 +59,32 @@ impl Fixture {
         let mut txn = self.store.write().unwrap();
         change(&mut txn.array("x").unwrap()).unwrap();
         txn.commit().unwrap();
+    }
+
+    /// Runs transactions, each of which commits or not, on `x` and on a model of it. `apply` is also
+    /// given both as they were last committed.
+    fn replay<M: Clone, S>(
+        &self,
+        mut committed: M,
+        transactions: &[(Vec<S>, bool)],
+        apply: impl Fn(&S, &mut ArrayMut<'_>, &mut M, (&Array, &M)),
+        assert_same: fn(&ArrayRef<'_>, &M),
+    ) {
+        for (steps, commits) in transactions {
+            let (before, mut model) = (self.x(), committed.clone());
+            let mut txn = self.store.write().unwrap();
+            for step in steps {
+                apply(step, &mut txn.array("x").unwrap(), &mut model, (&before, &committed));
+            }
+            assert_same(&txn.read_array("x").unwrap(), &model);
+            if *commits {
+                txn.commit().unwrap();
+                assert_same(&before.as_array_ref(), &committed);
+                committed = model;
+            }
+            assert_same(&self.x().as_array_ref(), &committed);
+        }
+        self.store.check().unwrap();
     }
 
     fn x(&self) -> Array {

@@ -278,22 +278,7 @@ proptest! {
         }
         let fixture = Fixture::with(spec, |_| Ok(()));
         let shape = shape[..rank].to_vec();
-        let mut committed = Model { elements: vec![fill.clone(); indices(&shape).len()], shape, fill };
-
-        for (steps, commits) in transactions {
-            let (before, mut model) = (fixture.x(), committed.clone());
-            let mut txn = fixture.store.write().unwrap();
-            for step in &steps {
-                apply(step, &mut txn.array("x").unwrap(), &mut model);
-            }
-            assert_same(&txn.read_array("x").unwrap(), &model);
-            if commits {
-                txn.commit().unwrap();
-                assert_same(&before.as_array_ref(), &committed);
-                committed = model;
-            }
-            assert_same(&fixture.x().as_array_ref(), &committed);
-        }
-        fixture.store.check().unwrap();
+        let model = Model { elements: vec![fill.clone(); indices(&shape).len()], shape, fill };
+        fixture.replay(model, &transactions, |step, x, model, _| apply(step, x, model), assert_same);
     }
 }

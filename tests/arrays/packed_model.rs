@@ -1,6 +1,6 @@
 //! Packed arrays against a list of rows.
 
-use chunkwell::array::{ArrayMut, ArrayRef, ArraySpec, Codec, DType, Row};
+use chunkwell::array::{Array, ArrayMut, ArrayRef, ArraySpec, Codec, DType, Row};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
@@ -87,7 +87,7 @@ struct Model {
     rows: Vec<Owned>,
 }
 
-fn apply(step: &Step, x: &mut ArrayMut<'_>, model: &mut Model) {
+fn apply(step: &Step, x: &mut ArrayMut<'_>, model: &mut Model, committed: (&Array, &Model)) {
     let Model { kind, rows } = model;
     match step {
         Step::Append(new) => {
@@ -109,7 +109,11 @@ fn apply(step: &Step, x: &mut ArrayMut<'_>, model: &mut Model) {
             x.allow_nulls().unwrap();
             kind.is_nullable = true;
         }
-        Step::Write(_) | Step::AppendCommitted => {}
+        Step::AppendCommitted => {
+            x.append_array(committed.0).unwrap();
+            rows.extend(committed.1.rows.clone());
+        }
+        Step::Write(_) => {}
     }
 }
 
@@ -145,27 +149,7 @@ proptest! {
         let mut spec = ArraySpec::ragged(kind.dtype, 0, &kind.row_shape);
         spec = spec.packed(starts_packed).nullable(kind.is_nullable).codec(codec).shuffle(shuffle);
         let fixture = Fixture::with(spec, |_| Ok(()));
-        let mut committed = Model { kind, rows: Vec::new() };
-
-        for (steps, commits) in transactions {
-            let (before, mut model) = (fixture.x(), committed.clone());
-            let mut txn = fixture.store.write().unwrap();
-            for step in &steps {
-                let mut x = txn.array("x").unwrap();
-                if matches!(step, Step::AppendCommitted) {
-                    x.append_array(&before).unwrap();
-                    model.rows.extend(committed.rows.clone());
-                }
-                apply(step, &mut x, &mut model);
-            }
-            assert_same(&txn.read_array("x").unwrap(), &model);
-            if commits {
-                txn.commit().unwrap();
-                assert_same(&before.as_array_ref(), &committed);
-                committed = model;
-            }
-            assert_same(&fixture.x().as_array_ref(), &committed);
-        }
-        fixture.store.check().unwrap();
+        let model = Model { kind, rows: Vec::new() };
+        fixture.replay(model, &transactions, apply, assert_same);
     }
 }

@@ -1,12 +1,11 @@
 //! Checking a whole store: every checksum, every rule of the trees, and every byte's owner.
 
-use super::tags::{Kept, TAGS_IN_DOUBT, tags_in_doubt, unharmed, verify};
+use super::tags::{Kept, TAGS_IN_DOUBT, space_of, tags_in_doubt, unharmed, verify};
 use crate::format::header::{IDENTITY_LEN, Identity, cut_short};
 use crate::format::root::Root;
 use crate::format::{Commit, DATA_START, Extent};
 use crate::pager::Fetched;
 use crate::pager::Pager;
-use crate::space::Space;
 use crate::store::read::walk::{Gap, Progress, Visitor, cause, push_extent, walk};
 use crate::store::read::{Damage, Snapshot, Value};
 use crate::{Error, ErrorKind, Result};
@@ -202,15 +201,12 @@ fn check_header(pager: &Pager, root: &Root, warnings: &mut Vec<String>) -> Resul
 
 /// Loads the space log. With the `used` extents, if all are known, it must cover each byte once.
 fn check_space(pager: &Pager, root: &Root, used: Option<Vec<Extent>>) -> Result<()> {
-    let mut space = Space::default();
-    space.catch_up(root.space_log, root.end, |segment| pager.borrow_all(segment)).map_err(
-        |error| {
-            Error::corrupt(format!(
-                "{}, which costs no data; a writer that meets it rebuilds the record",
-                cause(&error)
-            ))
-        },
-    )?;
+    let space = space_of(pager, root).map_err(|error| {
+        Error::corrupt(format!(
+            "{}, which costs no data; a writer that meets it rebuilds the record",
+            cause(&error)
+        ))
+    })?;
     let Some(mut extents) = used else { return Ok(()) };
     extents.extend(space.unused().chain(space.log_pages()).filter(|extent| extent.len > 0));
     extents.sort_unstable();

@@ -1,8 +1,9 @@
 //! Figures about a store that cost no more than reading its root, and its space log if it has tags.
 
+use super::tags::space_of;
 use crate::format::catalog::Kind;
 use crate::format::header::VERSION;
-use crate::space::{Held, Space};
+use crate::space::Held;
 use crate::store::handle::Handle;
 use crate::store::pin::Pin;
 use crate::store::read::{Snapshot, Tag};
@@ -92,12 +93,12 @@ fn tag_bytes(newest: &Snapshot, tags: &[Tag]) -> Result<u64> {
     if commits.is_empty() {
         return Ok(0);
     }
-    let (root, mut space) = (newest.root(), Space::default());
-    match space.catch_up(root.space_log, root.end, |segment| newest.pager().borrow_all(segment)) {
+    let root = newest.root();
+    let space = match space_of(newest.pager(), root) {
         // That costs no data, and the next writer holds all of it for the tags.
         Err(error) if error.kind() == ErrorKind::Corruption => return Ok(root.held_bytes),
         outcome => outcome?,
-    }
+    };
     let is_tagged = |held: &Held| {
         let oldest = commits.get(commits.partition_point(|&commit| commit < held.birth));
         oldest.is_some_and(|&commit| commit < held.death)

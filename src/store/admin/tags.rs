@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use crate::format::features::Features;
+use crate::format::root::Root;
 use crate::format::{Commit, Extent, Payload};
-use crate::pager::{Fetched, StoreFile};
+use crate::pager::{Fetched, Pager, StoreFile};
 use crate::space::{Held, Space};
 use crate::store::read::walk::{Gap, Progress, Visitor, walk};
 use crate::store::read::{Damage, Snapshot, Tag, Value};
@@ -57,15 +58,20 @@ pub(in crate::store) fn unharmed(tagged: Snapshot, progress: Progress<'_>) -> Re
     })
 }
 
+/// Replays the space log of a commit.
+pub(super) fn space_of(pager: &Pager, root: &Root) -> Result<Space> {
+    let mut space = Space::default();
+    space.catch_up(root.space_log, root.end, |segment| pager.borrow_all(segment))?;
+    Ok(space)
+}
+
 /// The extents that one commit uses or holds, in order, each with the commits that it is kept for.
 pub(super) struct Kept(Vec<Held>);
 
 impl Kept {
     pub(super) fn of(newest: &Snapshot) -> Result<Self> {
         let (pager, root) = (newest.pager().strict(), newest.root());
-        let mut space = Space::default();
-        space.catch_up(root.space_log, root.end, |segment| pager.borrow_all(segment))?;
-        let mut kept = Self(space.held().collect());
+        let mut kept = Self(space_of(&pager, root)?.held().collect());
         walk(&pager, root, Commit(0), &mut kept)?;
         kept.0.sort_unstable_by_key(|held| held.extent);
         Ok(kept)
