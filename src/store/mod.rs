@@ -318,7 +318,7 @@ impl fmt::Debug for Store {
         f.debug_struct("Store")
             .field("path", &self.path())
             .field("read_only", &self.is_read_only())
-            .field("opened_at", &self.opened_at())
+            .field("tag", &self.opened_at())
             .finish()
     }
 }

@@ -89,7 +89,7 @@ impl Store {
     }
 
     /// The [tag](crate::Options::tag) that the store was opened at.
-    pub fn opened_at(&self) -> Option<&str> {
+    pub(crate) fn opened_at(&self) -> Option<&str> {
         self.handle().at_tag.get().map(|(name, _)| name.as_str())
     }
 

@@ -60,7 +60,7 @@ fn handles_print_what_they_hold() {
 
     assert_shows(&store.tag("v1", "first").unwrap(), r#"message: "first", dead: false, .. }"#);
     let tagged = Store::options().tag("v1").open(store.path()).unwrap();
-    assert_shows(&tagged, r#"data.cw", read_only: true, opened_at: Some("v1")"#);
+    assert_shows(&tagged, r#"data.cw", read_only: true, tag: Some("v1")"#);
     let train = tagged.read().unwrap().records("train").unwrap();
     assert_shows(&train, r#"len: 1, columns: {"tokens": uint16[?], "source": {"url": text}}"#);
     assert_shows(train.column("tokens").unwrap(), "shape: [1, ?], nullable: false");

@@ -130,7 +130,7 @@ fn a_store_opened_at_a_tag_stays_there_and_refuses_writes() {
     assert!(
         holds_version(&old.read().unwrap(), 0) && holds_version(&old.read_tag("v1").unwrap(), 1)
     );
-    assert_eq!((old.opened_at(), names(&old)), (Some("v0"), vec!["v1".to_owned()]));
+    assert_eq!(names(&old), ["v1"]);
     assert_eq!(old.write().unwrap_err().kind(), ErrorKind::ReadOnly);
     assert_eq!(old.tag("more", "").unwrap_err().kind(), ErrorKind::ReadOnly);
     assert_eq!(old.check().unwrap().entries, VALUES);
