@@ -224,9 +224,10 @@ impl From<Error> for io::Error {
     }
 }
 
-/// Whether `c` is a control character, or reorders the text around it.
+/// Whether `c` is a control character, or breaks or reorders the text around it.
 pub(crate) fn acts_on_terminal(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Displays a user's bytes as text, with escapes for whatever a terminal would act on.

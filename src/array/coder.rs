@@ -128,7 +128,10 @@ pub(super) fn element_len(layout: &Layout, header: &[u8], stored_len: u64) -> Re
 }
 
 /// Splits a stored variable-length element into its decoded length, if it is compressed, and the rest.
-fn element_parts<'a>(layout: &Layout, stored: &'a [u8]) -> Result<(Option<usize>, &'a [u8])> {
+pub(super) fn element_parts<'a>(
+    layout: &Layout,
+    stored: &'a [u8],
+) -> Result<(Option<usize>, &'a [u8])> {
     match *stored {
         _ if layout.codec == Codec::None => Ok((None, stored)),
         [PLAIN, ref rest @ ..] => Ok((None, rest)),

@@ -50,6 +50,8 @@ mod output;
 mod packed;
 mod packing;
 mod path;
+#[cfg(feature = "cli")]
+mod peek;
 mod pending;
 mod plan;
 mod prefetch;
@@ -91,6 +93,8 @@ pub use layout::{MAX_BLOCK_BYTES, MAX_RANK};
 pub use num_complex::Complex;
 pub(crate) use packed::RowsAcross;
 pub use path::NodeKind;
+#[cfg(feature = "cli")]
+pub(crate) use peek::{Excerpt, RowExcerpt};
 pub use ragged::Ragged;
 #[doc(hidden)]
 pub use records::escape_name;

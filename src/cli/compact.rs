@@ -17,7 +17,7 @@ const NEGLIGIBLE_BYTES: u64 = 64 << 10;
 pub(super) struct Arguments {
     /// The store to shrink
     store: PathBuf,
-    /// Print the figures as JSON
+    /// Write one JSON object
     #[arg(long)]
     json: bool,
 }

@@ -1,18 +1,22 @@
 //! `chunkwell get`.
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::PathBuf;
 
 use super::keys::Keys;
 use super::open::AtTag;
-use super::output::{Output, Status};
+use super::output::{Output, Status, unwritable};
+use super::source::Source;
 use crate::Result;
-use crate::convert::values::{table_of, write_value};
+use crate::format::blob::pieces;
+
+const PIECE_BYTES: u64 = 1 << 20;
 
 /// Write a value's bytes, and nothing else, to standard output
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// The store to read
+    /// The store or LMDB file to read
     store: PathBuf,
     /// The key to look up
     key: OsString,
@@ -27,8 +31,15 @@ pub(super) fn run(
     out: &mut Output,
 ) -> Result<Status> {
     let key = keys.parse(key)?;
-    let snapshot = at.open(store)?.read()?;
-    let value = table_of(&snapshot, keys.table.as_deref())?.find(&key)?;
-    write_value(value.ok_or_else(|| keys.not_found(&key).in_file(store))?, out, &mut |_| Ok(()))?;
+    Source::read(store, at, |source| {
+        let value = source.table(keys.table.as_deref())?.find(&key)?;
+        let value = value.ok_or_else(|| keys.not_found(&key).in_file(store))?;
+        let mut buffer = vec![0; value.value_len().min(PIECE_BYTES) as usize];
+        pieces(0..value.value_len(), PIECE_BYTES).try_for_each(|range| {
+            let piece = &mut buffer[..(range.end - range.start) as usize];
+            value.read_part(range.start, piece)?;
+            out.write_all(piece).map_err(unwritable)
+        })
+    })?;
     Ok(Status::Done)
 }

@@ -18,7 +18,7 @@ pub(super) struct Arguments {
     src: Vec<PathBuf>,
     /// The store to create or add to
     store: PathBuf,
-    /// The name for one array or for records, the group for several, or the table for LMDB's main database or a tar's keys
+    /// The name of the new array or records, the group for several, or the table for keys
     #[arg(long, short)]
     name: Option<String>,
     /// For the new arrays: none, lz4, zstd or zstd:LEVEL [default: zstd if the source is compressed]

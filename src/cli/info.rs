@@ -7,15 +7,18 @@ use serde_json::{Value, json};
 
 use super::open::AtTag;
 use super::output::{Output, Status, aligned, counted, grouped, size};
+use super::progress::spinner;
+use super::source::{Source, Table, Tables};
 use super::tag;
 use crate::array::{Array, NodeKind};
+use crate::convert::lmdb::LmdbFile;
 use crate::error::Printable;
-use crate::{Result, Snapshot, Stats, Tag};
+use crate::{Error, Result, Snapshot, Stats, Tag};
 
-/// Show a store's size, tables and arrays
+/// Show a store's size, tables, arrays, records and tags
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// The store to read
+    /// The store or LMDB file to read
     store: PathBuf,
     /// Write one JSON object
     #[arg(long)]
@@ -25,19 +28,88 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
+    match arguments.at.open_lmdb(&arguments.store)? {
+        Some(file) => describe_lmdb(file, arguments.json, out),
+        None => describe_store(arguments, out),
+    }
+    .map(|()| Status::Done)
+}
+
+/// The number of keys in each table. That of a database which cannot be read is unknown.
+struct Counts {
+    main: u64,
+    named: Vec<(String, Option<u64>)>,
+}
+
+impl Counts {
+    fn of(source: &Source) -> Result<Self> {
+        let searching = spinner("counting");
+        let Tables { main_len, names } = source.tables(usize::MAX)?;
+        drop(searching);
+        let count = |name: String| {
+            let len = source.table_if_supported(&name)?.map(Table::len);
+            Ok((name, len))
+        };
+        Ok(Self { main: main_len, named: names.into_iter().map(count).collect::<Result<_>>()? })
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let mut rows = vec![["table".to_owned(), "keys".to_owned()]];
+        rows.extend(self.named.iter().map(|(name, len)| {
+            [Printable(name.as_bytes()).to_string(), len.map_or("?".into(), grouped)]
+        }));
+        aligned(&rows, &[1])
+    }
+
+    fn to_json(&self) -> Value {
+        self.named.iter().map(|(name, len)| json!({"name": name, "entries": len})).collect()
+    }
+}
+
+/// Writes the overview, and each section that has more than its heading.
+fn print(overview: &[[String; 2]], sections: &[Vec<String>], out: &mut Output) -> Result<()> {
+    aligned(overview, &[]).iter().try_for_each(|line| out.line(line))?;
+    for section in sections.iter().filter(|section| section.len() > 1) {
+        [String::new()].iter().chain(section).try_for_each(|line| out.line(line))?;
+    }
+    Ok(())
+}
+
+fn describe_lmdb(file: LmdbFile, as_json: bool, out: &mut Output) -> Result<()> {
+    let (path, format, commit) = (file.path().to_owned(), file.format(), file.transaction());
+    let metadata =
+        path.metadata().map_err(|error| Error::io("read its size", error).in_file(&path));
+    let (file_bytes, map_bytes) = (metadata?.len(), file.map_size());
+    let counts = Source::read_lmdb(file, Counts::of)?;
+    if as_json {
+        return out.json(&json!({
+            "path": path.to_string_lossy(),
+            "lmdb_format": format,
+            "commit": commit,
+            "file_bytes": file_bytes,
+            "map_bytes": map_bytes,
+            "entries": counts.main,
+            "tables": counts.to_json(),
+        }));
+    }
+    let overview = [
+        ("file", Printable(path.as_os_str().as_encoded_bytes()).to_string()),
+        ("format", format!("LMDB {}", if format == 1 { "0.9" } else { "1.0" })),
+        ("commit", commit.to_string()),
+        ("size", format!("{} (map size {})", size(file_bytes), size(map_bytes))),
+        ("main table", counted(counts.main, "key")),
+    ];
+    print(&overview.map(|(name, value)| [name.to_owned(), value]), &[counts.lines()], out)
+}
+
+fn describe_store(arguments: &Arguments, out: &mut Output) -> Result<()> {
     let store = arguments.at.open(&arguments.store)?;
     // Before the snapshot, which would count among the commits that readers hold.
     let stats = store.stats()?;
     let snapshot = store.read()?;
-    let tags = store.tags()?;
+    let (tags, counts) = (store.tags()?, Counts::of(&Source::Store(snapshot.clone()))?);
     if arguments.json {
-        out.json(&to_json(&stats, &snapshot, &tags)?)?;
-        return Ok(Status::Done);
-    }
-    let mut tables = vec![["table".to_owned(), "keys".to_owned()]];
-    for name in snapshot.table_names()? {
-        tables
-            .push([Printable(name.as_bytes()).to_string(), grouped(snapshot.table(&name)?.len())]);
+        return out.json(&to_json(&stats, &snapshot, &counts, &tags)?);
     }
     let mut tree =
         vec![["array", "shape", "dtype", "chunks", "codec", "stored", "ratio"].map(String::from)];
@@ -50,13 +122,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
         let shown = format!("{} (commit {})", Printable(tag.as_bytes()), snapshot.commit_number());
         overview.insert(overview.len() - 1, ["at tag".to_owned(), shown]);
     }
-    aligned(&overview, &[]).iter().try_for_each(|line| out.line(line))?;
-    for section in [aligned(&tables, &[1]), aligned(&tree, &[5, 6]), aligned(&tag_rows, &[])] {
-        if section.len() > 1 {
-            [String::new()].iter().chain(&section).try_for_each(|line| out.line(line))?;
-        }
-    }
-    Ok(Status::Done)
+    print(&overview, &[counts.lines(), aligned(&tree, &[5, 6]), aligned(&tag_rows, &[])], out)
 }
 
 fn overview(stats: &Stats, snapshot: &Snapshot) -> Vec<[String; 2]> {
@@ -134,8 +200,7 @@ fn array_row(label: String, array: &Array) -> Result<[String; 7]> {
     ])
 }
 
-fn to_json(stats: &Stats, snapshot: &Snapshot, tags: &[Tag]) -> Result<Value> {
-    let table = |name: &String| Ok(json!({"name": name, "entries": snapshot.table(name)?.len()}));
+fn to_json(stats: &Stats, snapshot: &Snapshot, counts: &Counts, tags: &[Tag]) -> Result<Value> {
     let array = |name: &String| {
         let array = snapshot.array(name)?;
         let storage = array.storage()?;
@@ -171,7 +236,7 @@ fn to_json(stats: &Stats, snapshot: &Snapshot, tags: &[Tag]) -> Result<Value> {
         "tag_bytes": stats.tag_bytes,
         "unsynced_bytes": stats.unsynced_bytes,
         "entries": snapshot.len(),
-        "tables": snapshot.table_names()?.iter().map(table).collect::<Result<Vec<_>>>()?,
+        "tables": counts.to_json(),
         "tags": tags.iter().map(tag::to_json).collect::<Vec<_>>(),
         "groups": snapshot.group_names()?,
         "records": lengths_of_records(snapshot)?,

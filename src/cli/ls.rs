@@ -7,14 +7,14 @@ use std::path::PathBuf;
 use super::keys::{Keys, hex};
 use super::open::AtTag;
 use super::output::{Output, Status, note, unwritable};
+use super::source::Source;
 use crate::Result;
-use crate::convert::values::table_of;
 use crate::error::Printable;
 
 /// List keys in order, one a line
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// The store to read
+    /// The store or LMDB file to read
     store: PathBuf,
     /// The same as --prefix
     #[arg(conflicts_with = "prefix")]
@@ -37,18 +37,36 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: &Arguments, out: &mut Output) -> Result<Status> {
     let prefix = arguments.prefix.as_deref().or(arguments.key.as_deref());
     let prefix = arguments.keys.parse(prefix.unwrap_or_default())?;
-    let snapshot = arguments.at.open(&arguments.store)?.read()?;
-    let table = table_of(&snapshot, arguments.keys.table.as_deref())?;
-    if snapshot.is_empty() && arguments.keys.table.is_none() && !snapshot.record_names()?.is_empty()
-    {
-        note(format_args!("the store has no keys; `chunkwell info` lists its records"));
-    }
-    for key in table.prefix(&prefix).keys() {
-        let key = key?;
-        let len = if arguments.long { table.value_len(key)? } else { None };
-        write_entry(arguments, key, len, out).map_err(unwritable)?;
-    }
+    Source::read(&arguments.store, &arguments.at, |source| {
+        let table = source.table(arguments.keys.table.as_deref())?;
+        let mut keys = table.keys(&prefix)?.peekable();
+        if keys.peek().is_none() && prefix.is_empty() && arguments.keys.table.is_none() {
+            point_to_the_rest(source)?;
+        }
+        keys.try_for_each(|key| {
+            let key = key?;
+            let len = if arguments.long { Some(table.value_of(key)?.value_len()) } else { None };
+            write_entry(arguments, key, len, out).map_err(unwritable)
+        })
+    })?;
     Ok(Status::Done)
+}
+
+/// Says so if there is data beside a main table that is empty.
+fn point_to_the_rest(source: &Source) -> Result<()> {
+    match source {
+        Source::Store(snapshot) if !snapshot.record_names()?.is_empty() => {
+            note("the store has no keys; `chunkwell info` lists its records");
+        }
+        Source::Store(snapshot) if !snapshot.array_names()?.is_empty() => {
+            note("the main table has no keys; `chunkwell info` lists the arrays");
+        }
+        _ if !source.tables(1)?.names.is_empty() => {
+            note("the main table has no keys; `chunkwell info` lists the others, for --table");
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 fn write_entry(

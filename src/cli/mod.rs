@@ -12,6 +12,7 @@ mod copy;
 mod diff;
 mod export;
 mod get;
+mod head;
 mod import;
 mod info;
 mod keys;
@@ -25,6 +26,7 @@ mod put;
 mod restore;
 mod rm;
 mod rows;
+mod source;
 mod tag;
 mod unpack;
 
@@ -38,10 +40,14 @@ use output::{Output, Status, note};
 /// An embedded store for chunk blobs and arrays: one file that grows by itself.
 #[derive(Parser)]
 #[command(name = "chunkwell", bin_name = "chunkwell", version)]
-#[command(after_help = "Exit status: 0 done, 1 failed or damaged, 2 bad usage.")]
+#[command(
+    after_help = "A store that is only read may be an s3://, gs://, az:// or http(s):// URL.\n\
+                        Exit status: 0 done, 1 failed, damaged or interrupted, 2 bad usage."
+)]
 enum Command {
     Pack(pack::Arguments),
     Unpack(unpack::Arguments),
+    Head(head::Arguments),
     Ls(ls::Arguments),
     Get(get::Arguments),
     Put(put::Arguments),
@@ -92,6 +98,7 @@ fn execute(command: Command, out: &mut Output) -> Result<Status> {
     match command {
         Command::Pack(arguments) => pack::run(arguments),
         Command::Unpack(arguments) => unpack::run(arguments),
+        Command::Head(arguments) => head::run(&arguments, out),
         Command::Ls(arguments) => ls::run(&arguments, out),
         Command::Get(arguments) => get::run(&arguments, out),
         Command::Put(arguments) => put::run(&arguments),

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::output::note;
+use crate::convert::lmdb::{LmdbFile, is_lmdb};
 use crate::remote::{ensure_local, is_address, without_secrets};
 use crate::{Error, ErrorKind, Options, Result, Store, WriteTxn};
 
@@ -11,14 +12,14 @@ pub(super) const WAITING: &str = "waiting for another writer to finish";
 /// The option of every command that reads, which takes the address of a remote store too.
 #[derive(clap::Args, Default)]
 pub(super) struct Reading {
-    /// For a store at an s3://, gs://, az:// or http(s):// address, such as endpoint=URL
+    /// A setting for a store at a URL, such as region=eu-west-1; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     storage_option: Vec<String>,
 }
 
 impl Reading {
     pub(super) fn open(&self, path: &Path) -> Result<Store> {
-        self.options()?.open(path).inspect(|store| warn(store, path, SALVAGE))
+        open(&self.options()?, path, SALVAGE)
     }
 
     pub(super) fn options(&self) -> Result<Options> {
@@ -43,17 +44,39 @@ pub(super) struct AtTag {
 
 impl AtTag {
     pub(super) fn open(&self, path: &Path) -> Result<Store> {
-        self.options()?.open(path).inspect(|store| warn(store, path, SALVAGE))
+        open(&self.options()?, path, SALVAGE)
     }
 
     /// Also opens a store that is cut short. `advice` follows a warning of a rollback.
     pub(super) fn open_to_examine(&self, path: &Path, advice: &str) -> Result<Store> {
-        self.options()?.allow_truncated(true).open(path).inspect(|store| warn(store, path, advice))
+        open(&self.options()?.allow_truncated(true), path, advice)
+    }
+
+    /// Opens `path` if it is an LMDB file or folder.
+    pub(super) fn open_lmdb(&self, path: &Path) -> Result<Option<LmdbFile>> {
+        match (&self.tag, &self.reading.storage_option[..]) {
+            _ if !is_lmdb(path) => Ok(None),
+            (Some(_), _) => Err(not_for_lmdb("--tag", path)),
+            (_, [_, ..]) => Err(not_for_lmdb("--storage-option", path)),
+            (None, []) => LmdbFile::open(path).map(Some),
+        }
     }
 
     fn options(&self) -> Result<Options> {
         Ok(self.tag.iter().fold(self.reading.options()?, Options::tag))
     }
+}
+
+pub(super) fn not_for_lmdb(option: &str, path: &Path) -> Error {
+    let message = format!("it is an LMDB file, and {option} is only for a Chunkwell store");
+    Error::new(ErrorKind::InvalidInput, message).in_file(path)
+}
+
+fn open(options: &Options, path: &Path, advice: &str) -> Result<Store> {
+    if is_address(path) {
+        crate::os::exit_on_interrupt();
+    }
+    options.open(path).inspect(|store| warn(store, path, advice))
 }
 
 /// Warns before a conversion opens the store, since that may fail later. It reports any error itself.

@@ -24,7 +24,22 @@ pub(crate) fn on_interrupt() -> &'static AtomicBool {
     &INTERRUPTED
 }
 
-/// Whether that flag has been set.
+/// Until [`on_interrupt`] is called, Ctrl-C ends the process at once with status 1, as it ends a
+/// command that has something to clean up.
+pub(crate) fn exit_on_interrupt() {
+    extern "C" fn exit(_signal: libc::c_int) {
+        const MESSAGE: &[u8] = b"error: interrupted\n";
+        // SAFETY: the message is that long, and both calls are safe in a signal handler.
+        unsafe {
+            libc::write(2, MESSAGE.as_ptr().cast(), MESSAGE.len() as _);
+            libc::_exit(1);
+        }
+    }
+    // SAFETY: see the handler.
+    unsafe { libc::signal(libc::SIGINT, exit as extern "C" fn(libc::c_int) as libc::sighandler_t) };
+}
+
+/// Whether the flag of [`on_interrupt`] has been set.
 pub(crate) fn was_interrupted() -> bool {
     INTERRUPTED.load(Ordering::Relaxed)
 }

@@ -33,7 +33,7 @@ pub(crate) use disk::{Disk, RealDisk};
 pub(crate) use file::{DataFile, DirectFile, is_at, write_all_at};
 pub(crate) use fork::{PerProcess, Process};
 #[cfg(feature = "cli")]
-pub(crate) use interrupt::{on_interrupt, was_interrupted};
+pub(crate) use interrupt::{exit_on_interrupt, on_interrupt, was_interrupted};
 pub(crate) use lock::{Locks, SharedLocks, UninheritedLocks, means_no_locks};
 pub(crate) use map::{Map, cpu_prefetch, huge_pages};
 pub(crate) use memory::memory_limit;

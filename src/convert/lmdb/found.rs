@@ -93,6 +93,17 @@ impl<'a> Found<'a> {
         })
     }
 
+    /// Fills `out` with the bytes from `offset` on, which the value must have.
+    #[cfg(feature = "cli")]
+    pub(crate) fn read_part(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        match self {
+            Self::Value(value) => return value.read_into(offset, out),
+            Self::Record(record) => return record.read_part(offset, out.into()),
+            Self::Name => out.copy_from_slice(&NAME_VALUE[offset as usize..][..out.len()]),
+        }
+        Ok(())
+    }
+
     /// What the value needs from the file first, given that it is about to be asked for.
     #[inline]
     pub(super) fn need(&self) -> Need {

@@ -57,7 +57,7 @@ impl<'a> Record<'a> {
     }
 
     /// The name of the database that this record describes, if it describes one.
-    pub(super) fn database_name(&self) -> Option<&'a [u8]> {
+    pub(crate) fn database_name(&self) -> Option<&'a [u8]> {
         // Format 3 stores the zero byte that ends the name.
         let unterminated = self.key.strip_suffix(&[0]).filter(|_| self.pages.layout.format == 3);
         self.is_database().then_some(unterminated.unwrap_or(self.key))
