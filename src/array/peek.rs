@@ -60,7 +60,10 @@ impl Reader<'_> {
                 (start, row_type.shape_of(Row::stored(&[], lengths)))
             }
         };
-        let elements = item.map(|item| split(&start.bytes, item)).unwrap_or_else(|| vec![start]);
+        let elements = match item {
+            Some(item) => split(&start.bytes, item),
+            None => vec![start],
+        };
         Ok(Some(RowExcerpt { shape, elements }))
     }
 

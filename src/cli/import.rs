@@ -21,7 +21,7 @@ pub(super) struct Arguments {
     /// The name of the new array or records, the group for several, or the table for keys
     #[arg(long, short)]
     name: Option<String>,
-    /// For the new arrays: none, lz4, zstd or zstd:LEVEL [default: zstd if the source is compressed]
+    /// For the new arrays: none, lz4, zstd or zstd:LEVEL [default: zstd for a compressed array, else none]
     #[arg(long)]
     codec: Option<Codec>,
     /// Leave out arrays whose dtype or codec is not supported, and list them

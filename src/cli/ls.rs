@@ -17,7 +17,7 @@ pub(super) struct Arguments {
     /// The store or LMDB file to read
     store: PathBuf,
     /// The same as --prefix
-    #[arg(conflicts_with = "prefix")]
+    #[arg(value_name = "PREFIX", conflicts_with = "prefix")]
     key: Option<OsString>,
     /// List only the keys that start with this
     #[arg(long, short)]

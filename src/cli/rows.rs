@@ -10,10 +10,10 @@ use crate::{Error, ErrorKind, Result};
 
 #[derive(clap::Args)]
 pub(super) struct Rows {
-    /// Only these rows, counted from 0: as in 3,17,100:200, where a range leaves out its end
+    /// Delete only these rows, counted from 0: as in 3,17,100:200, where a range leaves out its end
     #[arg(long, value_name = "LIST")]
     rows: Option<String>,
-    /// Only the rows listed in this file, or for - on standard input
+    /// Delete only the rows listed in this file; "-" is standard input
     #[arg(long, value_name = "FILE", conflicts_with = "rows")]
     rows_from: Option<PathBuf>,
 }

@@ -71,6 +71,20 @@ fn import_keeps_every_record_and_named_database() {
 }
 
 #[test]
+fn every_kind_of_file_can_be_looked_into() {
+    for flavour in Flavour::all(4096) {
+        let (dir, main) = (tempdir().unwrap(), [(b"a".to_vec(), vec![b'x'; 9000])].into());
+        let labels = [(b"b".to_vec(), b"cat".to_vec())].into();
+        Builder::new(flavour).database(b"labels", 0, &labels).write(&main, dir.path());
+        let shown = |arguments| String::from_utf8(chunkwell(dir.path(), arguments).stdout).unwrap();
+        assert_eq!(shown(&["ls", ".", "--long"]), "9000\ta\n");
+        assert_eq!(shown(&["get", ".", "a"]), "x".repeat(9000));
+        assert!(shown(&["info", "."]).ends_with("1 key\n\ntable   keys\nlabels     1\n"));
+        assert!(shown(&["head", "."]).ends_with("kB)\n\ntable labels: 1 key\n  b  \"cat\"\n"));
+    }
+}
+
+#[test]
 fn import_resumes_where_it_maps_the_file_anew() {
     let dir = tempdir().unwrap();
     let many: Records =

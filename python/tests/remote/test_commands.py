@@ -34,6 +34,8 @@ def command(tmp_path):
     "line",
     [
         "ls {} --long",
+        "head {}",
+        "head {} --table other --tag v1",
         "get {} 0007",
         "get {} large --table other",
         "get {} small --table other --tag v1",
@@ -158,7 +160,7 @@ def test_ctrl_c_stops_a_command_that_waits(web, tmp_path, sound_requests):
         has_answered = select.select([job.stderr], [], [], 30)[0]
         if not has_answered:
             job.kill()
-    assert has_answered and job.returncode in (1, -signal.SIGINT)
+    assert has_answered and job.returncode == 1
     assert {path.name for path in tmp_path.iterdir()} <= {"cache", "home"}
 
 

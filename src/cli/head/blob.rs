@@ -13,14 +13,20 @@ const SHOWN_BYTES: usize = 24;
 
 /// A key, or the name of a field.
 pub(super) fn name(bytes: &[u8]) -> String {
-    let start = first_chars(bytes);
-    format!("{}{}", Printable(start), if start.len() < bytes.len() { "..." } else { "" })
+    let (shown, len) = match str::from_utf8(bytes) {
+        Ok(_) if !bytes.contains(&0) => {
+            let start = first_chars(bytes);
+            (Printable(start).to_string(), start.len())
+        }
+        _ => (literal(bytes), SHOWN_BYTES),
+    };
+    if len < bytes.len() { shown + "..." } else { shown }
 }
 
 /// Text between two of `quote`.
 pub(super) fn text(text: &Excerpt, quote: &str) -> String {
     let start = first_chars(&text.bytes);
-    format!("{quote}{}{quote}{}", Printable(start), rest(start, text))
+    format!("{quote}{}{quote}{}", Printable(start), rest(start.len(), text))
 }
 
 /// Bytes of unknown meaning: text if they are UTF-8 without a zero, else a known kind of file,
@@ -38,8 +44,11 @@ pub(super) fn any(value: &Excerpt) -> String {
     if let Some(kind) = kind(bytes) {
         return format!("<{kind}, {}>", size(*len));
     }
-    let start = &bytes[..bytes.len().min(SHOWN_BYTES)];
-    format!("b\"{}\"{}", start.escape_ascii(), rest(start, value))
+    literal(bytes) + &rest(SHOWN_BYTES, value)
+}
+
+fn literal(bytes: &[u8]) -> String {
+    format!("b\"{}\"", bytes[..bytes.len().min(SHOWN_BYTES)].escape_ascii())
 }
 
 /// A byte that is no part of a character counts as one.
@@ -50,9 +59,9 @@ fn first_chars(bytes: &[u8]) -> &[u8] {
     &bytes[..widths.take(SHOWN_CHARS).sum()]
 }
 
-/// What follows `shown` if that is not everything.
-fn rest(shown: &[u8], all: &Excerpt) -> String {
-    if (shown.len() as u64) < all.len { format!("... ({})", size(all.len)) } else { String::new() }
+/// What follows `shown` bytes if that is not everything.
+fn rest(shown: usize, all: &Excerpt) -> String {
+    if (shown as u64) < all.len { format!("... ({})", size(all.len)) } else { String::new() }
 }
 
 fn kind(bytes: &[u8]) -> Option<String> {
