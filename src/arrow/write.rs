@@ -35,7 +35,7 @@ pub fn extend(txn: &mut WriteTxn, path: &str, mut batches: impl RecordBatchReade
     write(txn, path, &mut batches, Mode { is_strict: false, first_row: 0, check: &|| Ok(()) })
 }
 
-/// How [`write`] works.
+/// How [`write()`] works.
 #[derive(Clone, Copy)]
 #[expect(missing_debug_implementations, reason = "it is hidden, and holds a closure")]
 pub struct Mode<'a> {
