@@ -38,7 +38,7 @@ pub(super) fn run(
         })?;
     } else if format == Some(Format::MdbDump) && name.is_none() {
         lmdb::write_dump(&snapshot, out, &mut |_| Ok(()))?;
-        left_out_of_dump(&snapshot)?.iter().for_each(|array| note(format_args!("skipped {array}")));
+        left_out_of_dump(&snapshot)?.iter().for_each(|it| note(format_args!("skipped {it}")));
     } else {
         let message = "only --format mdb-dump, without --name, can go to standard output";
         return Err(Error::new(ErrorKind::InvalidInput, message));

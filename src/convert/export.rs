@@ -141,9 +141,18 @@ fn export_lmdb(
 }
 
 pub(crate) fn left_out_of_dump(snapshot: &Snapshot) -> Result<Vec<Skipped>> {
-    let reason = "it is an array, and mdb-dump holds only tables";
-    let skipped = |name: String| Skipped { name: name.into(), reason: reason.into() };
-    Ok(snapshot.array_names()?.into_iter().map(skipped).collect())
+    let skipped = |name: String, what: &str| Skipped {
+        name: name.into(),
+        reason: format!("{what}, and mdb-dump holds only tables"),
+    };
+    let arrays = snapshot.array_names()?.into_iter();
+    let mut left_out: Vec<_> = arrays.map(|name| skipped(name, "it is an array")).collect();
+    for group in [String::new()].into_iter().chain(snapshot.group_names()?) {
+        if snapshot.attributes(&group)? != "{}" {
+            left_out.push(skipped(format!("{group}/"), "it has attributes"));
+        }
+    }
+    Ok(left_out)
 }
 
 fn export_dump(snapshot: &Snapshot, destination: &Path, meter: &mut Meter<'_>) -> Result<Summary> {

@@ -136,6 +136,18 @@ fn a_dump_is_the_same_in_a_file_and_on_standard_output() {
 }
 
 #[test]
+fn a_dump_lists_the_arrays_and_attributes_that_it_leaves_out() {
+    let shell = Shell::new();
+    shell.build("s.cw", |txn| {
+        txn.create_array("g/x", ArraySpec::new::<u8>(&[1]))?;
+        txn.set_attributes("g", r#"{"unit": "K"}"#)?;
+        txn.set_attributes("", r#"{"year": 1}"#)
+    });
+    let words = ["\"g/x\": it is an array", "\"g/\": it has attr", "\"/\": it has attr"];
+    shell.says("export s.cw s.dump", 0, &words);
+}
+
+#[test]
 fn the_view_lists_and_serves_what_export_writes() {
     let shell = Shell::new();
     shell.build("s.cw", |txn| {
