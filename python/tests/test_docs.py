@@ -54,6 +54,10 @@ def write_lmdb(path="train"):
         txn.cursor().putmulti((b"image-%09d" % i, b"jpeg") for i in range(300))
 
 
+def write_store():
+    cw.open("data.cw", "x").close()
+
+
 def write_zarr(path):
     zarr.create_group(path).create_array("heat", data=np.ones((5, 4)))
 
@@ -75,9 +79,9 @@ def write_sources():
 
 GIVEN = {
     "README.md": write_pictures,
-    "docs/durability.md": lambda: cw.open("data.cw", "x").close(),
+    "docs/durability.md": write_store,
     "docs/importing.md": write_sources,
-    "docs/lmdb.md": lambda: (write_lmdb(), cw.open("data.cw", "x").close()),
+    "docs/lmdb.md": lambda: (write_lmdb(), write_store()),
 }
 
 
