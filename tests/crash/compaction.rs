@@ -64,7 +64,9 @@ fn a_compaction_may_be_cut_at_every_step() {
     let mut cutter = Cutter::new(None);
     seeds(3, 200).for_each(|seed| cut_compaction(&mut cutter, seed));
     println!("{:?}", cutter.tally);
-    assert!(cutter.tally.after_a_punch > 0 && cutter.tally.after_a_trim > 0, "{:?}", cutter.tally);
+    assert!(cutter.tally.after_a_punch > 0, "{:?}", cutter.tally);
+    // Windows does not shorten a mapped file.
+    assert!(cfg!(windows) || cutter.tally.after_a_trim > 0, "{:?}", cutter.tally);
 }
 
 #[test]
@@ -78,6 +80,7 @@ fn the_cuts_notice_holes_in_what_a_root_copy_reaches() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows does not shorten a mapped file")]
 fn the_cuts_notice_a_file_cut_shorter_than_a_root_copy_needs() {
     let run = |cutter: &mut Cutter, seed| {
         let trace = compacted(cutter, seed, 1000).finish();
