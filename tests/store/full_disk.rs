@@ -75,6 +75,7 @@ fn a_closed_store_keeps_a_small_reserve_for_a_disk_that_others_fill() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows does not shorten a mapped file")]
 fn deleting_what_a_tag_holds_leaves_room_to_delete_the_tag() {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("data.cw");
