@@ -131,7 +131,7 @@ def why_empty(part: Part, prefix: Key | None) -> str:
         return "the main database has no records; chunkwell.shards(path, table=...) reads another"
     if source.name:
         return f"the table {source.name!r} has no keys"
-    return "the store has no keys of its own; pass one of its arrays or named tables to read that"
+    return "the store has no keys of its own; pass one of its records, arrays or named tables"
 
 
 def path_of(part: Part) -> str:

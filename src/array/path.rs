@@ -43,7 +43,8 @@ impl NodeKind {
     #[cold]
     pub(super) fn is_in_the_way(self, path: &str) -> Error {
         let kind = if self == Self::Array { "an array" } else { "a group" };
-        let message = format!("\"{}\" is {kind} already", Printable(path.as_bytes()));
+        let path = Printable(path.as_bytes());
+        let message = format!("\"{path}\" is {kind} already; remove it or choose another name");
         Error::new(ErrorKind::AlreadyExists, message)
     }
 }

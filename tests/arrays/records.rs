@@ -216,6 +216,12 @@ fn any_group_of_equally_long_arrays_is_records() {
     assert_eq!(txn.records("none").unwrap_err().kind(), ErrorKind::NotFound);
     let again = txn.create_records("g", &Schema::default());
     assert_eq!(again.unwrap_err().kind(), ErrorKind::AlreadyExists);
+    txn.create_records("made", &Schema::default()).unwrap();
+    let message = txn.records("none").unwrap_err().to_string();
+    assert!(
+        message.contains("the store's records are") && message.contains("\"made\""),
+        "{message}"
+    );
 }
 
 #[test]

@@ -94,6 +94,12 @@ def test_labels_take_other_files_when_asked_or_when_there_are_no_images(store, f
         pack(photos, store, labels=True, include="*")
 
 
+def test_labels_warn_of_splits_taken_for_classes(store, folder):
+    with pytest.warns(cw.Warning, match="named like splits"):
+        pack(folder(["train/cat/1.jpg", "val/cat/2.jpg"]), store, labels=True)
+    assert store.records("photos")["label"].attrs["classes"] == ["train", "val"]
+
+
 def test_labels_refuse_what_they_cannot_do(store, folder):
     with pytest.raises(cw.InvalidError, match="a folder for each class"):
         pack(folder(["1.jpg"]), store, labels=True)

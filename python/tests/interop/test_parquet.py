@@ -109,7 +109,8 @@ def test_the_command_imports_and_exports():
     done = chunkwell("import", "copy", "out.cw", "--name", "train")
     assert (done.returncode, done.stderr) == (
         1,
-        'error: copy: records "train": "train" is a group already\n',
+        'error: copy: records "train": "train" is a group already; '
+        "remove it or choose another name\n",
     )
 
 

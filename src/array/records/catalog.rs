@@ -19,6 +19,8 @@ use crate::store::Kind;
 use crate::{Error, ErrorKind, Result, WriteTxn};
 
 const VERSION: u64 = 1;
+/// So many are listed in an error.
+const RECORDS_NAMED: usize = 10;
 
 /// Records as one state of the store has them.
 #[derive(Clone)]
@@ -36,7 +38,7 @@ impl Stored {
         match origin.node_kind(name)? {
             Some(NodeKind::Group) => {}
             Some(_) => return Err(invalid("it is an array, and records are a group of arrays")),
-            None => return Err(missing("group", name)),
+            None => return Err(no_such_records(origin, name)),
         }
         let mut loader = Loader { origin, first: None };
         let (mut schema, has_valid) = loader.group(name, None)?;
@@ -100,6 +102,19 @@ pub(super) fn record_names(origin: Origin<'_>) -> Result<Vec<String>> {
         }
     }
     Ok(names)
+}
+
+#[cold]
+fn no_such_records(origin: Origin<'_>, path: &str) -> Error {
+    let (error, names) = (missing("group", path), record_names(origin).unwrap_or_default());
+    let quoted = |name: &String| format!("\"{}\"", Printable(name.as_bytes()));
+    let first = names.iter().take(RECORDS_NAMED).map(quoted).collect::<Vec<_>>().join(", ");
+    let listing = match names.len().saturating_sub(RECORDS_NAMED) {
+        _ if names.is_empty() => "the store has no records".to_owned(),
+        0 => format!("the store's records are {first}"),
+        more => format!("the store's records are {first}, and {more} more"),
+    };
+    error.leading_to(ErrorKind::NotFound, &listing)
 }
 
 fn entry_of<'a>(origin: Origin<'a>, group: &str) -> Result<&'a [u8]> {

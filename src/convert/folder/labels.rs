@@ -64,6 +64,11 @@ impl Labels {
             message.extend(summary.skipped.first().map(|skipped| format!("; skipped {skipped}")));
             return Err(Error::new(ErrorKind::InvalidInput, message).in_file(folder));
         }
+        let has = |name: &str| labels.classes.iter().any(|it| it.eq_ignore_ascii_case(name));
+        if has("train") && ["val", "valid", "validation", "test"].into_iter().any(has) {
+            let warning = "the classes are named like splits; if they are, pack each by itself";
+            summary.warnings.push(warning.into());
+        }
         files.sort_by_cached_key(|file| {
             let folder = file.name.iter().rposition(|&byte| byte == b'/').unwrap_or(0);
             (labels.label_of(&file.name), file.name[..folder].to_vec())
