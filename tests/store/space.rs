@@ -137,6 +137,15 @@ fn a_small_commit_writes_little_however_fragmented_the_file() {
 }
 
 #[test]
+fn a_store_that_is_written_in_one_go_has_nothing_to_trim() {
+    let fixture = Fixture::new();
+    fixture.commit(|txn| (0..250).for_each(|i| txn.put(key(i), bytes(i, 4200)).unwrap()));
+    let len = fixture.file_len();
+    fixture.store.clone().close().unwrap();
+    assert_eq!(fixture.file_len(), len);
+}
+
+#[test]
 fn a_copy_is_dense_and_its_figures_add_up() {
     let fixture = Fixture::new();
     (0..5).for_each(|round| rewrite(&fixture, round));

@@ -219,6 +219,22 @@ impl Workspace {
 
     /// Grows the file, and the map with it, to at least `needed` bytes.
     pub(super) fn ensure_len(&mut self, needed: u64) -> Result<()> {
+        let share = if self.compacting.is_some() { 0 } else { self.pager.limit() / 8 };
+        let step = share.min(MAX_GROWTH_BYTES).max(self.writer.handle.tuning.growth_bytes);
+        self.grow_to(needed, step)
+    }
+
+    /// The same for the end of a commit. One that has grown the file already takes no further step,
+    /// so a file that is written in one go needs no trimming, which Windows would refuse.
+    pub(super) fn ensure_final_len(&mut self, needed: u64) -> Result<()> {
+        if self.pager.limit() > self.first_len {
+            self.grow_to(needed, 0)
+        } else {
+            self.ensure_len(needed)
+        }
+    }
+
+    fn grow_to(&mut self, needed: u64, step: u64) -> Result<()> {
         let len = self.pager.limit();
         if needed <= len {
             return Ok(());
@@ -232,8 +248,6 @@ impl Workspace {
                 .map(|()| to)
                 .map_err(|error| Error::io("grow the store", error))
         };
-        let share = if self.compacting.is_some() { 0 } else { len / 8 };
-        let step = share.min(MAX_GROWTH_BYTES).max(handle.tuning.growth_bytes);
         let grown = match extend(needed.max(page_floor(len + step))) {
             // The disk may have room for what is needed though not for the step.
             Err(error) if error.kind() == ErrorKind::DiskFull => extend(needed),

@@ -36,6 +36,8 @@ pub(super) struct Compacting {
 pub(super) struct Workspace {
     /// Its limit is the file's length.
     pub(super) pager: Pager,
+    /// The file's length when the transaction began.
+    pub(super) first_len: u64,
     pub(super) space: Space,
     pub(super) id: CommitId,
     /// The end of the run of pages that the buffer is filling.
@@ -89,6 +91,7 @@ impl Workspace {
         handle.local().wrote.store(true, Relaxed);
         let mut work = Self {
             pager,
+            first_len: file_len,
             space,
             id,
             run_end: 0,
@@ -163,7 +166,7 @@ impl Workspace {
     fn keep_reserve(&mut self, checkpoint: &mut Checkpoint) -> Result<()> {
         self.steer();
         let (end, missing) = (self.space.end(), self.missing_reserve());
-        match self.ensure_len(end + self.space.room_for_segment(*checkpoint) + missing) {
+        match self.ensure_final_len(end + self.space.room_for_segment(*checkpoint) + missing) {
             Err(error) if error.kind() == ErrorKind::DiskFull && !self.has_grown() => {
                 let tail_bytes = page_floor(self.pager.limit()).saturating_sub(end);
                 *checkpoint = self.space.affordable(*checkpoint, tail_bytes);
