@@ -140,6 +140,7 @@ fn ten_times_the_data(settings: &Settings, suite: &mut Suite<'_>) {
             fill_plain_file(settings, &sets[index], 1000)
         };
         sample.seconds /= sets[index].len() as f64;
+        sample.cpu_seconds /= sets[index].len() as f64;
         sample
     });
     suite.add(no_dearer(
