@@ -45,6 +45,8 @@ mod interrupt;
 pub(crate) mod json;
 mod layout;
 pub(crate) mod memory;
+#[cfg(any(feature = "arrow", feature = "cli"))]
+mod nanos;
 mod origin;
 mod output;
 mod packed;
@@ -90,6 +92,8 @@ pub use input::SharedBytes;
 #[doc(hidden)]
 pub use json::Object as ParsedAttributes;
 pub use layout::{MAX_BLOCK_BYTES, MAX_RANK};
+#[cfg(any(feature = "arrow", feature = "cli"))]
+pub(crate) use nanos::{DAY_NANOS, SECOND_NANOS, nanos_in};
 pub use num_complex::Complex;
 pub(crate) use packed::RowsAcross;
 pub use path::NodeKind;

@@ -13,8 +13,8 @@ use base64::engine::general_purpose::STANDARD;
 use chrono::{DateTime, Datelike, FixedOffset, Timelike};
 
 use super::access::{Fixed, as_lists, indirection, string_at, widened};
-use super::layout::{DAY_NANOS, SECOND_NANOS, children, clock_of, is_uuid, plain, unsupported};
-use crate::array::TimeUnit;
+use super::layout::{children, clock_of, is_uuid, plain, unsupported};
+use crate::array::{DAY_NANOS, SECOND_NANOS, TimeUnit};
 use crate::{Error, ErrorKind, Result};
 
 /// The most JSON text that one row may become.

@@ -5,12 +5,9 @@ use std::sync::Arc;
 
 use arrow_schema::{ArrowError, DataType, Field, FieldRef, Fields, TimeUnit as Tick};
 
-use crate::array::{DType, FieldKind, MAX_FIELD_DEPTH, TimeUnit};
+use crate::array::{DType, FieldKind, MAX_FIELD_DEPTH, TimeUnit, nanos_in};
 use crate::error::Printable;
 use crate::{Error, ErrorKind, Result};
-
-pub(super) const DAY_NANOS: i128 = 86_400 * SECOND_NANOS;
-pub(super) const SECOND_NANOS: i128 = 1_000_000_000;
 
 const EXTENSION: &str = "ARROW:extension:name";
 /// Marks text that an export made from a JSON column, and that an import turns back into one.
@@ -203,21 +200,6 @@ pub(super) fn unit_of(tick: Tick) -> TimeUnit {
         Tick::Microsecond => TimeUnit::Microsecond,
         Tick::Nanosecond => TimeUnit::Nanosecond,
     }
-}
-
-/// The nanoseconds in a unit that has a whole and constant number of them.
-pub(super) fn nanos_in(unit: TimeUnit) -> Option<i128> {
-    Some(match unit {
-        TimeUnit::Week => 7 * DAY_NANOS,
-        TimeUnit::Day => DAY_NANOS,
-        TimeUnit::Hour => 3600 * SECOND_NANOS,
-        TimeUnit::Minute => 60 * SECOND_NANOS,
-        TimeUnit::Second => SECOND_NANOS,
-        TimeUnit::Millisecond => 1_000_000,
-        TimeUnit::Microsecond => 1000,
-        TimeUnit::Nanosecond => 1,
-        _ => return None,
-    })
 }
 
 fn tick_nanos(tick: Tick) -> i128 {

@@ -10,9 +10,9 @@ use arrow_schema::DataType;
 use super::access::widened;
 use super::assemble::{checked, encoded, encoded_type, lists, nulls_of, push_integer, strings};
 use super::decode::decode_rows;
-use super::layout::{clock_of, list_item, nanos_in, unsupported};
+use super::layout::{clock_of, list_item, unsupported};
 use super::value::Value;
-use crate::array::{DType, Ragged};
+use crate::array::{DType, Ragged, nanos_in};
 use crate::{Error, Result};
 
 /// What an array is made with, besides its rows and type.

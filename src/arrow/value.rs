@@ -9,8 +9,7 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 use serde_json::value::RawValue;
 
 use super::access::widened;
-use super::layout::{DAY_NANOS, SECOND_NANOS, nanos_in};
-use crate::array::{DType, MAX_FIELD_DEPTH, TimeUnit};
+use crate::array::{DAY_NANOS, DType, MAX_FIELD_DEPTH, SECOND_NANOS, TimeUnit, nanos_in};
 
 /// Times count nanoseconds: since 1970, since midnight, or of a duration.
 pub(super) enum Value {

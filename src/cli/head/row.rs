@@ -5,7 +5,10 @@ use chrono::{DateTime, Months};
 
 use super::blob;
 use crate::Result;
-use crate::array::{Array, Complex, DType, Excerpt, RowExcerpt, TimeUnit, bf16, f16};
+use crate::array::{
+    Array, Complex, DAY_NANOS, DType, Excerpt, RowExcerpt, SECOND_NANOS, TimeUnit, bf16, f16,
+    nanos_in,
+};
 
 const SHOWN_NUMBERS: u64 = 8;
 const SHOWN_STRINGS: u64 = 3;
@@ -78,8 +81,6 @@ fn complex<T: std::fmt::Debug>(Complex { re, im }: Complex<T>) -> String {
 
 /// In ISO 8601. `None` for a unit or a year that the calendar lacks.
 fn date(ticks: i128, unit: TimeUnit) -> Option<String> {
-    const SECOND: i128 = 1_000_000_000;
-    const DAY: i128 = 86_400 * SECOND;
     let tick = match unit {
         TimeUnit::Year | TimeUnit::Month => {
             let months = ticks * if unit == TimeUnit::Year { 12 } else { 1 };
@@ -91,18 +92,14 @@ fn date(ticks: i128, unit: TimeUnit) -> Option<String> {
             };
             return day.map(|day| day.to_string());
         }
-        TimeUnit::Week => 7 * DAY,
-        TimeUnit::Day => DAY,
-        TimeUnit::Hour => 3600 * SECOND,
-        TimeUnit::Minute => 60 * SECOND,
-        TimeUnit::Second => SECOND,
-        TimeUnit::Millisecond => 1_000_000,
-        TimeUnit::Microsecond => 1000,
-        TimeUnit::Nanosecond => 1,
-        _ => return None,
+        _ => nanos_in(unit)?,
     };
     let nanos = ticks.checked_mul(tick)?;
-    let (seconds, nanos) = (nanos.div_euclid(SECOND), nanos.rem_euclid(SECOND));
+    let (seconds, nanos) = (nanos.div_euclid(SECOND_NANOS), nanos.rem_euclid(SECOND_NANOS));
     let time = DateTime::from_timestamp(seconds.try_into().ok()?, nanos.try_into().ok()?)?;
-    Some(if tick < DAY { format!("{:?}", time.naive_utc()) } else { time.date_naive().to_string() })
+    Some(if tick < DAY_NANOS {
+        format!("{:?}", time.naive_utc())
+    } else {
+        time.date_naive().to_string()
+    })
 }
