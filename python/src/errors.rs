@@ -7,27 +7,23 @@ use chunkwell::{Error, ErrorKind};
 use pyo3::import_exception;
 use pyo3::prelude::*;
 
-import_exception!(chunkwell._errors, AccessError);
-import_exception!(chunkwell._errors, BusyError);
-import_exception!(chunkwell._errors, ClosedError);
-import_exception!(chunkwell._errors, CorruptionError);
-import_exception!(chunkwell._errors, DiskFullError);
-import_exception!(chunkwell._errors, ExistsError);
-import_exception!(chunkwell._errors, ExpiredError);
-import_exception!(chunkwell._errors, IndexingError);
-import_exception!(chunkwell._errors, InvalidError);
-import_exception!(chunkwell._errors, NotAStoreError);
-import_exception!(chunkwell._errors, NotFoundError);
-import_exception!(chunkwell._errors, OutOfMemoryError);
-import_exception!(chunkwell._errors, OutcomeUnknownError);
-import_exception!(chunkwell._errors, PathExistsError);
-import_exception!(chunkwell._errors, PathNotFoundError);
-import_exception!(chunkwell._errors, ReadOnlyError);
-import_exception!(chunkwell._errors, StorageError);
-import_exception!(chunkwell._errors, TransactionError);
-import_exception!(chunkwell._errors, UnreachableError);
-import_exception!(chunkwell._errors, UnsupportedError);
-import_exception!(chunkwell._errors, WrongTypeError);
+macro_rules! exceptions {
+    ($($class:ident),*) => {
+        $(import_exception!(chunkwell._errors, $class);)*
+
+        /// Leaves no class to be imported on first use; see [`crate::once`].
+        pub(crate) fn import_all(py: Python<'_>) {
+            $(py.get_type::<$class>();)*
+        }
+    };
+}
+
+exceptions! {
+    AccessError, BusyError, ClosedError, CorruptionError, DiskFullError, ExistsError, ExpiredError,
+    IndexingError, InvalidError, NotAStoreError, NotFoundError, OutOfMemoryError,
+    OutcomeUnknownError, PathExistsError, PathNotFoundError, ReadOnlyError, StorageError,
+    TransactionError, UnreachableError, UnsupportedError, WrongTypeError
+}
 
 thread_local! {
     /// What a signal handler has raised while this thread waited for the network. It takes the place

@@ -17,6 +17,7 @@ mod handle_cache;
 mod interrupt;
 mod lmdb;
 mod loader;
+mod once;
 mod opened;
 mod origin;
 mod records;
@@ -46,6 +47,8 @@ fn run_command(py: Python<'_>, args: Vec<OsString>) -> u8 {
 /// The compiled part of Chunkwell. Import its names from `chunkwell`.
 #[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    once::fill_foreign_cells(module.py())?;
+    errors::import_all(module.py());
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("MAX_ATTRIBUTE_DEPTH", chunkwell::array::MAX_ATTRIBUTE_DEPTH)?;
     module.add("SLAB_BYTES", array::SLAB_BYTES)?;

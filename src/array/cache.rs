@@ -4,9 +4,9 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use crate::os::PerProcess;
+use crate::os::sync::ProcessLocal;
 use crate::store::ValueId;
 
 pub(super) const CACHE_BYTES: usize = 32 << 20;
@@ -33,10 +33,8 @@ type Key = (u64, ValueId);
 impl Default for Cache {
     fn default() -> Self {
         static USERS: AtomicU64 = AtomicU64::new(0);
-        static IN_USE: LazyLock<PerProcess<Mutex<Weak<Mutex<Entries>>>>> =
-            LazyLock::new(|| PerProcess::new(Mutex::default()));
-        let in_use = IN_USE.get(|_| Mutex::default());
-        let mut in_use = in_use.lock().unwrap_or_else(PoisonError::into_inner);
+        static IN_USE: ProcessLocal<Mutex<Weak<Mutex<Entries>>>> = ProcessLocal::new();
+        let mut in_use = IN_USE.get(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner);
         let entries = in_use.upgrade().unwrap_or_default();
         *in_use = Arc::downgrade(&entries);
         Self { user: USERS.fetch_add(1, Relaxed), entries }

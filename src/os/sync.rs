@@ -6,6 +6,10 @@
 //! that table with the parent's waiters in it, and reuses their memory for its own threads, which
 //! then hang. So no thread of a child ever waits there.
 
+use std::sync::OnceLock;
+
+use super::fork::PerProcess;
+
 #[cfg(not(chunkwell_loom))]
 mod real {
     pub(crate) use std::sync::atomic::AtomicU64;
@@ -105,8 +109,21 @@ pub(crate) fn take_inherited<T: Default>(mutex: &Mutex<T>) -> T {
     })
 }
 
+/// A static that each process makes for itself, on first use.
+pub(crate) struct ProcessLocal<T>(OnceLock<PerProcess<T>>);
+
+impl<T: Send + Sync> ProcessLocal<T> {
+    pub(crate) const fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    pub(crate) fn get(&self, make: impl Fn() -> T) -> &T {
+        once(&self.0, || PerProcess::new(make())).get(|_| make())
+    }
+}
+
 /// As `get_or_init`, but the value is made outside the cell's lock, which a fork could catch held.
-pub(crate) fn once<T>(cell: &std::sync::OnceLock<T>, make: impl FnOnce() -> T) -> &T {
+pub(crate) fn once<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
     cell.get().unwrap_or_else(|| {
         let value = make();
         cell.get_or_init(|| value)

@@ -8,7 +8,6 @@ use std::sync::OnceLock;
 
 use chunkwell::array::{ArrayMut, ArrayRef, Codec, DType, Selection};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 
@@ -18,6 +17,7 @@ use super::view::View;
 use super::{packed, read, write};
 use crate::errors::{OrRaise, WrongTypeError};
 use crate::interrupt::Interrupt;
+use crate::once::intern;
 use crate::opened::{Descr, Opened, numpy_dtype};
 use crate::resident;
 use crate::source::{Source, State};

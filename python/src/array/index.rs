@@ -8,12 +8,12 @@ use numpy::{PyArray1, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::PyTypeInfo;
 use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyInt, PyList, PySlice, PyTuple, PyType};
 
 use crate::batch::reserve;
 use crate::buffer::copy_integers;
 use crate::errors::{IndexingError, WrongTypeError};
+use crate::once::Once;
 
 /// What a key selects on each axis that it names.
 pub(crate) struct Axes(Vec<Axis>);
@@ -99,7 +99,7 @@ impl Axis {
 /// Whether NumPy takes `object` for an integer index. It takes a `bool` for a mask.
 #[inline]
 pub(crate) fn is_integer(object: &Bound<'_, PyAny>) -> bool {
-    static INTEGER: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+    static INTEGER: Once<Py<PyType>> = Once::new();
     object.is_exact_instance_of::<PyInt>()
         || INTEGER
             .import(object.py(), "numpy", "integer")

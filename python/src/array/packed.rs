@@ -4,7 +4,6 @@ use chunkwell::Value;
 use chunkwell::array::{ArrayMut, ArrayRef, DType, Ragged, Row, Select, Selection, SharedBytes};
 use numpy::{PyArray1, PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyList, PyString, PyTuple};
 
 use super::index::{Axes, integers, is_integer, positions, resolve, with_capacity};
@@ -12,6 +11,7 @@ use super::read::{detached, from_bytes, scalar_if_0d};
 use crate::buffer::{SharedArray, array_of_words, copy_bytes, new_list, string_array};
 use crate::errors::{CorruptionError, InvalidError, OrRaise};
 use crate::interrupt::Interrupt;
+use crate::once::Once;
 use crate::opened::{Descr, numpy_dtype};
 use crate::values::copy_all;
 
@@ -91,7 +91,7 @@ pub(crate) fn read_objects<'py>(
 
 /// Rows as indexing gives them: a `cw.Ragged`, or an array, which is masked if `nullable`.
 pub(crate) fn to_batch(py: Python<'_>, rows: Ragged, nullable: bool) -> PyResult<Object<'_>> {
-    static OF_NUMBERS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static OF_NUMBERS: Once<Py<PyAny>> = Once::new();
     match rows.dtype() {
         DType::Text => return of_texts(py, &rows, nullable),
         DType::Bytes | DType::Json => return of_objects(to_objects(py, &rows)?),
@@ -127,7 +127,7 @@ fn of_texts<'py>(py: Python<'py>, rows: &Ragged, nullable: bool) -> PyResult<Obj
 
 /// NumPy's type for text, whose missing value is `None` if it has one.
 pub(super) fn text_dtype(py: Python<'_>, nullable: bool) -> PyResult<Descr<'_>> {
-    static NULLABLE: PyOnceLock<Py<PyArrayDescr>> = PyOnceLock::new();
+    static NULLABLE: Once<Py<PyArrayDescr>> = Once::new();
     if nullable {
         return NULLABLE.import(py, "chunkwell._dtypes", "NULLABLE_TEXT").cloned();
     }
@@ -139,14 +139,14 @@ fn not_text() -> PyErr {
 }
 
 fn of_objects(objects: Bound<'_, PyList>) -> PyResult<Object<'_>> {
-    static OF_OBJECTS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static OF_OBJECTS: Once<Py<PyAny>> = Once::new();
     let of_objects = OF_OBJECTS.import(objects.py(), "chunkwell._rows", "of_objects")?;
     of_objects.call1((objects,))
 }
 
 /// Rows of text, bytes or JSON as a list.
 pub(crate) fn to_objects<'py>(py: Python<'py>, rows: &Ragged) -> PyResult<Bound<'py, PyList>> {
-    static LOADS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static LOADS: Once<Py<PyAny>> = Once::new();
     let text = |bytes| {
         PyString::from_bytes(py, bytes).map_err(|error| match str::from_utf8(bytes) {
             Ok(_) => error,

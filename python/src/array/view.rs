@@ -1,12 +1,12 @@
 //! `x.view`, which indexes an array without copying.
 
 use chunkwell::array::DType;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
 use super::index::{Axes, is_integer, resolve};
 use super::read;
+use crate::once::intern;
 use crate::source::Source;
 
 /// Indexes an array without copying.

@@ -5,12 +5,13 @@ use std::io::{self, Read};
 
 use chunkwell::{Error, ErrorKind};
 use numpy::PyUntypedArray;
+use pyo3::PyTypeInfo;
 use pyo3::buffer::PyUntypedBuffer;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyMemoryView, PyString};
-use pyo3::{PyTypeInfo, intern};
 
 use crate::errors::{OrRaise, WrongTypeError, warn};
+use crate::once::intern;
 
 /// A key: `bytes`, a `str` as UTF-8, or a copy of a `bytearray` or `memoryview`.
 ///

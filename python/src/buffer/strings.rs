@@ -5,10 +5,10 @@ use std::mem::transmute;
 
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::PyCapsule;
 
 use crate::errors::OutOfMemoryError;
+use crate::once::Once;
 
 type Allocator = *mut c_void;
 
@@ -21,8 +21,8 @@ struct Calls {
 }
 
 fn calls(py: Python<'_>) -> PyResult<&Calls> {
-    static CALLS: PyOnceLock<Calls> = PyOnceLock::new();
-    CALLS.get_or_try_init(py, || {
+    static CALLS: Once<Calls> = Once::new();
+    CALLS.get_or_try_init(|| {
         let capsule = py.import("numpy._core.multiarray")?.getattr("_ARRAY_API")?;
         let table =
             capsule.cast_into::<PyCapsule>()?.pointer_checked(None)?.cast::<*const c_void>();
@@ -45,7 +45,7 @@ pub(crate) fn string_array<'py>(
     dtype: &Bound<'py, PyArrayDescr>,
     texts: &[Option<&str>],
 ) -> PyResult<Bound<'py, PyUntypedArray>> {
-    static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static EMPTY: Once<Py<PyAny>> = Once::new();
     let (py, calls) = (dtype.py(), calls(dtype.py())?);
     let array = EMPTY.import(py, "numpy", "empty")?.call1((texts.len(), dtype))?;
     let array = array.cast_into::<PyUntypedArray>()?;

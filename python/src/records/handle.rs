@@ -2,7 +2,6 @@
 
 use chunkwell::array::{Codec, RecordSetMut, RecordSetRef, Schema};
 use chunkwell::{Snapshot, WriteTxn};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
 
@@ -12,6 +11,7 @@ use crate::array::delete::with_rows;
 use crate::array::index::{Axes, is_integer, resolve};
 use crate::errors::OrRaise;
 use crate::interrupt::{Interrupt, interruptible};
+use crate::once::intern;
 use crate::source::{Source, State};
 
 /// The base of `chunkwell.RecordSet`.

@@ -2,11 +2,11 @@
 
 use chunkwell::array::{ArrayRef, Field, FieldKind, Schema, Selection};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple};
 
 use crate::array::index::Axes;
 use crate::array::{packed, read};
+use crate::once::Once;
 use crate::opened::numpy_dtype;
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -50,7 +50,7 @@ impl Records<'_> {
         (fields, valid): (&[Field], Option<usize>),
         rows: &Axes,
     ) -> PyResult<Object<'py>> {
-        static STRUCT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        static STRUCT: Once<Py<PyAny>> = Once::new();
         let dict = PyDict::new(py);
         for field in fields {
             let values = match (&field.kind, field.index()) {

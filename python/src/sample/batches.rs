@@ -3,13 +3,13 @@
 use chunkwell::array::Ragged;
 use chunkwell::sample::{Cells, ColumnBatch, ColumnKind, Piece, PooledBatch};
 use numpy::PyArray1;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PySlice, PyTuple};
 
 use crate::array::{packed, read};
 use crate::batch::{RUN_ITEMS, reserve};
 use crate::buffer::{array_of_words, copy_bytes, new_list, own_array};
+use crate::once::intern;
 use crate::opened::numpy_dtype;
 
 pub(super) type Object<'py> = Bound<'py, PyAny>;

@@ -10,7 +10,7 @@ use crate::errors::OrRaise;
 pub(crate) struct Order(pub(crate) Sampler);
 
 #[derive(FromPyObject)]
-#[pyo3(from_item_all)]
+#[pyo3(from_item_all, crate = "crate::once::derives")]
 struct Settings {
     length: u64,
     seed: u64,

@@ -21,6 +21,7 @@ type Check<'a> = &'a dyn Fn() -> chunkwell::Result<()>;
 
 /// `chunkwell._sources.Keys`.
 #[derive(FromPyObject)]
+#[pyo3(crate = "crate::once::derives")]
 pub(super) struct Keys {
     prefix: Vec<u8>,
     pattern: Option<Vec<u8>>,
@@ -36,6 +37,7 @@ impl From<Keys> for KeyChoice {
 
 /// `chunkwell._sources.LmdbTable`.
 #[derive(FromPyObject)]
+#[pyo3(crate = "crate::once::derives")]
 struct LmdbTable {
     path: PathBuf,
     token: Vec<u8>,
@@ -115,6 +117,7 @@ impl Fields {
 
 /// `chunkwell._compose.Content`: what is read of each shard, and how it is opened.
 #[derive(FromPyObject)]
+#[pyo3(crate = "crate::once::derives")]
 pub(super) struct Content {
     records: Option<String>,
     columns: Option<Vec<String>>,
@@ -156,7 +159,7 @@ impl StoreShard {
             // A shard without rows may have no columns either.
             let columns = columns.as_ref().filter(|_| !all.is_empty());
             let records = columns.map_or_else(|| Ok(all.clone()), |names| all.select(names))?;
-            self.fields.get_or_init(|| Fields::of(&records));
+            let _ = self.fields.set(Fields::of(&records));
             (records.arrays().to_vec(), records.len())
         } else {
             (arrays.iter().map(|name| snapshot.array(name)).collect::<Result<_, _>>()?, 0)

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use chunkwell::sample::{Buffers, Column, ColumnKind, Columns, Composed, Dataset, Plan, Pooled};
 use pyo3::IntoPyObjectExt;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyTuple};
 
@@ -17,6 +16,7 @@ use crate::array::index::{integers, positions, resolve};
 use crate::batch::collect;
 use crate::errors::OrRaise;
 use crate::interrupt::interruptible;
+use crate::once::intern;
 use crate::records::RecordSet;
 use crate::remote::Remote;
 

@@ -10,6 +10,7 @@ use super::file::LmdbFile;
 use super::record::Record;
 use crate::error::Printable;
 use crate::os::OutBuf;
+use crate::os::sync::once;
 use crate::sample::keys::{KeySet, Keyed, missing};
 use crate::sample::table::ForeignTable;
 use crate::sample::{Column, ForeignRecords, KeyChoice};
@@ -78,7 +79,7 @@ impl LmdbShard {
         let changed = changed.map_err(|error| named(Error::io("read its time", error)))?;
         let changed = changed.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
         let token = [file.transaction(), file.last_page(), changed].map(u64::to_le_bytes).concat();
-        if *self.token.get_or_init(|| token.clone()) != token {
+        if *once(&self.token, || token.clone()) != token {
             return Err(table.expired());
         }
         if self.keys.get().is_none() {

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::names::{database_name, table_name};
+use crate::os::sync::once;
 use crate::store::{Catalog, Kind};
 use crate::{Result, Snapshot, Table, WriteTxn};
 
@@ -60,7 +61,7 @@ impl<'a> Tables<'a> {
             return Ok(all);
         }
         let tables = self.catalog.names(Kind::TABLE, "")?;
-        Ok(self.names.all.get_or_init(|| tables.iter().map(|name| database_name(name)).collect()))
+        Ok(once(&self.names.all, || tables.iter().map(|name| database_name(name)).collect()))
     }
 
     #[inline]

@@ -2,14 +2,14 @@
 //! never touches or drops those of its parent.
 
 use std::ops::Range;
-use std::sync::{LazyLock, OnceLock, mpsc};
+use std::sync::{OnceLock, mpsc};
 
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::JoinHandle;
 
 use super::failure::unreachable;
-use crate::os::PerProcess;
+use crate::os::sync::ProcessLocal;
 use crate::wait::wait;
 use crate::{Error, ErrorKind, Result};
 
@@ -21,10 +21,8 @@ const LONG_REQUESTS: usize = 24;
 const SHORT_BYTES: u64 = 512 << 10;
 
 fn runtime() -> Result<&'static Runtime> {
-    type Started = OnceLock<std::io::Result<Runtime>>;
-    static RUNTIME: LazyLock<PerProcess<Started>> =
-        LazyLock::new(|| PerProcess::new(OnceLock::new()));
-    let started = RUNTIME.get(|_| OnceLock::new()).get_or_init(|| {
+    static RUNTIME: ProcessLocal<OnceLock<std::io::Result<Runtime>>> = ProcessLocal::new();
+    let started = RUNTIME.get(OnceLock::new).get_or_init(|| {
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
         let mut builder = Builder::new_multi_thread();
         builder.worker_threads(threads).thread_name("chunkwell-net").enable_all().build()
@@ -77,12 +75,9 @@ pub(in crate::remote) struct Turn {
 
 impl Turn {
     pub(in crate::remote) async fn wait_for(range: Range<u64>) -> Self {
-        fn turns() -> [Semaphore; 2] {
-            [SHORT_REQUESTS, LONG_REQUESTS].map(Semaphore::new)
-        }
-        static TURNS: LazyLock<PerProcess<[Semaphore; 2]>> =
-            LazyLock::new(|| PerProcess::new(turns()));
-        let turns = &TURNS.get(|_| turns())[usize::from(range.end - range.start > SHORT_BYTES)];
+        static TURNS: ProcessLocal<[Semaphore; 2]> = ProcessLocal::new();
+        let turns = TURNS.get(|| [SHORT_REQUESTS, LONG_REQUESTS].map(Semaphore::new));
+        let turns = &turns[usize::from(range.end - range.start > SHORT_BYTES)];
         Self { range, _permit: turns.acquire().await.ok() }
     }
 }

@@ -4,7 +4,7 @@
 //! signed addresses and the server's own words, and so may hold secrets.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use object_store::ClientOptions;
 use object_store::client::{
@@ -15,8 +15,7 @@ use reqwest::header::{
     AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, HeaderValue,
 };
 
-use crate::os::PerProcess;
-use crate::os::sync::Mutex;
+use crate::os::sync::{Mutex, ProcessLocal};
 
 /// How a request for an object ended.
 #[derive(Clone, Default)]
@@ -56,10 +55,8 @@ pub(super) struct Connector {
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        type Clients = Mutex<HashMap<String, HttpClient>>;
-        static CLIENTS: LazyLock<PerProcess<Clients>> =
-            LazyLock::new(|| PerProcess::new(Mutex::default()));
-        let (mut clients, key) = (CLIENTS.get(|_| Mutex::default()).lock(), format!("{options:?}"));
+        static CLIENTS: ProcessLocal<Mutex<HashMap<String, HttpClient>>> = ProcessLocal::new();
+        let (mut clients, key) = (CLIENTS.get(Mutex::default).lock(), format!("{options:?}"));
         let client = if let Some(client) = clients.get(&key) {
             client.clone()
         } else {
