@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from chunkwell import _display, _dtypes, _native, _packed, _rows
-from chunkwell._access import steady, writing
+from chunkwell._access import natural, steady, writing
 from chunkwell._attributes import Attributes
 from chunkwell._casts import Caster
 from chunkwell._contents import array_rows, array_text, title_of
 from chunkwell._errors import IndexingError, InvalidError, Warning, WrongTypeError, warn
 from chunkwell._indexing import Plan, index_array, rows_key
-from chunkwell._layout import Shape, to_shape
+from chunkwell._layout import Shape
 from chunkwell._lazy import row_spans
 from chunkwell._tensors import CPU, from_tensor, is_tensor, to_capsule
 from chunkwell._writes import append, assign, readable
@@ -210,13 +210,8 @@ class Array(_native.Array):
         New elements read as the fill value, and elements that are cut off are gone for good.
         A packed array changes only its number of rows, and new ragged rows are empty.
         """
-        lengths: Any = (shape, *more) if more else shape
-        if self.packed:
-            rows, *rest = lengths if np.iterable(lengths) else (lengths, *self.shape[1:])
-            if tuple(rest) != self.shape[1:]:
-                raise InvalidError(f"only the first axis of {self.shape} can be resized")
-            lengths = (rows, *(length or 0 for length in rest))
-        self._resize(to_shape("shape", lengths))
+        lengths: Any = shape if not more and np.iterable(shape) else (shape, *more)
+        self._resize([n if n is None else natural("each length in shape", n) for n in lengths])
 
     def _ragged_as_none(self, lengths: tuple[int, ...]) -> tuple[int | None, ...]:
         return tuple(None if n is None else it for it, n in zip(lengths, self.shape, strict=True))

@@ -75,7 +75,7 @@ def append(source: Source, path: str, rows: Any) -> None:
         except BaseException:
             if done and not txn.closed:
                 with all_or_nothing(txn):
-                    array._resize([length, *(n or 0 for n in array.shape[1:])])
+                    array._resize([length])
             raise
 
 

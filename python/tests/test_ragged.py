@@ -72,6 +72,8 @@ def test_rows_change_their_length_and_the_array_its_number_of_rows(tokens):
     assert tokens[...].tolist() == [[7], [4], [8], []]
     with pytest.raises(cw.InvalidError, match="first axis"):
         tokens.resize((4, 2))
+    with pytest.raises(cw.WrongTypeError, match="must be an integer"):
+        tokens.resize((None, None))
     with pytest.raises(cw.InvalidError, match="1 rows to 2"):
         tokens[:2] = [[1]]
 

@@ -15,7 +15,7 @@ use super::delete::with_rows;
 use super::index::{self, Axes, is_integer, resolve};
 use super::view::View;
 use super::{packed, read, write};
-use crate::errors::{OrRaise, WrongTypeError};
+use crate::errors::{InvalidError, OrRaise, WrongTypeError};
 use crate::interrupt::Interrupt;
 use crate::once::intern;
 use crate::opened::{Descr, Opened, numpy_dtype};
@@ -87,6 +87,23 @@ impl Array {
             let changed = change(&mut txn.array(&self.name).or_raise()?.with_interrupt(&check));
             interrupt.finish(Ok(())).and(changed)
         })
+    }
+}
+
+/// `shape` has `None` for each ragged axis. For a packed array it may be the number of rows alone.
+fn stored_shape(array: &ArrayRef<'_>, shape: &[Option<u64>]) -> PyResult<Vec<u64>> {
+    match shape {
+        [Some(rows), rest @ ..] if array.is_packed() => {
+            if !rest.is_empty() && rest != array.row_shape() {
+                return Err(InvalidError::new_err(
+                    "only the first axis of packed rows can be resized",
+                ));
+            }
+            Ok([&[*rows], &array.shape()[1..]].concat())
+        }
+        _ => shape.iter().copied().collect::<Option<_>>().ok_or_else(|| {
+            WrongTypeError::new_err("each length in shape must be an integer, not None")
+        }),
     }
 }
 
@@ -227,8 +244,12 @@ impl Array {
         self.write(py, |array| packed::put(array, at.as_deref(), &rows))
     }
 
-    fn _resize(&self, py: Python<'_>, shape: Vec<u64>) -> PyResult<()> {
-        self.write(py, |array| py.detach(|| array.resize(&shape)).or_raise())
+    /// The shape is checked inside the transaction, since a snapshot for that would double the time.
+    fn _resize(&self, py: Python<'_>, shape: Vec<Option<u64>>) -> PyResult<()> {
+        self.write(py, |array| {
+            let shape = stored_shape(&array.as_array_ref(), &shape)?;
+            py.detach(|| array.resize(&shape)).or_raise()
+        })
     }
 
     fn _read<'py>(&self, key: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyUntypedArray>> {
