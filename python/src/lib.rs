@@ -11,6 +11,7 @@ mod batch;
 mod buffer;
 mod context;
 mod convert;
+mod derives;
 mod diff;
 mod errors;
 mod handle_cache;

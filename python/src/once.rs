@@ -57,14 +57,6 @@ macro_rules! intern {
 }
 pub(crate) use intern;
 
-/// PyO3 with that macro in place of its own. Whatever derives a conversion for named fields needs
-/// `#[pyo3(crate = "crate::once::derives")]`.
-pub(crate) mod derives {
-    pub(crate) use pyo3::*;
-
-    pub(crate) use super::intern;
-}
-
 #[pyclass(dict, frozen)]
 struct WithDict;
 

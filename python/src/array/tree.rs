@@ -16,7 +16,7 @@ pub(crate) struct Tree {
 
 /// How a new array is to be stored.
 #[derive(FromPyObject)]
-#[pyo3(from_item_all, crate = "crate::once::derives")]
+#[pyo3(from_item_all, crate = "crate::derives")]
 struct Layout {
     dtype: String,
     shape: Vec<u64>,

@@ -18,7 +18,7 @@ use crate::interrupt::{SIGNAL_INTERVAL, lock};
 use crate::sample::{Order, Samples};
 
 #[derive(FromPyObject)]
-#[pyo3(from_item_all, crate = "crate::once::derives")]
+#[pyo3(from_item_all, crate = "crate::derives")]
 #[expect(clippy::struct_excessive_bools, reason = "they are named arguments")]
 struct Settings {
     batch_size: usize,

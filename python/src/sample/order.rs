@@ -10,7 +10,7 @@ use crate::errors::OrRaise;
 pub(crate) struct Order(pub(crate) Sampler);
 
 #[derive(FromPyObject)]
-#[pyo3(from_item_all, crate = "crate::once::derives")]
+#[pyo3(from_item_all, crate = "crate::derives")]
 struct Settings {
     length: u64,
     seed: u64,

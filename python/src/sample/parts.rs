@@ -21,7 +21,7 @@ type Check<'a> = &'a dyn Fn() -> chunkwell::Result<()>;
 
 /// `chunkwell._sources.Keys`.
 #[derive(FromPyObject)]
-#[pyo3(crate = "crate::once::derives")]
+#[pyo3(crate = "crate::derives")]
 pub(super) struct Keys {
     prefix: Vec<u8>,
     pattern: Option<Vec<u8>>,
@@ -37,7 +37,7 @@ impl From<Keys> for KeyChoice {
 
 /// `chunkwell._sources.LmdbTable`.
 #[derive(FromPyObject)]
-#[pyo3(crate = "crate::once::derives")]
+#[pyo3(crate = "crate::derives")]
 struct LmdbTable {
     path: PathBuf,
     token: Vec<u8>,
@@ -117,7 +117,7 @@ impl Fields {
 
 /// `chunkwell._compose.Content`: what is read of each shard, and how it is opened.
 #[derive(FromPyObject)]
-#[pyo3(crate = "crate::once::derives")]
+#[pyo3(crate = "crate::derives")]
 pub(super) struct Content {
     records: Option<String>,
     columns: Option<Vec<String>>,
