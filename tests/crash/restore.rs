@@ -40,7 +40,9 @@ fn any_call_of_a_restore_may_fail() {
 
 #[test]
 fn the_simulator_notices_a_dropped_extent_that_returns_to_a_tree() {
-    assert_noticed(Safeguard::RestoreCopies, cut_sound_workload, "two owners");
+    // On Windows the workload frees those bytes again before the first cut.
+    let words = if cfg!(windows) { "freed twice" } else { "two owners" };
+    assert_noticed(Safeguard::RestoreCopies, cut_sound_workload, words);
 }
 
 #[test]
