@@ -1,7 +1,8 @@
 //! Opens zip archives, which hold NumPy's arrays or a Zarr folder.
 
+use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 
 use zip::ZipArchive;
@@ -21,24 +22,62 @@ pub(super) fn open_zip(path: &Path) -> Result<ZipFile> {
 
 /// No checksum covers a name, and a chunk with a damaged one would read as the fill value. But each
 /// name stands twice: in the directory, and before the member's bytes.
+///
+/// `ZipArchive` shows only the last member of each name, and a damaged name may be that of a later
+/// member. So this walks the directory itself.
 fn compare_names(archive: &ZipFile, mut file: &File) -> Result<()> {
-    let mut name_in = |header: u64, (len_at, name_at): (usize, usize)| -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; name_at];
-        file.seek(SeekFrom::Start(header))?;
-        file.read_exact(&mut bytes)?;
-        bytes.resize(u16::from_le_bytes([bytes[len_at], bytes[len_at + 1]]).into(), 0);
-        file.read_exact(&mut bytes).map(|()| bytes)
+    let mut read = |at: u64, len: usize| {
+        let mut bytes = vec![0; len];
+        let read = file.seek(SeekFrom::Start(at)).and_then(|_| file.read_exact(&mut bytes));
+        read.map(|()| bytes).map_err(read_error)
     };
+    let mut shown = BTreeMap::new();
     for index in 0..archive.len() {
         let entry = archive.by_index_data(index).map_err(zip_error)?;
-        let listed = name_in(entry.central_header_start(), (28, 46)).map_err(read_error)?;
-        if name_in(entry.header_start(), (26, 30)).map_err(read_error)? != listed {
-            let name = String::from_utf8_lossy(&listed);
-            let message = format!("the archive is damaged: its member {name:?} has two names");
-            return Err(Error::corrupt(message));
+        shown.insert(entry.central_header_start(), entry.header_start());
+    }
+    let mut at = archive.central_directory_start();
+    while shown.range(at..).next().is_some() {
+        let entry = read(at, 46)?;
+        let [name_len, extra_len, comment_len] = [28, 30, 32].map(|field| short(&entry, field));
+        let rest = read(at + 46, name_len + extra_len)?;
+        let (listed, extra) = rest.split_at(name_len);
+        let damaged = |fault| {
+            let name = String::from_utf8_lossy(listed);
+            Error::corrupt(format!("the archive is damaged: its member {name:?} {fault}"))
+        };
+        let hidden = || header_offset(&entry, extra)?.checked_add(archive.offset());
+        let header = shown.get(&at).copied().or_else(hidden);
+        let header = header.filter(|&header| header < at).ok_or_else(|| damaged("is missing"))?;
+        let len = short(&read(header, 30)?, 26);
+        if read(header + 30, len)? != listed {
+            return Err(damaged("has two names"));
         }
+        at += (46 + rest.len() + comment_len) as u64;
     }
     Ok(())
+}
+
+fn short(bytes: &[u8], at: usize) -> usize {
+    u16::from_le_bytes([bytes[at], bytes[at + 1]]).into()
+}
+
+/// Where a directory entry's member starts. Past 4 GiB the ZIP64 extra field has that offset, after
+/// those of the two sizes that need 64 bits too.
+fn header_offset(entry: &[u8], mut extra: &[u8]) -> Option<u64> {
+    let is_wide = |&at: &usize| entry[at..at + 4] == [0xff; 4];
+    if !is_wide(&42) {
+        return Some(u32::from_le_bytes(*entry[42..].first_chunk()?).into());
+    }
+    loop {
+        let (head, rest) = extra.split_at_checked(4)?;
+        let field;
+        (field, extra) = rest.split_at_checked(short(head, 2))?;
+        if short(head, 0) == 1 {
+            let sizes = 8 * [20, 24].into_iter().filter(is_wide).count();
+            return Some(u64::from_le_bytes(*field.get(sizes..)?.first_chunk()?));
+        }
+    }
 }
 
 /// Members that share their bytes would let a small archive expand without bound.

@@ -115,6 +115,26 @@ def test_a_damaged_zip_is_refused(store, options):
     assert not store.arrays
 
 
+@pytest.mark.parametrize("stub", [b"", b"PK and other bytes"], ids=["plain", "shifted"])
+@pytest.mark.parametrize("limit", [zipfile.ZIP64_LIMIT, 60, 0], ids=["zip", "offsets", "zip64"])
+def test_a_damaged_name_that_hides_behind_a_later_member(store, monkeypatch, limit, stub):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", limit)
+    data = np.arange(1, 101, dtype="u1")
+    zarr.create_array("in", data=data, chunks=(50,), compressors=None)
+    with zipfile.ZipFile("in.zip", "w") as archive:
+        archive.write("in/zarr.json")
+        archive.writestr("in/c/1", bytes(50))
+        archive.write("in/c/0")
+        archive.write("in/c/1")
+    sound = stub + Path("in.zip").read_bytes()
+    Path("in.zip").write_bytes(b"in/c/1".join(sound.rsplit(b"in/c/0", 1)))
+    with pytest.raises(cw.CorruptionError, match='"in/c/1" has two names'):
+        import_("in.zip", store)
+    Path("in.zip").write_bytes(sound)
+    import_("in.zip", store)
+    assert_same(store.arrays["in"][:], data)
+
+
 @pytest.mark.parametrize(
     "layout",
     [
