@@ -210,8 +210,10 @@ class Array(_native.Array):
         New elements read as the fill value, and elements that are cut off are gone for good.
         A packed array changes only its number of rows, and new ragged rows are empty.
         """
-        lengths: Any = shape if not more and np.iterable(shape) else (shape, *more)
-        self._resize([n if n is None else natural("each length in shape", n) for n in lengths])
+        is_sequence = not more and np.iterable(shape)
+        given: Any = shape if is_sequence else (shape, *more)
+        lengths = [n if n is None else natural("each length in shape", n) for n in given]
+        self._resize(lengths, not (is_sequence or more))
 
     def _ragged_as_none(self, lengths: tuple[int, ...]) -> tuple[int | None, ...]:
         return tuple(None if n is None else it for it, n in zip(lengths, self.shape, strict=True))

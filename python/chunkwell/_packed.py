@@ -75,7 +75,7 @@ def append(source: Source, path: str, rows: Any) -> None:
         except BaseException:
             if done and not txn.closed:
                 with all_or_nothing(txn):
-                    array._resize([length])
+                    array._resize([length], is_bare=True)
             raise
 
 

@@ -70,8 +70,12 @@ def test_rows_change_their_length_and_the_array_its_number_of_rows(tokens):
     tokens.resize(3)
     tokens.resize((4, None))
     assert tokens[...].tolist() == [[7], [4], [8], []]
+    for shape in [(4, 2), (3,), (3, None, None)]:
+        with pytest.raises(cw.InvalidError, match="first axis"):
+            tokens.resize(shape)
     with pytest.raises(cw.InvalidError, match="first axis"):
-        tokens.resize((4, 2))
+        tokens.resize(3, 2)
+    assert len(tokens) == 4
     with pytest.raises(cw.WrongTypeError, match="must be an integer"):
         tokens.resize((None, None))
     with pytest.raises(cw.InvalidError, match="1 rows to 2"):

@@ -90,13 +90,14 @@ impl Array {
     }
 }
 
-/// `shape` has `None` for each ragged axis. For a packed array it may be the number of rows alone.
-fn stored_shape(array: &ArrayRef<'_>, shape: &[Option<u64>]) -> PyResult<Vec<u64>> {
+/// `shape` has `None` for each ragged axis. For a packed array a bare number counts rows.
+fn stored_shape(array: &ArrayRef<'_>, shape: &[Option<u64>], is_bare: bool) -> PyResult<Vec<u64>> {
     match shape {
         [Some(rows), rest @ ..] if array.is_packed() => {
-            if !rest.is_empty() && rest != array.row_shape() {
+            if !is_bare && rest != array.row_shape() {
                 return Err(InvalidError::new_err(
-                    "only the first axis of packed rows can be resized",
+                    "only the first axis of packed rows can be resized: give the number of rows, \
+                     or the whole shape with its other axes as they are",
                 ));
             }
             Ok([&[*rows], &array.shape()[1..]].concat())
@@ -245,9 +246,10 @@ impl Array {
     }
 
     /// The shape is checked inside the transaction, since a snapshot for that would double the time.
-    fn _resize(&self, py: Python<'_>, shape: Vec<Option<u64>>) -> PyResult<()> {
+    #[pyo3(signature = (shape, is_bare = false))]
+    fn _resize(&self, py: Python<'_>, shape: Vec<Option<u64>>, is_bare: bool) -> PyResult<()> {
         self.write(py, |array| {
-            let shape = stored_shape(&array.as_array_ref(), &shape)?;
+            let shape = stored_shape(&array.as_array_ref(), &shape, is_bare)?;
             py.detach(|| array.resize(&shape)).or_raise()
         })
     }
