@@ -1,7 +1,11 @@
 //! The power fails after every step of mixed workloads, and again during recovery.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{iter, thread};
+
 use crate::seeds;
-use crate::sim::{Case, Cutter, Defect, Dice};
+use crate::sim::{Case, Cutter, Defect, Dice, Tally};
 
 pub(crate) fn cut_workload(cutter: &mut Cutter, seed: u64) {
     let _case = Case(format!("CHUNKWELL_SEEDS={seed}..{}", seed + 1));
@@ -16,26 +20,39 @@ pub(crate) fn cut_workload(cutter: &mut Cutter, seed: u64) {
 
 #[test]
 fn every_cut_leaves_one_whole_commit_no_older_than_the_last_durable_one() {
-    let (seeds, mut cutter) = (seeds(64, 3000), Cutter::new(None));
-    seeds.clone().for_each(|seed| cut_workload(&mut cutter, seed));
-    let tally = cutter.tally;
-    println!("seeds {seeds:?}: {tally:?}");
+    let seeds = seeds(64, 3000);
+    let next = AtomicU64::new(seeds.start);
+    let work = || {
+        let mut cutter = Cutter::new(None);
+        let drawn = iter::repeat_with(|| next.fetch_add(1, Relaxed));
+        let drawn = drawn.take_while(|seed| seeds.contains(seed));
+        drawn.for_each(|seed| cut_workload(&mut cutter, seed));
+        cutter.tally
+    };
+    let tallies: Vec<Tally> = thread::scope(|scope| {
+        let cores = thread::available_parallelism().unwrap().get();
+        let threads: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    });
+    let sum = |count: fn(&Tally) -> u64| tallies.iter().map(count).sum::<u64>();
+    let (cuts, during_recovery) = (sum(|it| it.cuts), sum(|it| it.during_recovery));
+    println!("seeds {seeds:?}: {cuts} cuts, {during_recovery} during recovery: {tallies:?}");
     if seeds.end - seeds.start >= 64 {
-        assert!(tally.cuts >= 20_000, "{tally:?}");
+        assert!(cuts >= 20_000, "{tallies:?}");
         let cases = [
-            tally.during_recovery,
-            tally.without_a_file,
-            tally.with_unequal_roots,
-            tally.rolled_back,
-            tally.on_a_deferred_commit,
-            tally.after_a_trim,
-            tally.after_a_punch,
-            tally.after_a_failed_sync,
-            tally.after_condensing_the_log,
-            tally.with_tags,
-            tally.with_a_deleted_tag_back,
+            during_recovery,
+            sum(|it| it.without_a_file),
+            sum(|it| it.with_unequal_roots),
+            sum(|it| it.rolled_back),
+            sum(|it| it.on_a_deferred_commit),
+            sum(|it| it.after_a_trim),
+            sum(|it| it.after_a_punch),
+            sum(|it| it.after_a_failed_sync),
+            sum(|it| it.after_condensing_the_log),
+            sum(|it| it.with_tags),
+            sum(|it| it.with_a_deleted_tag_back),
         ];
-        assert!(!cases.contains(&0), "the workloads miss a case: {tally:?}");
+        assert!(!cases.contains(&0), "the workloads miss a case: {tallies:?}");
     }
 }
 

@@ -17,7 +17,7 @@ mod restoring;
 mod sample;
 mod workload;
 
-pub(crate) use cutter::Cutter;
+pub(crate) use cutter::{Cutter, Tally};
 pub(crate) use dice::Dice;
 pub(crate) use disk::{Defect, Failure, Fault, Promise, SimDisk};
 pub(crate) use forgery::{exercise, forge, reseal};
