@@ -162,7 +162,6 @@ def test_a_timeout_ends_the_wait_for_the_writer(store):
 @contextmanager
 def ctrl_c_soon():
     """Expects SIGINT to stop the block. The thread that sends it needs the GIL to be released."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.2, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -170,7 +169,6 @@ def ctrl_c_soon():
             yield
     finally:
         timer.cancel()
-        signal.signal(signal.SIGINT, previous)
 
 
 @pytest.mark.parametrize("wait", [cw.Store.write, cw.Store.clear, cw.Store.sync])

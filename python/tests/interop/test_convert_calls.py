@@ -101,10 +101,7 @@ def test_an_exception_from_progress_undoes_the_work(convert, tmp_path):
     assert sorted(tmp_path.iterdir()) == before
 
 
-def test_ctrl_c_stops_an_import_that_would_never_end(store, tmp_path, request):
-    # A shell starts background jobs with SIGINT ignored.
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
+def test_ctrl_c_stops_an_import_that_would_never_end(store, tmp_path):
     np.save(tmp_path / "x.npy", [1])
     with ThreadPoolExecutor(1) as other, other.submit(store.write).result():
         threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
